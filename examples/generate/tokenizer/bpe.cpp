@@ -1,0 +1,100 @@
+#include "bpe.hpp"
+
+#include "utf8.hpp"
+
+#include <queue>
+#include <stdexcept>
+
+namespace generate {
+namespace {
+
+uint64_t pair_key(Token left, Token right) {
+    return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right);
+}
+
+} // namespace
+
+Bpe::Bpe(Vocabulary vocabulary, const std::vector<std::pair<std::string, std::string>> &merges,
+         const BpeOptions &options)
+    : vocabulary_(std::move(vocabulary)), ignore_merges_(options.ignore_merges),
+      fuse_unknown_(options.fuse_unknown) {
+    const auto token = [&](const std::string &text, const char *role) {
+        const auto found = vocabulary_.find(text);
+        if (found == vocabulary_.end())
+            throw std::runtime_error(role + (" \"" + text) + "\" is not in the vocabulary");
+        return found->second;
+    };
+    for (size_t rank = 0; rank < merges.size(); ++rank) {
+        const auto &[left, right] = merges[rank];
+        const uint64_t key = pair_key(token(left, "merge part"), token(right, "merge part"));
+        merges_[key] = {rank, token(left + right, "merge result")};
+    }
+    if (options.unknown)
+        unknown_ = token(*options.unknown, "unk_token");
+}
+
+const Bpe::Merge *Bpe::find_merge(Token left, Token right) const {
+    const auto found = merges_.find(pair_key(left, right));
+    return found == merges_.end() ? nullptr : &found->second;
+}
+
+std::vector<Token> Bpe::characters(const std::string &word) const {
+    std::vector<Token> tokens;
+    bool after_unknown = false;
+    for (size_t at = 0; at < word.size(); at += utf8_length(word[at])) {
+        const auto found = vocabulary_.find(word.substr(at, utf8_length(word[at])));
+        if (found != vocabulary_.end())
+            tokens.push_back(found->second);
+        else if (unknown_ && !(fuse_unknown_ && after_unknown))
+            tokens.push_back(*unknown_);
+        after_unknown = found == vocabulary_.end();
+    }
+    return tokens;
+}
+
+void Bpe::encode(const std::string &word, std::vector<Token> &tokens) const {
+    if (const auto whole = vocabulary_.find(word); ignore_merges_ && whole != vocabulary_.end()) {
+        tokens.push_back(whole->second);
+        return;
+    }
+    // The word is a linked list in which a merge leaves its result in the left symbol. Any index
+    // from `size` up, such as the one before 0, means "none".
+    constexpr Token absorbed = -1;
+    std::vector<Token> symbols = characters(word);
+    const size_t size = symbols.size();
+    std::vector<size_t> previous(size), next(size);
+    const auto merge_at = [&](size_t at) {
+        return at < size && next[at] < size ? find_merge(symbols[at], symbols[next[at]]) : nullptr;
+    };
+
+    using Candidate = std::pair<size_t, size_t>; // rank, then position: ties go to the leftmost
+    std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
+    const auto propose = [&](size_t at) {
+        if (const Merge *merge = merge_at(at))
+            candidates.emplace(merge->rank, at);
+    };
+    for (size_t at = 0; at < size; ++at) {
+        previous[at] = at - 1;
+        next[at] = at + 1;
+        propose(at);
+    }
+
+    while (!candidates.empty()) {
+        const auto [rank, at] = candidates.top();
+        candidates.pop();
+        const Merge *merge = merge_at(at);
+        if (merge == nullptr || merge->rank != rank)
+            continue; // An earlier merge took one of the two symbols.
+        symbols[at] = merge->result;
+        symbols[next[at]] = absorbed;
+        next[at] = next[next[at]];
+        if (next[at] < size)
+            previous[next[at]] = at;
+        propose(previous[at]);
+        propose(at);
+    }
+    for (size_t at = 0; at < size; at = next[at])
+        tokens.push_back(symbols[at]);
+}
+
+} // namespace generate
