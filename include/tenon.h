@@ -1,0 +1,1118 @@
+/*
+ * Tenon: fast tensors behind a stable C ABI. MIT OR Apache-2.0.
+ * Generated from src/ffi by `make header`: edit the Rust, not this file.
+ *
+ * These rules hold for every function; docs/c-api.md has them in full.
+ *
+ * - It returns a tenon_status, unless it returns a string or the version. On failure its outputs
+ *   are untouched, and tenon_last_error() says why.
+ * - Any thread may call it at any time, also in a forked child.
+ * - An op that computes ends in (into, out). With into = TENON_NEW it puts a new tensor in *out.
+ *   Otherwise it writes into `into`, which must have the result's shape and dtype, and may be a
+ *   view or overlap an input; `out` is then NULL, or receives `into`, with nothing more to free.
+ * - A list or a text goes into (buffer, capacity, length). A capacity that is too small is an
+ *   error. A NULL buffer with a capacity of 0 asks for the length alone; else length may be NULL.
+ * - A struct starts with struct_size, which the caller sets to its sizeof. In options, a zero field
+ *   means the default, and NULL means all defaults.
+ * - A negative axis counts from the end.
+ */
+
+#ifndef TENON_H
+#define TENON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * The most axes that a tensor can have.
+ */
+#define TENON_MAX_RANK 8
+
+/**
+ * The ABI that this header describes. See `tenon_abi_version`.
+ */
+#define TENON_ABI_VERSION 1
+
+/**
+ * A flag of `tenon_borrow_options`: Tenon must not write the memory.
+ */
+#define TENON_BORROW_READ_ONLY 1
+
+/**
+ * A flag of `tenon_borrow_options`: as if `tenon_tensor_declare_constant` were called at once.
+ */
+#define TENON_BORROW_CONSTANT 2
+
+/**
+ * A flag of `tenon_tensor_flags`: the items are in row-major order with no gaps.
+ */
+#define TENON_TENSOR_CONTIGUOUS 1
+
+/**
+ * A flag of `tenon_tensor_flags`: the tensor can't be written.
+ */
+#define TENON_TENSOR_READ_ONLY 2
+
+/**
+ * A flag of `tenon_tensor_flags`: the tensor is a weak scalar.
+ */
+#define TENON_TENSOR_WEAK 4
+
+/**
+ * The statuses of a failed call. `tenon_last_error` has the details.
+ */
+enum {
+  /**
+   * A NULL, an unknown enum, an op of another family, a buffer of the wrong size, or an `into`
+   * that is read-only or overlaps itself.
+   */
+  TENON_ERR_ARGUMENT = 1,
+  /**
+   * A handle that is not a live one of that kind, or a view of revoked memory.
+   */
+  TENON_ERR_HANDLE = 2,
+  /**
+   * Shapes or axes that don't fit the op, or a last axis that is not whole blocks.
+   */
+  TENON_ERR_SHAPE = 3,
+  /**
+   * Dtypes that don't fit the op, or an integer scalar that doesn't fit the dtype.
+   */
+  TENON_ERR_DTYPE = 4,
+  /**
+   * Operands on two backends.
+   */
+  TENON_ERR_BACKEND = 5,
+  /**
+   * An index out of range.
+   */
+  TENON_ERR_INDEX = 6,
+  /**
+   * Past this backend's capabilities.
+   */
+  TENON_ERR_UNSUPPORTED = 7,
+  /**
+   * The backend can't be used here.
+   */
+  TENON_ERR_UNAVAILABLE = 8,
+  /**
+   * An allocation failed, or would pass the memory limit.
+   */
+  TENON_ERR_MEMORY = 9,
+  /**
+   * The device's driver failed.
+   */
+  TENON_ERR_DEVICE = 10,
+  /**
+   * A file can't be read or written.
+   */
+  TENON_ERR_IO = 11,
+  /**
+   * A file's content is wrong.
+   */
+  TENON_ERR_FORMAT = 12,
+  /**
+   * A caught panic, which is always a bug in Tenon.
+   */
+  TENON_ERR_INTERNAL = 13,
+};
+
+/**
+ * The values of `tenon_dtype`.
+ */
+enum {
+  /**
+   * One byte, of which any non-zero value is true.
+   */
+  TENON_BOOL = 1,
+  TENON_I8 = 2,
+  TENON_I16 = 3,
+  TENON_I32 = 4,
+  TENON_I64 = 5,
+  TENON_U8 = 6,
+  TENON_U16 = 7,
+  TENON_U32 = 8,
+  TENON_U64 = 9,
+  /**
+   * IEEE binary16.
+   */
+  TENON_F16 = 10,
+  /**
+   * bfloat16: the upper half of an f32.
+   */
+  TENON_BF16 = 11,
+  TENON_F32 = 12,
+  TENON_F64 = 13,
+  /**
+   * GGML's 18-byte blocks of 32 values: an f16 scale and 4 bits a value.
+   */
+  TENON_Q4_0 = 14,
+  /**
+   * GGML's 34-byte blocks of 32 values: an f16 scale and 8 bits a value.
+   */
+  TENON_Q8_0 = 15,
+};
+
+/**
+ * The values of `tenon_op`: unary ops from 1, binary ops from 64, reductions from 128, and from
+ * 192 those that have a function of their own and are named only in capability queries.
+ */
+enum {
+  TENON_OP_NEG = 1,
+  TENON_OP_ABS = 2,
+  TENON_OP_SQRT = 3,
+  TENON_OP_RSQRT = 4,
+  TENON_OP_EXP = 5,
+  TENON_OP_LOG = 6,
+  TENON_OP_SIN = 7,
+  TENON_OP_COS = 8,
+  TENON_OP_TANH = 9,
+  TENON_OP_ERF = 10,
+  TENON_OP_SIGMOID = 11,
+  TENON_OP_RELU = 12,
+  /**
+   * The exact form, with erf.
+   */
+  TENON_OP_GELU = 13,
+  TENON_OP_SILU = 14,
+  TENON_OP_FLOOR = 15,
+  TENON_OP_CEIL = 16,
+  /**
+   * Halves go to the even neighbour.
+   */
+  TENON_OP_ROUND = 17,
+  /**
+   * Logical: true where x is zero.
+   */
+  TENON_OP_NOT = 18,
+  TENON_OP_ADD = 64,
+  TENON_OP_SUB = 65,
+  TENON_OP_MUL = 66,
+  /**
+   * True division: integers give floats.
+   */
+  TENON_OP_DIV = 67,
+  /**
+   * Rounds towards minus infinity. An integer divided by zero gives 0.
+   */
+  TENON_OP_FLOOR_DIV = 68,
+  /**
+   * Has the sign of the divisor. An integer modulo zero gives 0.
+   */
+  TENON_OP_MOD = 69,
+  TENON_OP_POW = 70,
+  TENON_OP_MAXIMUM = 71,
+  TENON_OP_MINIMUM = 72,
+  TENON_OP_EQ = 73,
+  TENON_OP_NE = 74,
+  TENON_OP_LT = 75,
+  TENON_OP_LE = 76,
+  TENON_OP_GT = 77,
+  TENON_OP_GE = 78,
+  /**
+   * Logical: true where both are non-zero.
+   */
+  TENON_OP_AND = 79,
+  /**
+   * Logical: true where either is non-zero.
+   */
+  TENON_OP_OR = 80,
+  TENON_OP_SUM = 128,
+  TENON_OP_PROD = 129,
+  TENON_OP_MEAN = 130,
+  TENON_OP_MAX = 131,
+  TENON_OP_MIN = 132,
+  TENON_OP_ARGMAX = 133,
+  TENON_OP_ARGMIN = 134,
+  TENON_OP_ANY = 135,
+  TENON_OP_ALL = 136,
+  /**
+   * `tenon_cast` and `tenon_assign`.
+   */
+  TENON_OP_CAST = 192,
+  TENON_OP_COPY = 193,
+  TENON_OP_CONCAT = 194,
+  /**
+   * `tenon_full` and `tenon_zeros`.
+   */
+  TENON_OP_FULL = 195,
+  TENON_OP_ARANGE = 196,
+  TENON_OP_EYE = 197,
+  TENON_OP_UNIFORM = 198,
+  TENON_OP_NORMAL = 199,
+  TENON_OP_WHERE = 200,
+  TENON_OP_CLAMP = 201,
+  TENON_OP_CUMSUM = 202,
+  TENON_OP_TAKE = 203,
+  TENON_OP_TAKE_ALONG = 204,
+  TENON_OP_SCATTER_ADD = 205,
+  TENON_OP_ARGSORT = 206,
+  TENON_OP_TOP_K = 207,
+  TENON_OP_MATMUL = 208,
+  TENON_OP_LINEAR = 209,
+  TENON_OP_SOFTMAX = 210,
+  TENON_OP_LOG_SOFTMAX = 211,
+  TENON_OP_LAYER_NORM = 212,
+  TENON_OP_RMS_NORM = 213,
+  TENON_OP_ROPE = 214,
+  TENON_OP_SWIGLU = 215,
+  TENON_OP_ATTENTION = 216,
+};
+
+/**
+ * The values of `tenon_backend_kind`.
+ */
+enum {
+  TENON_KIND_CPU = 1,
+  TENON_KIND_HIP = 2,
+  TENON_KIND_CUDA = 3,
+  TENON_KIND_MLX = 4,
+  TENON_KIND_AUTO = 5,
+};
+
+/**
+ * A backend's place in the registry.
+ */
+typedef struct BackendId BackendId;
+
+typedef struct State State;
+
+/**
+ * `TENON_OK`, or one of `TENON_ERR_*`.
+ */
+typedef int32_t tenon_status;
+
+/**
+ * A backend. It is never freed.
+ */
+typedef uint64_t tenon_backend;
+
+/**
+ * One of `TENON_KIND_*`.
+ */
+typedef int32_t tenon_backend_kind;
+
+/**
+ * What a backend is. Set `struct_size` before the call. The strings are static, and never NULL.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * The name that opens it.
+   */
+  const char *name;
+  /**
+   * The hardware's own name.
+   */
+  const char *device;
+  /**
+   * The instruction set that kernels use. For the CPU this is the tier, such as "avx2".
+   */
+  const char *architecture;
+  /**
+   * The hardware features in use, separated by spaces.
+   */
+  const char *features;
+  /**
+   * Why it can't be used, or "".
+   */
+  const char *reason;
+  tenon_backend_kind kind;
+  /**
+   * 1 if it can be opened, else 0, and then `device`, `architecture` and `features` are "".
+   */
+  int32_t usable;
+} tenon_backend_info;
+
+/**
+ * One of `TENON_OP_*`.
+ */
+typedef int32_t tenon_op;
+
+/**
+ * `TENON_F32` and the like.
+ */
+typedef int32_t tenon_dtype;
+
+/**
+ * Something that a backend can do. Set `struct_size` before the call.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * Bit `n` is set if the op takes data of the dtype numbered `n`.
+   */
+  uint64_t dtypes;
+  /**
+   * The most elements in any operand or result. `INT64_MAX` means no limit but memory.
+   */
+  int64_t max_elements;
+  /**
+   * The hardware feature that this depends on, or "". The string is static.
+   */
+  const char *feature;
+  tenon_op op;
+  int32_t reserved;
+} tenon_capability;
+
+/**
+ * A backend's memory, in bytes after rounding to the allocator's sizes. Set `struct_size` before
+ * the call. Borrowed memory and mapped files are not counted.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * Held by tensors, by repacked copies of weights, and by running ops.
+   */
+  uint64_t in_use;
+  /**
+   * Freed, and kept for reuse.
+   */
+  uint64_t cached;
+  /**
+   * The most that has been in use since the last trim.
+   */
+  uint64_t peak;
+  /**
+   * As set by `tenon_memory_set_limit`, or 0.
+   */
+  uint64_t limit;
+  /**
+   * The number of allocations so far.
+   */
+  uint64_t allocations;
+  /**
+   * How many of those the cache served.
+   */
+  uint64_t cache_hits;
+} tenon_memory_info;
+
+/**
+ * Tells the host that Tenon is done with borrowed memory. It runs on whichever of the host's
+ * threads let go last, may call Tenon, and must return normally.
+ */
+typedef void (*tenon_release_callback)(void *context);
+
+/**
+ * The options of `tenon_tensor_borrow`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * Called exactly once: when the last view is freed, or at `tenon_tensor_revoke`. It is not
+   * called if the borrow fails.
+   */
+  tenon_release_callback release;
+  /**
+   * Passed to `release`.
+   */
+  void *context;
+  /**
+   * One for each axis, as `tenon_tensor_strides` counts them. Default: row-major.
+   */
+  const int64_t *strides;
+  /**
+   * Where in the buffer the first element is, in the unit of the strides.
+   */
+  int64_t offset;
+  /**
+   * `TENON_BORROW_*` flags.
+   */
+  uint64_t flags;
+} tenon_borrow_options;
+
+/**
+ * A tensor. Free it with `tenon_tensor_free`.
+ */
+typedef uint64_t tenon_tensor;
+
+/**
+ * An open file of tensors. Free it with `tenon_file_free`.
+ */
+typedef uint64_t tenon_file;
+
+/**
+ * The options of `tenon_rope`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * Added to every position: the number of tokens that came before.
+   */
+  int64_t offset;
+  /**
+   * Pair `i` has the frequency `base^(-2i / dim)`. Default: 10000.
+   */
+  double base;
+  /**
+   * Multiplies every position. Default: 1.
+   */
+  double scale;
+  /**
+   * Rotate only the first `dim` elements of each row, an even number. Default: all.
+   */
+  int64_t dim;
+  /**
+   * Non-zero pairs element `2i` with `2i + 1`, as GGUF's Llama does. Default: element `i` with
+   * `i + dim / 2`, as Hugging Face's does.
+   */
+  uint64_t interleaved;
+  /**
+   * Each row's position, broadcast to [batch.., length]. Default: 0, 1, 2, ... along length.
+   */
+  tenon_tensor positions;
+  /**
+   * Each pair's frequency in radians, [dim / 2], in place of those from `base`.
+   */
+  tenon_tensor frequencies;
+} tenon_rope_options;
+
+/**
+ * The options of `tenon_attention`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * Multiplies the scores. Default: 1 / sqrt(dim).
+   */
+  double scale;
+  /**
+   * Broadcast to [batch.., heads, queries, keys]. A bool mask keeps where true, and a float mask
+   * is added to the scores.
+   */
+  tenon_tensor mask;
+  /**
+   * Non-zero hides later keys, aligned so that the last query sees every key.
+   */
+  uint64_t causal;
+} tenon_attention_options;
+
+/**
+ * The status of a call that succeeded.
+ */
+#define TENON_OK 0
+
+/**
+ * As `into`: make a new tensor.
+ */
+#define TENON_NEW 0
+
+
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * Opens "cpu", "hip", "cuda", "cuda:1", "mlx", "gpu" (the first usable GPU) or "auto". One device
+ * has one handle, by whatever name. A backend that can't be used here is `TENON_ERR_UNAVAILABLE`.
+ */
+tenon_status tenon_backend_open(const char *name, tenon_backend *out);
+
+/**
+ * The number of backends that `tenon_backend_at` lists, usable or not.
+ */
+tenon_status tenon_backend_count(size_t *out);
+
+/**
+ * Describes the backend at `index` in the list, and says why if it can't be used.
+ */
+tenon_status tenon_backend_at(size_t index, tenon_backend_info *out);
+
+/**
+ * Describes an open backend.
+ */
+tenon_status tenon_backend_describe(tenon_backend backend, tenon_backend_info *out);
+
+/**
+ * Whether the backend runs `op` on operands of `dtypes`, the largest of which, or the result, has
+ * `elements`. `dtypes` are the operands' in order (for a cast: from, to; for an op that creates:
+ * the result's), and those at the end may be left out. Views and reshapes need no capability.
+ */
+tenon_status tenon_backend_supports(tenon_backend backend,
+                                    tenon_op op,
+                                    const tenon_dtype *dtypes,
+                                    size_t count,
+                                    int64_t elements,
+                                    bool *out);
+
+/**
+ * The number of capabilities that `tenon_capability_at` lists.
+ */
+tenon_status tenon_capability_count(tenon_backend backend, size_t *out);
+
+/**
+ * The backend's capability at `index`. An op is listed once for each set of dtypes that has its
+ * own limit or feature, and not at all if the backend lacks it.
+ */
+tenon_status tenon_capability_at(tenon_backend backend, size_t index, tenon_capability *out);
+
+/**
+ * Waits for all the work queued on the backend. The CPU has no queue.
+ */
+tenon_status tenon_synchronize(tenon_backend backend);
+
+/**
+ * The statistics of the backend's allocator.
+ */
+tenon_status tenon_memory_stats(tenon_backend backend, tenon_memory_info *out);
+
+/**
+ * Caps the backend's memory, in use and cached together, or with 0 removes the cap. An allocation
+ * that would pass it is `TENON_ERR_MEMORY`. Tensors that exist already are left alone.
+ */
+tenon_status tenon_memory_set_limit(tenon_backend backend, uint64_t bytes);
+
+/**
+ * Returns the backend's cached memory to the system, and starts the peak afresh.
+ */
+tenon_status tenon_memory_trim(tenon_backend backend);
+
+/**
+ * Makes a CPU tensor over the host's own buffer, with no copy. Every element must lie inside the
+ * `bytes` at `data`, which must be aligned for the dtype, and stay valid until it is released.
+ */
+tenon_status tenon_tensor_borrow(tenon_dtype dtype,
+                                 const int64_t *shape,
+                                 size_t rank,
+                                 void *data,
+                                 size_t bytes,
+                                 const tenon_borrow_options *options,
+                                 tenon_tensor *out);
+
+/**
+ * Takes borrowed memory back, through any view of it. Waits for the calls that are using it, then
+ * runs the release callback. From then on its views are `TENON_ERR_HANDLE` to everything but this
+ * and `tenon_tensor_free`, which they still need.
+ */
+tenon_status tenon_tensor_revoke(tenon_tensor tensor);
+
+/**
+ * The address of a CPU tensor's first element; `tenon_tensor_strides` locates the rest. It is
+ * valid while the tensor or a view of it lives. Since the host can now write unseen, Tenon keeps
+ * no repacked copy of this memory until `tenon_tensor_declare_constant`.
+ */
+tenon_status tenon_tensor_data(tenon_tensor tensor, void **out);
+
+/**
+ * Promises that the host will not write the memory of this tensor and its views through a pointer,
+ * so that Tenon may keep faster copies of it. Writing through Tenon is still fine. The promise
+ * lasts until the next `tenon_tensor_data`.
+ */
+tenon_status tenon_tensor_declare_constant(tenon_tensor tensor);
+
+/**
+ * A tensor of zeros.
+ */
+tenon_status tenon_zeros(tenon_backend backend,
+                         tenon_dtype dtype,
+                         const int64_t *shape,
+                         size_t rank,
+                         tenon_tensor into,
+                         tenon_tensor *out);
+
+/**
+ * A tensor full of `value`, converted as by `tenon_cast`. For an integer past 2^53, use
+ * `tenon_assign` with a weak scalar.
+ */
+tenon_status tenon_full(tenon_backend backend,
+                        tenon_dtype dtype,
+                        const int64_t *shape,
+                        size_t rank,
+                        double value,
+                        tenon_tensor into,
+                        tenon_tensor *out);
+
+/**
+ * The vector `start`, `start + step`, ... up to but not including `stop`. Each value is computed
+ * in f64, then converted as by `tenon_cast`.
+ */
+tenon_status tenon_arange(tenon_backend backend,
+                          tenon_dtype dtype,
+                          double start,
+                          double stop,
+                          double step,
+                          tenon_tensor into,
+                          tenon_tensor *out);
+
+/**
+ * A matrix with ones on its main diagonal and zeros elsewhere.
+ */
+tenon_status tenon_eye(tenon_backend backend,
+                       tenon_dtype dtype,
+                       int64_t rows,
+                       int64_t columns,
+                       tenon_tensor into,
+                       tenon_tensor *out);
+
+/**
+ * Random floats, uniform from `low` up to but not including `high`. Element `i` in row-major order
+ * depends only on `i` and `seed`, on every backend.
+ */
+tenon_status tenon_uniform(tenon_backend backend,
+                           tenon_dtype dtype,
+                           const int64_t *shape,
+                           size_t rank,
+                           double low,
+                           double high,
+                           uint64_t seed,
+                           tenon_tensor into,
+                           tenon_tensor *out);
+
+/**
+ * Random floats from a normal distribution, seeded as in `tenon_uniform`.
+ */
+tenon_status tenon_normal(tenon_backend backend,
+                          tenon_dtype dtype,
+                          const int64_t *shape,
+                          size_t rank,
+                          double mean,
+                          double deviation,
+                          uint64_t seed,
+                          tenon_tensor into,
+                          tenon_tensor *out);
+
+/**
+ * Opens a safetensors file, which is recognised by its content. Only its header is read.
+ */
+tenon_status tenon_file_open(const char *path, tenon_file *out);
+
+/**
+ * The number of tensors in the file.
+ */
+tenon_status tenon_file_count(tenon_file file, size_t *out);
+
+/**
+ * The name of the tensor at `index`, in sorted order. `*size` includes the NUL.
+ */
+tenon_status tenon_file_name(tenon_file file,
+                             size_t index,
+                             char *text,
+                             size_t capacity,
+                             size_t *size);
+
+/**
+ * Loads the tensor called `name`. Each call gives a tensor of its own, and writing to it never
+ * changes the file. On the CPU, an aligned tensor of 256 KiB or more is mapped, not copied: while
+ * it lives, no program may truncate the file, or reading it raises SIGBUS. Replacing or deleting
+ * the file is safe.
+ */
+tenon_status tenon_file_tensor(tenon_file file,
+                               const char *name,
+                               tenon_backend backend,
+                               tenon_tensor *out);
+
+/**
+ * Closes the file. Its tensors stay valid. 0 does nothing.
+ */
+tenon_status tenon_file_free(tenon_file file);
+
+/**
+ * The ABI of the loaded library. It goes up when something is added, and nothing ever goes away,
+ * so a program works if this is at least the `TENON_ABI_VERSION` that it was built with.
+ */
+uint32_t tenon_abi_version(void);
+
+/**
+ * The library's version, such as "1.0.0". The string is static.
+ */
+const char *tenon_version(void);
+
+/**
+ * Why this thread's last failed call failed, in UTF-8, or "" if none has. The text stays valid
+ * until this thread's next failure; a success leaves it alone.
+ */
+const char *tenon_last_error(void);
+
+/**
+ * A status's name, such as "ok" or "shape", or "unknown". The string is static.
+ */
+const char *tenon_status_name(tenon_status status);
+
+/**
+ * A dtype's name, such as "f32" or "q4_0", or "unknown". The string is static.
+ */
+const char *tenon_dtype_name(tenon_dtype dtype);
+
+/**
+ * The dtype that `tenon_dtype_name` calls `name`, in any case.
+ */
+tenon_status tenon_dtype_from_name(const char *name, tenon_dtype *out);
+
+/**
+ * Lists every dtype that the loaded library knows.
+ */
+tenon_status tenon_dtype_list(tenon_dtype *dtypes, size_t capacity, size_t *count);
+
+/**
+ * A dtype's unit of storage: `*elements` values take `*bytes`. `*elements` is 1 unless the dtype
+ * is quantized.
+ */
+tenon_status tenon_dtype_size(tenon_dtype dtype, size_t *elements, size_t *bytes);
+
+/**
+ * The dtype of a result that combines tensors of dtypes `a` and `b`.
+ */
+tenon_status tenon_dtype_promote(tenon_dtype a, tenon_dtype b, tenon_dtype *out);
+
+/**
+ * An op's name, such as "add" or "rms_norm", or "unknown". The string is static.
+ */
+const char *tenon_op_name(tenon_op op);
+
+/**
+ * Lists every op that the loaded library knows.
+ */
+tenon_status tenon_op_list(tenon_op *ops, size_t capacity, size_t *count);
+
+/**
+ * Sets how many threads, the caller included, may work on one CPU op: 1 to 1024, or 0 for the
+ * default. That is `TENON_THREADS`, or else what the process's affinity and CPU quota allow.
+ */
+tenon_status tenon_set_threads(size_t threads);
+
+/**
+ * How many threads, the caller included, may work on one CPU op.
+ */
+tenon_status tenon_get_threads(size_t *out);
+
+/**
+ * Applies an op from `TENON_OP_NEG` to `TENON_OP_NOT` to each element.
+ */
+tenon_status tenon_unary(tenon_op op, tenon_tensor x, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * Applies an op from `TENON_OP_ADD` to `TENON_OP_OR` to each pair of elements, with broadcasting.
+ */
+tenon_status tenon_binary(tenon_op op,
+                          tenon_tensor a,
+                          tenon_tensor b,
+                          tenon_tensor into,
+                          tenon_tensor *out);
+
+/**
+ * `a` where `condition` is non-zero, and `b` elsewhere. All three broadcast.
+ */
+tenon_status tenon_where(tenon_tensor condition,
+                         tenon_tensor a,
+                         tenon_tensor b,
+                         tenon_tensor into,
+                         tenon_tensor *out);
+
+/**
+ * `minimum(maximum(x, low), high)`, with broadcasting. A bound of 0 is no bound.
+ */
+tenon_status tenon_clamp(tenon_tensor x,
+                         tenon_tensor low,
+                         tenon_tensor high,
+                         tenon_tensor into,
+                         tenon_tensor *out);
+
+/**
+ * Reduces the `count` axes with an op from `TENON_OP_SUM` to `TENON_OP_ALL`. NULL axes reduces
+ * them all. `keep_dims` leaves them in the result with size 1. `ARGMAX` and `ARGMIN` give the first
+ * best position as i64, counted in row-major order over the reduced axes.
+ */
+tenon_status tenon_reduce(tenon_op op,
+                          tenon_tensor x,
+                          const int64_t *axes,
+                          size_t count,
+                          bool keep_dims,
+                          tenon_tensor into,
+                          tenon_tensor *out);
+
+/**
+ * The running sums along `axis`, in the dtype that a sum has.
+ */
+tenon_status tenon_cumsum(tenon_tensor x, int64_t axis, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * NumPy's `take`: the axes of `indices` replace `axis` of `x`. A negative index counts from the
+ * end. A quantized `x` gives f32.
+ */
+tenon_status tenon_take(tenon_tensor x,
+                        tenon_tensor indices,
+                        int64_t axis,
+                        tenon_tensor into,
+                        tenon_tensor *out);
+
+/**
+ * NumPy's `take_along_axis`: each element of `indices`, which has the rank of `x`, picks one
+ * element along `axis`. The other axes broadcast.
+ */
+tenon_status tenon_take_along(tenon_tensor x,
+                              tenon_tensor indices,
+                              int64_t axis,
+                              tenon_tensor into,
+                              tenon_tensor *out);
+
+/**
+ * `x` with `updates` added at the places that `tenon_take` would read; a repeated index adds each
+ * time. `updates` broadcasts to the shape of that take. Pass `x` as `into` to add in place.
+ */
+tenon_status tenon_scatter_add(tenon_tensor x,
+                               tenon_tensor indices,
+                               tenon_tensor updates,
+                               int64_t axis,
+                               tenon_tensor into,
+                               tenon_tensor *out);
+
+/**
+ * The i64 positions that sort `x` along `axis`. Equal values keep their order, in either
+ * direction, and NaN counts as the largest.
+ */
+tenon_status tenon_argsort(tenon_tensor x,
+                           int64_t axis,
+                           bool descending,
+                           tenon_tensor into,
+                           tenon_tensor *out);
+
+/**
+ * The `k` largest or smallest values along `axis`, best first, and their i64 positions, ordered as
+ * by `tenon_argsort`. Each of the two results has its own `into` and `out`.
+ */
+tenon_status tenon_top_k(tenon_tensor x,
+                         int64_t k,
+                         int64_t axis,
+                         bool largest,
+                         tenon_tensor values_into,
+                         tenon_tensor *values_out,
+                         tenon_tensor indices_into,
+                         tenon_tensor *indices_out);
+
+/**
+ * NumPy's `matmul`: the last two axes multiply, the rest broadcast, and a vector is a row on the
+ * left and a column on the right. Integer products are exact, and wrap.
+ */
+tenon_status tenon_matmul(tenon_tensor a, tenon_tensor b, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * `x` times the transpose of `w`, plus `bias`. `x` is [batch.., in], `w` is [out, in], and `bias`
+ * is [out] or 0. `w` may be quantized, and then `x` is rounded to 8 bits in blocks of 32.
+ */
+tenon_status tenon_linear(tenon_tensor x,
+                          tenon_tensor w,
+                          tenon_tensor bias,
+                          tenon_tensor into,
+                          tenon_tensor *out);
+
+/**
+ * `exp(x)` over its sum along `axis`, computed without overflow. A row of only minus infinity is
+ * fully masked, and gives zeros.
+ */
+tenon_status tenon_softmax(tenon_tensor x, int64_t axis, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * The logarithm of `tenon_softmax`, computed without underflow.
+ */
+tenon_status tenon_log_softmax(tenon_tensor x, int64_t axis, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * `(x - mean) / sqrt(variance + epsilon) * weight + bias` over the last axis. `weight` and `bias`
+ * are vectors of that length, or 0.
+ */
+tenon_status tenon_layer_norm(tenon_tensor x,
+                              tenon_tensor weight,
+                              tenon_tensor bias,
+                              double epsilon,
+                              tenon_tensor into,
+                              tenon_tensor *out);
+
+/**
+ * `x / sqrt(mean(x * x) + epsilon) * weight` over the last axis. `weight` is a vector of that
+ * length, or 0.
+ */
+tenon_status tenon_rms_norm(tenon_tensor x,
+                            tenon_tensor weight,
+                            double epsilon,
+                            tenon_tensor into,
+                            tenon_tensor *out);
+
+/**
+ * Rotary position embedding of `x`, which is [batch.., length, dim]: each pair of elements in a
+ * row turns by the row's position times the pair's frequency.
+ */
+tenon_status tenon_rope(tenon_tensor x,
+                        const tenon_rope_options *options,
+                        tenon_tensor into,
+                        tenon_tensor *out);
+
+/**
+ * `silu(gate) * up`, with broadcasting.
+ */
+tenon_status tenon_swiglu(tenon_tensor gate, tenon_tensor up, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * `softmax(scale * q k^T + mask) v`, in memory that grows linearly with length. Each operand is
+ * [batch.., heads, length, dim], and a matrix is one head. `k` and `v` may have fewer heads than
+ * `q`, each serving as many consecutive query heads, and `v` may have another dim. The dtypes may
+ * differ, as with an f16 cache under f32 queries. A query that sees no key gives zeros.
+ */
+tenon_status tenon_attention(tenon_tensor q,
+                             tenon_tensor k,
+                             tenon_tensor v,
+                             const tenon_attention_options *options,
+                             tenon_tensor into,
+                             tenon_tensor *out);
+
+/**
+ * Makes a tensor from a copy of row-major bytes. NULL data with 0 bytes gives zeros.
+ */
+tenon_status tenon_tensor_from(tenon_backend backend,
+                               tenon_dtype dtype,
+                               const int64_t *shape,
+                               size_t rank,
+                               const void *data,
+                               size_t bytes,
+                               tenon_tensor *out);
+
+/**
+ * Makes a weak scalar: a read-only tensor of rank 0 that goes with any backend and never widens
+ * another operand's dtype. With a bool or integer tensor it gives f32. Free it like any tensor.
+ */
+tenon_status tenon_scalar_f64(double value, tenon_tensor *out);
+
+/**
+ * Makes a weak integer. With a bool tensor it gives i64. If an op's result is of an integer dtype
+ * that can't hold it, that is `TENON_ERR_DTYPE`.
+ */
+tenon_status tenon_scalar_i64(int64_t value, tenon_tensor *out);
+
+/**
+ * As `tenon_scalar_i64`, for the whole unsigned range.
+ */
+tenon_status tenon_scalar_u64(uint64_t value, tenon_tensor *out);
+
+/**
+ * Makes a weak bool.
+ */
+tenon_status tenon_scalar_bool(bool value, tenon_tensor *out);
+
+/**
+ * Frees a handle. The memory goes once no view and no running call uses it. 0 does nothing.
+ */
+tenon_status tenon_tensor_free(tenon_tensor tensor);
+
+/**
+ * Copies the values out in row-major order. `bytes` must be exactly `tenon_tensor_bytes`.
+ */
+tenon_status tenon_tensor_read(tenon_tensor tensor, void *data, size_t bytes);
+
+/**
+ * Overwrites the values from row-major bytes. `bytes` must be exactly `tenon_tensor_bytes`.
+ */
+tenon_status tenon_tensor_write(tenon_tensor tensor, const void *data, size_t bytes);
+
+/**
+ * Lists the size of each axis. A capacity of `TENON_MAX_RANK` is always enough.
+ */
+tenon_status tenon_tensor_shape(tenon_tensor tensor, int64_t *shape, size_t capacity, size_t *rank);
+
+/**
+ * Lists the step along each axis, in elements, or in blocks for a quantized dtype. A stride may be
+ * zero or negative.
+ */
+tenon_status tenon_tensor_strides(tenon_tensor tensor,
+                                  int64_t *strides,
+                                  size_t capacity,
+                                  size_t *rank);
+
+/**
+ * The tensor's dtype. A weak scalar has bool, i64, u64 or f64.
+ */
+tenon_status tenon_tensor_dtype(tenon_tensor tensor, tenon_dtype *out);
+
+/**
+ * The backend that holds the tensor. A weak scalar says the CPU.
+ */
+tenon_status tenon_tensor_backend(tenon_tensor tensor, tenon_backend *out);
+
+/**
+ * The number of elements: the product of the shape.
+ */
+tenon_status tenon_tensor_elements(tenon_tensor tensor, int64_t *out);
+
+/**
+ * The size of the values in row-major order, as `tenon_tensor_read` gives them.
+ */
+tenon_status tenon_tensor_bytes(tenon_tensor tensor, size_t *out);
+
+/**
+ * The `TENON_TENSOR_*` flags that hold for the tensor.
+ */
+tenon_status tenon_tensor_flags(tenon_tensor tensor, uint64_t *out);
+
+/**
+ * The tensor as text for people: a line with its dtype, shape and backend, then its values. Past
+ * 1000 values, it shows only the ends of long axes. `*size` includes the NUL.
+ */
+tenon_status tenon_tensor_summary(tenon_tensor tensor, char *text, size_t capacity, size_t *size);
+
+/**
+ * Another handle to the same tensor, to be freed on its own.
+ */
+tenon_status tenon_view(tenon_tensor x, tenon_tensor *out);
+
+/**
+ * The same values in row-major order under another shape, in which one size may be -1. The result
+ * is a view where strides allow one, and otherwise a copy.
+ */
+tenon_status tenon_reshape(tenon_tensor x, const int64_t *shape, size_t rank, tenon_tensor *out);
+
+/**
+ * A view whose axis `i` is axis `axes[i]` of `x`. NULL axes reverses them all.
+ */
+tenon_status tenon_transpose(tenon_tensor x, const int64_t *axes, size_t rank, tenon_tensor *out);
+
+/**
+ * A view of Python's `start:stop:step` along one axis. Negative bounds count from the end, and
+ * bounds past an end clip, so `INT64_MAX` and `INT64_MIN` stand for a bound left out.
+ */
+tenon_status tenon_slice(tenon_tensor x,
+                         int64_t axis,
+                         int64_t start,
+                         int64_t stop,
+                         int64_t step,
+                         tenon_tensor *out);
+
+/**
+ * A view of `x` repeated to `shape`, by NumPy's rule.
+ */
+tenon_status tenon_broadcast(tenon_tensor x, const int64_t *shape, size_t rank, tenon_tensor *out);
+
+/**
+ * A contiguous copy on `backend`, which may be the tensor's own.
+ */
+tenon_status tenon_to(tenon_tensor x, tenon_backend backend, tenon_tensor *out);
+
+/**
+ * A copy. A new one is contiguous.
+ */
+tenon_status tenon_copy(tenon_tensor x, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * A copy in another dtype; this quantizes and dequantizes too. Integers wrap. A float becomes an
+ * integer by truncating and saturating, with NaN as 0, and a narrower float by rounding to even.
+ */
+tenon_status tenon_cast(tenon_tensor x, tenon_dtype dtype, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
+ */
+tenon_status tenon_assign(tenon_tensor x, tenon_tensor into);
+
+/**
+ * Joins from 1 to 2^20 tensors along `axis`, on which alone their shapes may differ.
+ */
+tenon_status tenon_concat(const tenon_tensor *tensors,
+                          size_t count,
+                          int64_t axis,
+                          tenon_tensor into,
+                          tenon_tensor *out);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* TENON_H */
