@@ -1,0 +1,27 @@
+# Builds the harness. run.sh calls this from the repository's root, with PEERS and LIBRARY set.
+
+out := build/bench
+sources := $(wildcard benches/harness/*.cpp benches/contenders/*.cpp)
+objects := $(sources:benches/%.cpp=$(out)/%.o)
+
+includes := -Ibenches -Iinclude -isystem $(PEERS)/conda/include -isystem $(PEERS)/llama.cpp/include
+flags := -std=c++17 -O2 -Wall -Wextra $(includes)
+# Not RUNPATH: ggml too must find conda's OpenMP runtime, or there would be two pools.
+search := -Wl,--disable-new-dtags \
+          $(foreach peer,conda llama.cpp,-L$(PEERS)/$(peer)/lib -Wl,-rpath,$(PEERS)/$(peer)/lib)
+
+$(out)/tenon-bench: $(objects)
+	$(CXX) -o $@ $^ $(LIBRARY) $(search) -lopenblas -ldnnl -lggml-cpu -lggml-base \
+	    -ltorch_cpu -lc10 -lomp
+
+$(out)/llama-generate: $(out)/model/llama_generate.o
+	$(CXX) -o $@ $^ -L$(PEERS)/llama.cpp/lib -Wl,-rpath,$(PEERS)/llama.cpp/lib -lllama
+
+$(out)/harness/limits.o: flags += -march=native -ffp-contract=fast -fopenmp
+
+$(out)/%.o: benches/%.cpp benches/Makefile $(PEERS)/conda/holds $(PEERS)/llama.cpp/holds
+	@echo "Compiling $<"
+	@mkdir -p $(@D)
+	$(CXX) $(flags) -MMD -MP -c -o $@ $<
+
+-include $(wildcard $(out)/*/*.d)

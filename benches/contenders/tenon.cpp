@@ -1,0 +1,206 @@
+// Tenon, through its public C API alone.
+#include <tenon.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "harness/contender.hpp"
+
+namespace bench {
+namespace {
+
+using Step = std::function<void()>;
+
+void check(tenon_status status) {
+    if (status != TENON_OK) {
+        throw std::runtime_error(std::string("Tenon failed: ") + tenon_last_error());
+    }
+}
+
+tenon_dtype type_of(Dtype dtype) {
+    switch (dtype) {
+    case Dtype::f32:
+        return TENON_F32;
+    case Dtype::f64:
+        return TENON_F64;
+    case Dtype::f16:
+        return TENON_F16;
+    case Dtype::bf16:
+        return TENON_BF16;
+    case Dtype::i32:
+        return TENON_I32;
+    case Dtype::i64:
+        return TENON_I64;
+    case Dtype::q4_0:
+        return TENON_Q4_0;
+    case Dtype::q8_0:
+        return TENON_Q8_0;
+    }
+    throw std::logic_error("a dtype is missing from Tenon's list");
+}
+
+tenon_backend cpu() {
+    tenon_backend backend = 0;
+    check(tenon_backend_open("cpu", &backend));
+    return backend;
+}
+
+// Owns a trial's handles, so that the timed calls can hold plain integers.
+class Tensors {
+public:
+    Tensors() = default;
+    Tensors(const Tensors &) = delete;
+    Tensors &operator=(const Tensors &) = delete;
+    ~Tensors() {
+        for (const tenon_tensor handle : handles_) {
+            tenon_tensor_free(handle);
+        }
+        // Otherwise one row's cached blocks would pile up under the next.
+        tenon_memory_trim(backend_);
+    }
+
+    /// With `transposed`, a view that swaps the last two axes.
+    tenon_tensor copy_of(const Array &array, bool transposed = false) {
+        const Shape &shape = array.shape();
+        tenon_tensor tensor = 0;
+        check(tenon_tensor_from(backend_, type_of(array.dtype()), shape.data(), shape.size(),
+                                array.data(), array.bytes(), &tensor));
+        handles_.push_back(tensor);
+        if (transposed) {
+            Shape axes(shape.size());
+            std::iota(axes.begin(), axes.end(), 0);
+            std::swap(axes.rbegin()[0], axes.rbegin()[1]);
+            check(tenon_transpose(tensor, axes.data(), axes.size(), &tensor));
+            handles_.push_back(tensor);
+        }
+        return tensor;
+    }
+
+private:
+    tenon_backend backend_ = cpu();
+    std::vector<tenon_tensor> handles_;
+};
+
+tenon_op op_of(Op op) {
+    const std::map<Op, tenon_op> ops{
+        {Op::add, TENON_OP_ADD},   {Op::mul, TENON_OP_MUL},   {Op::exp, TENON_OP_EXP},
+        {Op::gelu, TENON_OP_GELU}, {Op::silu, TENON_OP_SILU}, {Op::tanh, TENON_OP_TANH},
+        {Op::sum, TENON_OP_SUM},   {Op::max, TENON_OP_MAX},   {Op::argmax, TENON_OP_ARGMAX}};
+    return ops.at(op);
+}
+
+Step linear(const Problem &problem, Tensors &tensors, tenon_tensor x, tenon_tensor y) {
+    std::vector<tenon_tensor> weights(problem.weights.size());
+    std::transform(problem.weights.begin(), problem.weights.end(), weights.begin(),
+                   [&](const Array &copy) { return tensors.copy_of(copy); });
+    return in_rotation(weights,
+                       [x, y](tenon_tensor w) { check(tenon_linear(x, w, 0, y, nullptr)); });
+}
+
+// The step writes its result into `y`.
+Step step_for(const Problem &problem, Tensors &tensors, tenon_tensor y) {
+    const Work &work = problem.work;
+    const tenon_tensor x =
+        tensors.copy_of(problem.inputs[0], work.transpose_a || work.op == Op::transpose);
+    const auto input = [&](std::size_t index) {
+        return tensors.copy_of(problem.inputs[index], work.transpose_b);
+    };
+    switch (work.op) {
+    case Op::matmul:
+        return [x, y, b = input(1)] { check(tenon_matmul(x, b, y, nullptr)); };
+    case Op::linear:
+        return linear(problem, tensors, x, y);
+    case Op::attention: {
+        tenon_attention_options options{};
+        options.struct_size = sizeof options;
+        options.causal = work.causal ? 1 : 0;
+        return [x, y, options, k = input(1), v = input(2)] {
+            check(tenon_attention(x, k, v, &options, y, nullptr));
+        };
+    }
+    case Op::softmax:
+        return [x, y] { check(tenon_softmax(x, -1, y, nullptr)); };
+    case Op::rms_norm:
+        return [x, y, weight = input(1)] {
+            check(tenon_rms_norm(x, weight, norm_epsilon, y, nullptr));
+        };
+    case Op::layer_norm:
+        return [x, y, weight = input(1), bias = input(2)] {
+            check(tenon_layer_norm(x, weight, bias, norm_epsilon, y, nullptr));
+        };
+    case Op::add:
+    case Op::mul:
+        return [x, y, op = op_of(work.op), b = input(1)] {
+            check(tenon_binary(op, x, b, y, nullptr));
+        };
+    case Op::exp:
+    case Op::gelu:
+    case Op::silu:
+    case Op::tanh:
+        return [x, y, op = op_of(work.op)] { check(tenon_unary(op, x, y, nullptr)); };
+    case Op::cast:
+        return [x, y, to = type_of(work.other_dtype)] { check(tenon_cast(x, to, y, nullptr)); };
+    case Op::sum:
+    case Op::max:
+    case Op::argmax:
+        return [x, y, op = op_of(work.op), axes = work.axis ? Shape{*work.axis} : Shape{0, 1}] {
+            check(tenon_reduce(op, x, axes.data(), axes.size(), true, y, nullptr));
+        };
+    case Op::transpose:
+        return [x, y] { check(tenon_copy(x, y, nullptr)); };
+    }
+    throw std::logic_error("an op is missing from Tenon's list");
+}
+
+Array read(tenon_tensor tensor, const Problem &problem) {
+    Array output = problem.blank_result();
+    check(tenon_tensor_read(tensor, output.data(), output.bytes()));
+    return output;
+}
+
+// Each call frees the result of the one before, so that the last is left to compare.
+Trial allocating_binary(const Problem &problem) {
+    const auto tensors = std::make_shared<Tensors>();
+    const tenon_tensor a = tensors->copy_of(problem.inputs[0]);
+    const tenon_tensor b = tensors->copy_of(problem.inputs[1], problem.work.transpose_b);
+    const std::shared_ptr<tenon_tensor> latest(new tenon_tensor{}, [](const tenon_tensor *handle) {
+        tenon_tensor_free(*handle);
+        delete handle;
+    });
+    const auto run = [tensors, latest, a, b, op = op_of(problem.work.op)] {
+        check(tenon_tensor_free(*latest));
+        check(tenon_binary(op, a, b, TENON_NEW, latest.get()));
+    };
+    return {"", run, [latest, &problem] { return read(*latest, problem); }};
+}
+
+std::vector<Trial> trials(const Problem &problem) {
+    if (problem.work.allocate) {
+        return {allocating_binary(problem)};
+    }
+    const auto tensors = std::make_shared<Tensors>();
+    const tenon_tensor y = tensors->copy_of(problem.blank_result());
+    // The second callable's share of `tensors` keeps the first one's handles alive too.
+    return {
+        {"", step_for(problem, *tensors, y), [tensors, y, &problem] { return read(y, problem); }}};
+}
+
+} // namespace
+
+Contender tenon_contender(int threads) {
+    check(tenon_set_threads(static_cast<std::size_t>(threads)));
+    tenon_backend_info info{};
+    info.struct_size = sizeof info;
+    check(tenon_backend_describe(cpu(), &info));
+    return {"Tenon", std::string(tenon_version()) + ", tier " + info.architecture, trials};
+}
+
+} // namespace bench

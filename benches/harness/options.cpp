@@ -1,0 +1,73 @@
+#include "harness/options.hpp"
+
+#include <charconv>
+#include <cstddef>
+#include <stdexcept>
+
+#include "harness/work.hpp"
+
+namespace bench {
+namespace {
+
+int parse_threads(const std::string &text) {
+    constexpr int most_threads = 512; // ggml's limit
+    int threads = 0;
+    const char *end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, threads).ptr != end || threads < 1 ||
+        threads > most_threads) {
+        throw std::invalid_argument("--threads takes 1 to " + std::to_string(most_threads) +
+                                    ", not '" + text + "'");
+    }
+    return threads;
+}
+
+} // namespace
+
+Options parse_options(const std::vector<std::string> &arguments) {
+    Options options;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        const std::string &option = arguments[i];
+        const auto value = [&] {
+            if (++i == arguments.size()) {
+                throw std::invalid_argument(option + " needs a value");
+            }
+            return arguments[i];
+        };
+        if (option == "--threads") {
+            options.threads = parse_threads(value());
+        } else if (option == "--only") {
+            options.filters.push_back(value());
+        } else if (option == "--case") {
+            options.custom_cases.push_back(value());
+        } else if (option == "--quick") {
+            options.quick = true;
+        } else if (option == "--every-peer") {
+            options.every_peer = true;
+        } else if (option == "--list") {
+            options.list = true;
+        } else if (option == "--help") {
+            options.help = true;
+        } else {
+            throw std::invalid_argument("unknown option '" + option + "'");
+        }
+    }
+    return options;
+}
+
+std::string usage() {
+    return R"(Times Tenon beside OpenBLAS, oneDNN, ggml and PyTorch, and compares their results.
+
+usage: benches/run.sh [OPTION]...
+       benches/run.sh --model [--help]   a language model, beside llama.cpp
+  --threads N    threads for every library (default 1)
+  --only TEXT    only the cases that contain TEXT; may be repeated
+  --case CASE    time this case instead of the list; may be repeated
+  --quick        fewer and shorter rounds
+  --every-peer   also show each peer's time, and how far its result is from ours
+  --list         print the selected cases and stop
+
+A case is one of:
+)" + std::string(work_grammar);
+}
+
+} // namespace bench
