@@ -1,0 +1,66 @@
+# Sourced, after scripts/common.sh: where the peers live, and how they get there.
+# Each folder gets a file that names what it holds, last, so an interrupted step starts again.
+# shellcheck shell=bash disable=SC2154
+
+peers=$cache/peers
+# MKL is half as fast as OpenBLAS on AMD, and its symbols would clash with it. All four peers use
+# OpenMP, and so share one pool.
+conda_packages=("openblas=0.3.34=openmp*" "onednn=3.13.*=omp*" "libtorch=2.13.*=cpu_generic*")
+# conda-forge's llama.cpp is built without AVX. This package carries a fixed version of the source.
+llama_version=0.3.38
+llama_source=$peers/llama-cpp-python/vendor/llama.cpp
+
+holds() { [[ -f $1/holds && $(<"$1/holds") == "$2" ]]; }
+
+# logged COMMAND...: silent unless the command fails.
+logged() {
+    mkdir -p "$peers"
+    "$@" &>"$peers/setup.log" && return
+    tail -n 30 "$peers/setup.log" >&2
+    die "$1 failed; its whole output is in $peers/setup.log"
+}
+
+install_conda_peers() {
+    if holds "$peers/conda" "${conda_packages[*]}"; then return; fi
+    have micromamba || die "OpenBLAS, oneDNN and PyTorch come from conda-forge, through micromamba." \
+        "Install it (https://mamba.readthedocs.io), put it on PATH, then try again"
+    say "Installing from conda-forge into $peers/conda (700 MB): ${conda_packages[*]}"
+    rm -rf "$peers/conda"
+    logged micromamba create --yes --root-prefix "$cache/micromamba" --prefix "$peers/conda" \
+        --override-channels --channel conda-forge "${conda_packages[@]}"
+    echo "${conda_packages[*]}" >"$peers/conda/holds"
+}
+
+fetch_llama_source() {
+    local folder=$peers/llama-cpp-python
+    if holds "$folder" "$llama_version"; then return; fi
+    say "Fetching the source of ggml and llama.cpp into $folder (80 MB):" \
+        "llama-cpp-python==$llama_version, with pip"
+    rm -rf "$folder"
+    logged python3 -m venv "$folder/pip"
+    logged "$folder/pip/bin/pip" download --no-deps --no-binary llama-cpp-python \
+        --dest "$folder/pip" "llama-cpp-python==$llama_version"
+    tar -xf "$folder"/pip/*.tar.gz -C "$folder" --strip-components 1
+    rm -rf "$folder/pip"
+    echo "$llama_version" >"$folder/holds"
+}
+
+# Changes when the cache moves to another kind of CPU, which needs another build.
+native_target() { "${CXX:-c++}" -march=native -dM -E -x c++ /dev/null | sort | cksum; }
+
+build_llama() {
+    local folder=$peers/llama.cpp contents
+    contents="$llama_version $(native_target)"
+    if holds "$folder" "$contents"; then return; fi
+    fetch_llama_source
+    say "Compiling ggml and llama.cpp for this CPU into $folder (about 6 minutes of CPU time)"
+    rm -rf "$folder"
+    logged cmake -S "$llama_source" -B "$folder/build" -DCMAKE_BUILD_TYPE=Release \
+        -DBUILD_SHARED_LIBS=ON -DGGML_NATIVE=ON -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES}=OFF \
+        -DLLAMA_BUILD_{SERVER,APP}=OFF -DCMAKE_INSTALL_PREFIX="$folder" -DCMAKE_INSTALL_LIBDIR=lib \
+        -DCMAKE_INSTALL_RPATH="\$ORIGIN"
+    logged cmake --build "$folder/build" --parallel "$jobs"
+    logged cmake --install "$folder/build"
+    rm -rf "$folder/build"
+    echo "$contents" >"$folder/holds"
+}

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Sets up the peers, builds the harness and runs it. See README.md in this folder, or --help.
+
+library=$(realpath -m "${TENON_LIBRARY:-$(dirname "$0")/../target/release/libtenon.so}")
+
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../scripts/common.sh"
+# shellcheck source=benches/peers.sh
+source benches/peers.sh
+
+[[ $(uname -s) == Linux ]] || die "the benchmarks run on Linux only"
+[[ -f $library ]] || die "there is no $library; run \`make build\`, or set TENON_LIBRARY"
+
+install_conda_peers
+build_llama
+
+build() {
+    make --silent --jobs "$jobs" --file benches/Makefile PEERS="$peers" LIBRARY="$library" "$1" >&2
+}
+
+# The first two would override OpenBLAS's own choice of kernels; the rest would move or resize
+# the peers' pool behind the harness's back.
+unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE OMP_{NUM_THREADS,PROC_BIND,PLACES,WAIT_POLICY} KMP_AFFINITY
+
+if [[ ${1:-} == --model ]]; then
+    [[ -x build/bin/tenon-generate ]] || die "there is no build/bin/tenon-generate; run \`make build\`"
+    scripts/setup.sh python
+    model=$(scripts/fetch-model.sh)
+    build build/bench/llama-generate
+    exec "$venv/bin/python" benches/model/compare.py --model "$model" --ggufs "$peers/gguf" \
+        --tenon build/bin/tenon-generate --library "$library" \
+        --llama build/bench/llama-generate "${@:2}"
+fi
+
+build build/bench/tenon-bench
+# The peers' pool spins this many milliseconds: across their calls, but not long after their turn.
+export KMP_BLOCKTIME=2
+# Everyone's memory gets huge pages and stays mapped once freed. Without that, a peer that must
+# allocate its result would be timed on page faults.
+export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x400000000
+# A preloaded library answers for its soname, whatever its file is called.
+LD_PRELOAD=$library exec build/bench/tenon-bench "$@"
