@@ -1,0 +1,14 @@
+// Tenon for C++17: header-only, over the C ABI in tenon.h. docs/cpp.md is the guide, and tenon.h
+// defines each op's result.
+#pragma once
+
+#include "tenon/backend.hpp"
+#include "tenon/create.hpp"
+#include "tenon/elementwise.hpp"
+#include "tenon/enums.hpp"
+#include "tenon/error.hpp"
+#include "tenon/file.hpp"
+#include "tenon/index.hpp"
+#include "tenon/network.hpp"
+#include "tenon/reduce.hpp"
+#include "tenon/tensor.hpp"

@@ -1,0 +1,92 @@
+// Matrix products, and the layers of neural networks. `{}` leaves out a weight or a bias.
+#pragma once
+
+#include "tensor.hpp"
+
+namespace tenon {
+
+inline Tensor matmul(const Tensor &a, const Tensor &b, Into out = {}) {
+    return detail::compute(out, tenon_matmul, a.handle(), b.handle());
+}
+
+/// `x` times the transpose of `weight`, which is [out, in] and may be quantized, plus `bias`.
+inline Tensor linear(const Tensor &x, const Tensor &weight, const Tensor &bias = {},
+                     Into out = {}) {
+    return detail::compute(out, tenon_linear, x.handle(), weight.handle(), bias.handle());
+}
+
+inline Tensor softmax(const Tensor &x, int64_t axis = -1, Into out = {}) {
+    return detail::compute(out, tenon_softmax, x.handle(), axis);
+}
+
+inline Tensor log_softmax(const Tensor &x, int64_t axis = -1, Into out = {}) {
+    return detail::compute(out, tenon_log_softmax, x.handle(), axis);
+}
+
+inline Tensor layer_norm(const Tensor &x, const Tensor &weight = {}, const Tensor &bias = {},
+                         double epsilon = 1e-5, Into out = {}) {
+    return detail::compute(out, tenon_layer_norm, x.handle(), weight.handle(), bias.handle(),
+                           epsilon);
+}
+
+inline Tensor rms_norm(const Tensor &x, const Tensor &weight = {}, double epsilon = 1e-5,
+                       Into out = {}) {
+    return detail::compute(out, tenon_rms_norm, x.handle(), weight.handle(), epsilon);
+}
+
+/// `silu(gate) * up`.
+inline Tensor swiglu(const Tensor &gate, const Tensor &up, Into out = {}) {
+    return detail::compute(out, tenon_swiglu, gate.handle(), up.handle());
+}
+
+struct RopeOptions {
+    /// Added to every position: the number of tokens that came before.
+    int64_t offset = 0;
+    double base = 10000;
+    /// Multiplies every position.
+    double scale = 1;
+    /// Only the first `dim` elements of a row turn. 0 means all.
+    int64_t dim = 0;
+    /// Pair neighbours, as GGUF's Llama does, rather than the two halves, as Hugging Face's does.
+    bool interleaved = false;
+    /// Each row's position, in place of 0, 1, 2, ...
+    Tensor positions = {};
+    /// Each pair's frequency in radians, in place of those from `base`.
+    Tensor frequencies = {};
+};
+
+/// Rotary position embedding of `x`, which is [batch.., length, dim].
+inline Tensor rope(const Tensor &x, const RopeOptions &options = {}, Into out = {}) {
+    tenon_rope_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.offset = options.offset;
+    raw.base = options.base;
+    raw.scale = options.scale;
+    raw.dim = options.dim;
+    raw.interleaved = options.interleaved ? 1 : 0;
+    raw.positions = options.positions.handle();
+    raw.frequencies = options.frequencies.handle();
+    return detail::compute(out, tenon_rope, x.handle(), &raw);
+}
+
+struct AttentionOptions {
+    /// Hides later keys, aligned so that the last query sees every key.
+    bool causal = false;
+    /// A bool mask keeps where true, and a float mask is added to the scores.
+    Tensor mask = {};
+    /// 0 means 1 / sqrt(dim).
+    double scale = 0;
+};
+
+/// Each operand is [batch.., heads, length, dim]. `k` and `v` may have fewer heads than `q`.
+inline Tensor attention(const Tensor &q, const Tensor &k, const Tensor &v,
+                        const AttentionOptions &options = {}, Into out = {}) {
+    tenon_attention_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.scale = options.scale;
+    raw.mask = options.mask.handle();
+    raw.causal = options.causal ? 1 : 0;
+    return detail::compute(out, tenon_attention, q.handle(), k.handle(), v.handle(), &raw);
+}
+
+} // namespace tenon

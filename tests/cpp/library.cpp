@@ -1,0 +1,113 @@
+#include "support.hpp"
+
+#include <filesystem>
+#include <fstream>
+
+TEST_CASE("an error carries the status and the message") {
+    CHECK(failure([] { matmul(zeros({2, 3}), zeros({4, 2})); }) == Status::shape);
+    CHECK_THROWS_WITH_AS(matmul(zeros({2, 3}), zeros({4, 2})),
+                         "matmul: a is [2, 3] and b is [4, 2]; inner sizes 3 and 4 differ",
+                         std::runtime_error);
+    CHECK(failure([] { check(tenon_synchronize(0)); }) == Status::handle);
+    CHECK(text(Status::shape) == "shape");
+}
+
+TEST_CASE("dtypes and ops") {
+    for (const DType dtype : dtypes())
+        CHECK(dtype_from_name(text(dtype)) == dtype);
+    CHECK(dtypes().size() >= 15);
+    CHECK(text(DType::bf16) == "bf16");
+    CHECK(failure([] { dtype_from_name("f33"); }) == Status::argument);
+    CHECK(promote(DType::i8, DType::u8) == DType::i16);
+    CHECK(block_size(DType::q4_0).elements == 32);
+    CHECK(block_size(DType::q4_0).bytes == 18);
+    const std::vector<Op> known = ops();
+    CHECK(std::count(known.begin(), known.end(), Op::attention) == 1);
+    CHECK(text(Op::rms_norm) == "rms_norm");
+}
+
+TEST_CASE("versions and threads") {
+    CHECK(abi_version() >= TENON_ABI_VERSION);
+    CHECK(std::string(version()).find('.') != std::string::npos);
+    const size_t usual = threads();
+    set_threads(usual + 1);
+    CHECK(threads() == usual + 1);
+    set_threads(0);
+    CHECK(threads() == usual);
+}
+
+TEST_CASE("backends") {
+    const Backend cpu;
+    CHECK(cpu == Backend("cpu"));
+    CHECK(cpu == Backend::from_handle(cpu.handle()));
+    CHECK(cpu != Backend::from_handle(0));
+    CHECK(text(cpu) == "cpu");
+    CHECK(cpu.info().kind == BackendKind::cpu);
+    CHECK(!cpu.info().architecture.empty());
+    CHECK(failure([&] { cpu.synchronize(); }) == Status::ok);
+    CHECK(failure([] { Backend("abacus").name(); }) == Status::argument);
+    CHECK(backends().at(0).name == "cpu");
+    for (const BackendInfo &info : backends()) {
+        CHECK(info.usable == info.reason.empty());
+        CHECK(failure([&] { Backend(info.name).name(); }) ==
+              (info.usable ? Status::ok : Status::unavailable));
+    }
+}
+
+TEST_CASE("capabilities") {
+    const Backend cpu;
+    CHECK(cpu.supports(Op::linear, {DType::f32, DType::q4_0}, INT64_MAX));
+    CHECK(!cpu.supports(Op::add, {DType::q4_0, DType::q4_0}));
+    const std::vector<Capability> list = cpu.capabilities();
+    const auto add = std::find_if(list.begin(), list.end(),
+                                  [](const Capability &entry) { return entry.op == Op::add; });
+    REQUIRE(add != list.end());
+    CHECK(std::count(add->dtypes.begin(), add->dtypes.end(), DType::f32) == 1);
+    CHECK(std::count(add->dtypes.begin(), add->dtypes.end(), DType::q4_0) == 0);
+    CHECK(add->max_elements == INT64_MAX);
+    CHECK(add->feature.empty());
+}
+
+TEST_CASE("memory") {
+    const Backend cpu;
+    const uint64_t before = cpu.memory().in_use;
+    {
+        const Tensor x = ones({1 << 20});
+        CHECK(cpu.memory().in_use >= before + x.nbytes());
+        CHECK(failure([&] { exp(x, into(x)) + (x * 2 + ones({3})); }) == Status::shape);
+    }
+    CHECK(cpu.memory().in_use == before);
+    CHECK(cpu.memory().cached > 0);
+    cpu.trim_memory();
+    CHECK(cpu.memory().cached == 0);
+
+    cpu.set_memory_limit(1 << 20);
+    CHECK(failure([] { ones({1 << 20}); }) == Status::memory);
+    cpu.set_memory_limit(0);
+    CHECK(cpu.memory().limit == 0);
+}
+
+TEST_CASE("files") {
+    const std::string path = "pair.safetensors";
+    const std::string header = R"({"é":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},)"
+                               R"("a":{"dtype":"I8","shape":[],"data_offsets":[2,3]}})";
+    std::ofstream(path, std::ios::binary)
+        << static_cast<char>(header.size()) << std::string(7, '\0') << header << "\x01\x02\xFF";
+
+    Tensor kept;
+    tenon_file handle = 0;
+    {
+        File opened(path);
+        File file = std::move(opened);
+        file = File(path);
+        handle = file.handle();
+        CHECK(file.names() == std::vector<std::string>{"a", "é"});
+        CHECK(holds(file.tensor("a", Backend()), {}, {-1}));
+        CHECK(failure([&] { file.tensor("b"); }) == Status::argument);
+        kept = file.tensor("é");
+    }
+    CHECK(tenon_file_free(handle) == TENON_ERR_HANDLE);
+    CHECK(holds(kept, {1, 2}));
+    std::filesystem::remove(path);
+    CHECK(failure([&] { File(path).names(); }) == Status::io);
+}
