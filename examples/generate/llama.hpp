@@ -1,0 +1,37 @@
+// The forward pass of a Llama, with a cache of keys and values.
+#pragma once
+
+#include "kv_cache.hpp"
+#include "parameters.hpp"
+
+namespace generate {
+
+/// Throws unless the model can take `tokens` after `length` earlier ones.
+void check_tokens(const Config &config, const std::vector<int32_t> &tokens, int64_t length);
+
+class Llama {
+public:
+    /// Activations are f32 whatever the weights' `dtype`.
+    Llama(Config config, Weights weights, tenon::DType dtype);
+
+    /// Appends `tokens` to the text, and returns the logits of the token that follows.
+    tenon::Tensor feed(const std::vector<int32_t> &tokens);
+
+    /// How many tokens have been fed.
+    int64_t length() const { return length_; }
+
+private:
+    void reserve(int64_t length);
+    tenon::Tensor run_layers(const tenon::Tensor &tokens);
+    tenon::Tensor attend(const Layer &layer, KvCache &cache, const tenon::Tensor &x) const;
+    tenon::Tensor mlp(const Layer &layer, const tenon::Tensor &x) const;
+
+    Config config_;
+    tenon::Backend backend_;
+    Parameters parameters_;
+    tenon::RopeOptions rope_;
+    std::vector<KvCache> caches_;
+    int64_t length_ = 0, capacity_ = 0;
+};
+
+} // namespace generate

@@ -1,0 +1,89 @@
+"""The example's model against a NumPy one, over the forms that a Llama folder takes."""
+
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+from support import Case
+from tiny_llama import TinyLlama
+
+PROMPT = "The quick brown fox jumps over the lazy dog"
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 128,
+}
+
+
+class Model(Case):
+    def errors(
+        self, model: TinyLlama, folder: Path, prompt: str, steps: int, dtype: str = "f32"
+    ) -> np.ndarray:
+        ids, logits = self.logits(folder, prompt, steps, dtype)
+        self.assertEqual(ids, list(prompt.encode()))
+        return logits - model.logits(ids + list(logits.argmax(-1)[:-1]))[-steps:]
+
+    def assert_matches(
+        self, model: TinyLlama, folder: Path | None = None, prompt: str = PROMPT, steps: int = 4
+    ) -> None:
+        errors = self.errors(model, folder or model.save(self.scratch()), prompt, steps)
+        self.assertLess(np.abs(errors).max(), 1e-4)
+
+    def test_configurations(self) -> None:
+        for changes in [
+            {},
+            {"tie_word_embeddings": True, "rms_norm_eps": 0.01},
+            {"num_key_value_heads": 2},
+            {"num_key_value_heads": 1, "head_dim": 24},
+            {"attention_bias": True},
+            {"mlp_bias": True},
+            {"hidden_size": 40, "intermediate_size": 50, "vocab_size": 259},
+            {"rope_theta": 500, "rope_scaling": None},
+            {"rope_scaling": {"type": "linear", "factor": 4}},
+            {"rope_scaling": {"type": "dynamic", "factor": 4}},
+            {"rope_scaling": LLAMA3_ROPE},
+            {"rope_parameters": {**LLAMA3_ROPE, "rope_theta": 500}},
+            {"rope_parameters": {"rope_type": "default", "rope_theta": 500}},
+        ]:
+            with self.subTest(changes):
+                self.assert_matches(TinyLlama(**changes))
+
+    def test_sharded_weights(self) -> None:
+        model = TinyLlama(attention_bias=True)
+        self.assert_matches(model, model.save(self.scratch(), shards=3))
+
+    def test_a_file_of_mixed_precision(self) -> None:
+        model = TinyLlama()
+        for name in list(model.weights)[::2]:
+            model.weights[name] = model.weights[name].astype(np.float16)
+        self.assert_matches(model)
+
+    def test_tied_weights_saved_under_the_head_name(self) -> None:
+        model = TinyLlama(tie_word_embeddings=True)
+        folder = model.save(self.scratch())
+        weights = dict(model.weights)
+        weights["lm_head.weight"] = weights.pop("model.embed_tokens.weight")
+        save_file(weights, folder / "model.safetensors")
+        self.assert_matches(model, folder)
+
+    def test_a_prompt_of_one_token(self) -> None:
+        self.assert_matches(TinyLlama(), prompt="a")
+
+    def test_a_prompt_of_several_chunks(self) -> None:
+        self.assert_matches(TinyLlama(num_key_value_heads=2), prompt=PROMPT * 30)
+
+    def test_the_cache_grows_while_decoding(self) -> None:
+        self.assert_matches(TinyLlama(num_key_value_heads=2), steps=600)
+
+    def test_narrow_dtypes(self) -> None:
+        model = TinyLlama(num_key_value_heads=2, attention_bias=True, mlp_bias=True)
+        folder = model.save(self.scratch())
+        # Logits have a deviation near 1. Each bound is some four times the relative error of one
+        # weight, which the dozen products on the way add up to.
+        for dtype, bound in [("f16", 2e-3), ("bf16", 1e-2), ("q8_0", 4e-2), ("q4_0", 0.4)]:
+            with self.subTest(dtype):
+                error = self.errors(model, folder, PROMPT, 8, dtype).std()
+                self.assertLess(error, bound)
+                self.assertGreater(error, bound / 50, "the weights were not narrowed")
