@@ -1,0 +1,12 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_executable(hello hello.c)
+target_link_libraries(hello PRIVATE tenon::tenon)
+
+add_executable(tenon-info info.cpp)
+target_link_libraries(tenon-info PRIVATE tenon::tenon)
+
+add_subdirectory(generate)
+
+add_custom_target(tenon-programs)
+add_dependencies(tenon-programs hello tenon-info tenon-generate)

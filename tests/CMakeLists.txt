@@ -1,0 +1,33 @@
+find_package(Threads REQUIRED)
+add_compile_options(-Werror)
+
+# Each public header compiles alone, and without a warning under more flags than most users set.
+set(strict -Wall -Wextra -pedantic -Wconversion -Wshadow -Werror -fsyntax-only
+  -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/bindings/cpp/include)
+function(header_test name compiler language standard header)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/includes-${header}.txt)
+  file(CONFIGURE OUTPUT ${source} CONTENT "#include <${header}>\n#include <${header}>\n")
+  add_test(NAME header/${name}
+    COMMAND ${compiler} ${strict} -x ${language} -std=${standard} ${source})
+endfunction()
+header_test(c99 ${CMAKE_C_COMPILER} c c99 tenon.h)
+header_test(c-as-c++17 ${CMAKE_CXX_COMPILER} c++ c++17 tenon.h)
+header_test(c++17 ${CMAKE_CXX_COMPILER} c++ c++17 tenon.hpp)
+header_test(c++20 ${CMAKE_CXX_COMPILER} c++ c++20 tenon.hpp)
+
+# output_test(NAME PROGRAM TEXT): the program prints exactly that text.
+function(output_test name program text)
+  string(REGEX REPLACE "[][()*+?.^$|\\]" "\\\\\\0" pattern "${text}")
+  add_test(NAME ${name} COMMAND ${program})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "^${pattern}$")
+endfunction()
+
+output_test(examples/hello hello "f32 [2, 2] on cpu\n[[14, 32],\n [32, 77]]\n")
+add_test(NAME examples/info COMMAND tenon-info)
+set_tests_properties(examples/info PROPERTIES
+  ENVIRONMENT "TENON_CPU=scalar;TENON_THREADS=3"
+  PASS_REGULAR_EXPRESSION "tier +scalar\n.*threads +3\n.*linear[^\n]*f32 f64 q4_0 q8_0")
+
+add_subdirectory(c)
+add_subdirectory(cpp)
+add_subdirectory(generate)
