@@ -1,0 +1,47 @@
+# Sourced by every script: moves to the repository's root, and names the shared places.
+# shellcheck shell=bash disable=SC2034
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+cache=${TENON_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon}
+[[ $cache == /* ]] || cache=$PWD/$cache
+venv=$cache/venv
+arm_target=aarch64-unknown-linux-gnu
+arm_rust=$cache/rust-aarch64
+jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+
+# rustup puts cargo here, but only new login shells learn of it.
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+# A job server that make announces is closed to scripts, and cargo would warn about it.
+unset MAKEFLAGS MFLAGS MAKELEVEL
+
+say() { printf '\n== %s\n' "$*" >&2; }
+have() { command -v "$1" >/dev/null; }
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+# skip WHAT WHY: a developer's machine may lack what a check needs, but CI may not.
+skip() {
+    [[ -z ${CI:-} ]] || die "CI must not skip $1: $2"
+    say "Skipping $1: $2"
+}
+
+# The cross tools are set up from Debian's packages, for an x86-64 host.
+can_cross() { [[ $(uname -sm) == "Linux x86_64" ]] && have apt-get; }
+
+# run_parts "ALL" [CHOSEN...]: calls the function part_NAME for each chosen name, or for all.
+run_parts() {
+    local all=$1 part chosen
+    shift
+    read -ra chosen <<<"${*:-$all}"
+    for part in "${chosen[@]}"; do
+        [[ " $all " == *" $part "* ]] || die "there is no part \"$part\"; the parts are: $all"
+    done
+    for part in "${chosen[@]}"; do
+        "part_$part"
+    done
+}

@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Runs the formatters in check mode and the linters. Arguments pick parts; the default is all.
+
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+# The files that match, committed or new, each followed by a NUL.
+sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+part_rust() {
+    say "rustfmt and clippy"
+    cargo fmt --all --check
+    cargo clippy --workspace --all-targets -- -D warnings
+    if ! can_cross; then
+        skip "clippy for Arm" "it is set up only on x86-64 Linux with apt"
+        return
+    fi
+    scripts/setup.sh cross
+    say "clippy for Arm"
+    scripts/cargo-aarch64.sh clippy --all-targets -- -D warnings
+}
+
+part_header() {
+    say "include/tenon.h against the Rust source"
+    cargo run -q -p tenon-header -- --check
+}
+
+part_c() {
+    say "clang-format and clang-tidy"
+    sources '*.c' '*.h' '*.cpp' '*.hpp' ':!include/tenon.h' | xargs -0 clang-format --dry-run -Werror
+    # Only for compile_commands.json: nothing is built here.
+    cmake -S . -B build/lint -DTENON_TESTS=ON >/dev/null
+    sources '*.c' '*.cpp' ':!benches' | xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p build/lint
+}
+
+part_benches() { benches/lint.sh; }
+
+part_python() {
+    say "ruff and mypy"
+    "$venv/bin/ruff" format --check
+    "$venv/bin/ruff" check
+    sources '*.py' ':!tests' | xargs -0 -r "$venv/bin/mypy"
+}
+
+part_shell() {
+    say "shellcheck"
+    sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+}
+
+scripts/setup.sh build python test lint
+run_parts "rust header python shell c benches" "$@"

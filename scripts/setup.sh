@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# Installs what is missing, and says so first. With nothing missing it is silent and offline.
+#
+#   scripts/setup.sh GROUP...     the groups are those of packages.txt
+
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+groups=" $* "
+wants() { [[ $groups == *" $1 "* ]]; }
+
+has_header() {
+    local folder
+    # The places that CMake searches, then the compiler's own.
+    for folder in /usr /usr/local /opt/homebrew ${CMAKE_PREFIX_PATH:+${CMAKE_PREFIX_PATH//:/ }}; do
+        [[ ! -f $folder/include/$1 ]] || return 0
+    done
+    echo "#include <$1>" | "${CXX:-c++}" -x c++ -DPCRE2_CODE_UNIT_WIDTH=8 -E - &>/dev/null
+}
+
+is_present() {
+    case $1 in
+    \<*) has_header "${1//[<>]/}" ;;
+    /*) [[ -e $1 ]] ;;
+    py:*) python3 -c "import ${1#py:}" &>/dev/null ;;
+    *) have "$1" ;;
+    esac
+}
+
+# Runs a shell command as root, or tells the user how to.
+as_root() {
+    if [[ $(id -u) == 0 ]]; then
+        sh -c "$1"
+    elif have sudo && { [[ -t 0 ]] || sudo -n true 2>/dev/null; }; then
+        echo "That needs root, so this runs through sudo: $1" >&2
+        sudo sh -c "$1"
+    else
+        echo "That needs root, and sudo can't be used here." >&2
+        return 1
+    fi
+}
+
+install_system_packages() {
+    local manager group probe apt dnf pacman brew package command missing="" packages=""
+    for manager in apt-get dnf pacman brew none; do
+        ! have $manager || break
+    done
+    while read -r group probe apt dnf pacman brew; do
+        if ! wants "$group" || is_present "$probe"; then continue; fi
+        case $manager in
+        apt-get) package=$apt ;;
+        dnf) package=$dnf ;;
+        pacman) package=$pacman ;;
+        brew) package=$brew ;;
+        none) package=- ;;
+        esac
+        if [[ $package == - ]]; then missing+=" $probe"; else packages+=" $package"; fi
+    done < <(grep '^[a-z]' scripts/packages.txt)
+    [[ -z $missing ]] || die "install these by hand, then try again:$missing"
+    [[ -n $packages ]] || return 0
+
+    say "Installing with $manager:$packages"
+    case $manager in
+    # One unreachable source fails the update, though the others may have all that we need.
+    apt-get) command="apt-get update -q; DEBIAN_FRONTEND=noninteractive apt-get install -qy" ;;
+    dnf) command="dnf install -y" ;;
+    pacman) command="pacman -S --needed --noconfirm" ;;
+    brew)
+        sh -c "brew install$packages"
+        return
+        ;;
+    esac
+    as_root "$command$packages" ||
+        die "the packages were not installed. Run this as root, then try again: $command$packages"
+}
+
+install_python_packages() {
+    # The copy of the list is made last, so an interrupted install starts again.
+    if cmp -s scripts/requirements.txt "$venv/requirements.txt" &&
+        "$venv/bin/python" -c "" 2>/dev/null; then
+        return
+    fi
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        die "the tests need Python 3.11 or later, and python3 is $(python3 --version)"
+    say "Installing into $venv: $(grep '^[a-z]' scripts/requirements.txt | xargs)"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet -r scripts/requirements.txt
+    cp scripts/requirements.txt "$venv/requirements.txt"
+}
+
+install_rust_components() {
+    if cargo fmt --version &>/dev/null && cargo clippy --version &>/dev/null; then return; fi
+    say "Installing with rustup: rustfmt clippy"
+    rustup component add rustfmt clippy
+}
+
+install_arm_rust() {
+    if [[ -d $(rustc --print target-libdir --target $arm_target) || -f $arm_rust/complete ]]; then
+        return
+    fi
+    say "Installing with rustup: the standard library for $arm_target"
+    if have rustup && rustup target add $arm_target; then return; fi
+    have micromamba || die "Rust's standard library for $arm_target could not be installed." \
+        "Make \`rustup target add $arm_target\` work, or install micromamba"
+    # A standard library fits only the compiler that built it, so this is a whole toolchain.
+    local packages=("rust=1.94.0" "rust-std-$arm_target=1.94.0")
+    say "rustup could not. Installing from conda-forge into $arm_rust: ${packages[*]}"
+    rm -rf "$arm_rust"
+    micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$arm_rust" \
+        --override-channels --channel conda-forge "${packages[@]}"
+    touch "$arm_rust/complete"
+}
+
+have cargo || die "Rust 1.94 or later is needed. Install it from https://rustup.rs, then try again"
+install_system_packages
+if wants python; then install_python_packages; fi
+if wants lint; then install_rust_components; fi
+if wants cross; then install_arm_rust; fi

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Runs the tests, after installing what they need. Arguments pick parts; the default is all.
+
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+export TENON_TEST_PYTHON=$venv/bin/python
+
+# These run themselves again on each tier that this CPU has.
+part_rust() {
+    scripts/setup.sh build python
+    say "Rust tests"
+    cargo test --release
+}
+
+# Programs in other languages, against the built library.
+part_hosts() {
+    scripts/setup.sh build python test
+    local model=${TENON_TEST_MODEL:-}
+    if [[ -z $model ]] && ! model=$(scripts/fetch-model.sh); then
+        skip "the tests on a real model" "it could not be downloaded, and TENON_TEST_MODEL is unset"
+    fi
+    say "C, C++ and tenon-generate tests"
+    cmake -S . -B build -DTENON_TESTS=ON -DTENON_TEST_PYTHON="$TENON_TEST_PYTHON" \
+        -DTENON_TEST_MODEL="$model"
+    cmake --build build --parallel "$jobs"
+    ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error
+}
+
+# emulate CPU TIER CARGO: the cases must pass on that CPU, where the library must pick that tier.
+emulate() {
+    say "The table of cases on an emulated $1, expecting the tier $2"
+    env -u TENON_CPU QEMU_CPU="$1" TENON_TEST_TIER="$2" "$3" test --release --test cases
+}
+
+part_emulated() {
+    if ! can_cross; then
+        skip "the tests under qemu" "they are set up only on x86-64 Linux with apt"
+        return
+    fi
+    scripts/setup.sh build python cross
+    emulate cortex-a53 neon scripts/cargo-aarch64.sh
+    emulate cortex-a76 neon-dotprod scripts/cargo-aarch64.sh
+    local -x CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=qemu-x86_64
+    emulate Nehalem scalar cargo
+    emulate SandyBridge scalar cargo
+    emulate Haswell avx2 cargo
+}
+
+run_parts "rust hosts emulated" "$@"
