@@ -188,9 +188,11 @@ std::vector<Trial> trials(const Problem &problem) {
     }
     const auto tensors = std::make_shared<Tensors>();
     const tenon_tensor y = tensors->copy_of(problem.blank_result());
-    // The second callable's share of `tensors` keeps the first one's handles alive too.
-    return {
-        {"", step_for(problem, *tensors, y), [tensors, y, &problem] { return read(y, problem); }}};
+    Trial trial;
+    trial.run = step_for(problem, *tensors, y);
+    // This share of `tensors` keeps the step's handles alive too.
+    trial.result = [tensors, y, &problem] { return read(y, problem); };
+    return {trial};
 }
 
 } // namespace

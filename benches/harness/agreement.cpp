@@ -49,7 +49,7 @@ double difference(const std::vector<double> &ours, const std::vector<double> &th
 double tolerance(const Problem &problem, bool peer_rounds_to_16_bits) {
     const Work &work = problem.work;
     const Dtype dtype = problem.result_dtype;
-    if (is_exact(work.op) || dtype == Dtype::i32 || dtype == Dtype::i64) {
+    if (is_exact(work.op) || is_integer(dtype)) {
         return 0;
     }
     if (is_quantized(work.dtype)) {

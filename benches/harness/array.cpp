@@ -109,6 +109,8 @@ bool is_quantized(Dtype dtype) { return format_of(dtype).block_elements > 1; }
 
 bool is_16_bit(Dtype dtype) { return dtype == Dtype::f16 || dtype == Dtype::bf16; }
 
+bool is_integer(Dtype dtype) { return dtype == Dtype::i32 || dtype == Dtype::i64; }
+
 std::int64_t element_count(const Shape &shape) {
     return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
 }

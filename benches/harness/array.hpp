@@ -17,6 +17,7 @@ using Shape = std::vector<std::int64_t>;
 std::optional<Dtype> dtype_named(std::string_view name);
 bool is_quantized(Dtype dtype);
 bool is_16_bit(Dtype dtype);
+bool is_integer(Dtype dtype);
 std::int64_t element_count(const Shape &shape);
 std::size_t byte_count(Dtype dtype, const Shape &shape);
 

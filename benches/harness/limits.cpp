@@ -117,8 +117,7 @@ Amount amount_of(const Problem &problem) {
         const double visible = work.causal ? 1 - (queries - 1) / (2 * keys) : 1;
         return {4 * volume * visible, "GFLOP/s"};
     }
-    const bool integer =
-        is_quantized(work.dtype) || work.dtype == Dtype::i32 || work.dtype == Dtype::i64;
+    const bool integer = is_quantized(work.dtype) || is_integer(work.dtype);
     return {2 * volume, integer ? "Gop/s" : "GFLOP/s"};
 }
 

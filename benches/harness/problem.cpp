@@ -15,7 +15,7 @@ constexpr std::size_t most_weight_copies = 4096;
 
 void add_input(Problem &problem, Dtype dtype, Shape shape, double low = -1, double high = 1) {
     // Integers need a range with more than one value in it.
-    const double scale = dtype == Dtype::i32 || dtype == Dtype::i64 ? 100 : 1;
+    const double scale = is_integer(dtype) ? 100 : 1;
     problem.inputs.push_back(
         Array::random(dtype, std::move(shape), low * scale, high * scale, problem.inputs.size()));
 }

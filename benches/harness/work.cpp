@@ -28,6 +28,11 @@ constexpr std::array<std::string_view, 17> op_names{
     "add",    "mul",    "exp",       "gelu",    "silu",     "tanh",
     "cast",   "sum",    "max",       "argmax",  "transpose"};
 
+bool needs_floats(Op op) {
+    return op == Op::attention || op == Op::softmax || op == Op::rms_norm || op == Op::layer_norm ||
+           op == Op::exp || op == Op::gelu || op == Op::silu || op == Op::tanh;
+}
+
 void require(bool condition, const std::string &complaint) {
     if (!condition) {
         throw std::invalid_argument(complaint);
@@ -119,6 +124,7 @@ Work parse_words(std::istringstream words) {
     }
     require(!is_quantized(work.dtype) || (work.op == Op::linear && work.sizes[1] % 32 == 0),
             "quantized dtypes are for linear, with IN a multiple of 32");
+    require(!is_integer(work.dtype) || !needs_floats(work.op), op + " needs a float dtype");
     require(work.op != Op::argmax || work.axis.has_value(), "argmax needs an axis");
     require(work.op != Op::cast || work.other_dtype != work.dtype, "a cast needs another dtype");
     require(!work.causal || work.sizes[1] <= work.sizes[2], "causal needs a key for every query");
