@@ -272,13 +272,6 @@ enum {
 };
 
 /**
- * A backend's place in the registry.
- */
-typedef struct BackendId BackendId;
-
-typedef struct State State;
-
-/**
  * `TENON_OK`, or one of `TENON_ERR_*`.
  */
 typedef int32_t tenon_status;
@@ -497,8 +490,6 @@ typedef struct {
  * As `into`: make a new tensor.
  */
 #define TENON_NEW 0
-
-
 
 #ifdef __cplusplus
 extern "C" {

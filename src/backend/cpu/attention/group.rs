@@ -1,0 +1,157 @@
+//! A group: the queries, from one or more heads, that a task takes through one head of keys.
+
+use std::ops::Range;
+
+use crate::backend::cpu::copy::copy;
+use crate::backend::cpu::grid::{Grid, piece};
+use crate::backend::cpu::tier::Tier;
+use crate::backend::cpu::walk::Walk;
+use crate::backend::job::Attention;
+use crate::tensor::Tensor;
+
+const Q: usize = 0;
+const K: usize = 1;
+const V: usize = 2;
+const MASK: usize = 3;
+const RESULT: usize = 4;
+
+/// An attention job, cut into groups.
+pub struct Groups<'a> {
+    pub job: Attention<'a>,
+    /// Without a mask, the result stands in its place.
+    operands: [&'a Tensor; 5],
+    batch: Walk<5>,
+    key_heads: usize,
+    /// The query heads that share a head of keys.
+    sharing: usize,
+    pub queries: usize,
+    pub keys: usize,
+    pub dim: usize,
+    pub value_dim: usize,
+    /// The most heads, and the most queries from each, in a group.
+    heads_each: usize,
+    queries_each: usize,
+}
+
+impl<'a> Groups<'a> {
+    /// Groups have at most `most` queries. Heads are put together only to reach that many.
+    pub fn new(job: Attention<'a>, result: &'a Tensor, most: usize) -> Self {
+        let operands = [job.q, job.k, job.v, job.mask.unwrap_or(result), result];
+        let (batch, &[heads, queries, dim]) =
+            job.q.layout().shape.split_last_chunk().expect("rank 3 or more");
+        let (_, &[key_heads, keys, value_dim]) =
+            job.v.layout().shape.split_last_chunk().expect("rank 3 or more");
+        let batch = Walk::over(batch, operands.map(|operand| &operand.layout().strides[..]));
+        let (sharing, queries_each) = (heads / key_heads, queries.min(most));
+        let heads_each = sharing.div_ceil(sharing.div_ceil(most / queries_each));
+        Self {
+            job,
+            operands,
+            batch,
+            key_heads,
+            sharing,
+            queries,
+            keys,
+            dim,
+            value_dim,
+            heads_each,
+            queries_each,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.batch.count()
+            * self.key_heads
+            * self.sharing.div_ceil(self.heads_each)
+            * self.queries.div_ceil(self.queries_each)
+    }
+
+    /// The queries in a full group.
+    pub fn size(&self) -> usize {
+        self.heads_each * self.queries_each
+    }
+
+    /// Within a head, later queries come first: they see the most keys, so threads finish together.
+    pub fn get(&self, number: usize) -> Group<'_> {
+        let (bands, sets) =
+            (self.queries.div_ceil(self.queries_each), self.sharing.div_ceil(self.heads_each));
+        let (set, key_head) = (number / bands % sets, number / bands / sets);
+        let heads = piece(self.sharing, self.heads_each, set);
+        let first = key_head % self.key_heads * self.sharing;
+        Group {
+            all: self,
+            offsets: self.batch.offsets(key_head / self.key_heads),
+            key_head: key_head % self.key_heads,
+            heads: first + heads.start..first + heads.end,
+            queries: piece(self.queries, self.queries_each, bands - 1 - number % bands),
+        }
+    }
+}
+
+/// Its queries are numbered head by head. The grids that it fills or reads have a row for each.
+pub struct Group<'a> {
+    all: &'a Groups<'a>,
+    offsets: [isize; 5],
+    key_head: usize,
+    heads: Range<usize>,
+    queries: Range<usize>,
+}
+
+impl<'a> Group<'a> {
+    pub fn size(&self) -> usize {
+        self.heads.len() * self.queries.len()
+    }
+
+    fn matrix(&self, operand: usize, head: usize) -> Grid<'a> {
+        let tensor = self.all.operands[operand];
+        Grid::matrix(
+            tensor,
+            self.offsets[operand] + head as isize * tensor.layout().strides[tensor.rank() - 3],
+        )
+    }
+
+    pub fn keys(&self) -> Grid<'a> {
+        self.matrix(K, self.key_head)
+    }
+
+    pub fn values(&self) -> Grid<'a> {
+        self.matrix(V, self.key_head)
+    }
+
+    /// How many keys, from the first, the causal rule lets query `row` see.
+    pub fn visible(&self, row: usize) -> usize {
+        let later_queries = self.all.queries - 1 - (self.queries.start + row % self.queries.len());
+        if self.all.job.causal {
+            self.all.keys.saturating_sub(later_queries)
+        } else {
+            self.all.keys
+        }
+    }
+
+    /// For each head, its part of `operand` and its rows of `own`.
+    fn by_head<'b>(
+        &self,
+        operand: usize,
+        own: Grid<'b>,
+    ) -> impl Iterator<Item = (Grid<'a>, Grid<'b>)> {
+        let count = self.queries.len();
+        self.heads.clone().enumerate().map(move |(i, head)| {
+            (
+                self.matrix(operand, head).some_rows(self.queries.clone()),
+                own.some_rows(i * count..(i + 1) * count),
+            )
+        })
+    }
+
+    pub fn read_queries(&self, tier: Tier, to: Grid) {
+        self.by_head(Q, to).for_each(|(from, to)| copy(tier, from, to));
+    }
+
+    pub fn read_mask(&self, tier: Tier, keys: Range<usize>, to: Grid) {
+        self.by_head(MASK, to).for_each(|(from, to)| copy(tier, from.some_cols(keys.clone()), to));
+    }
+
+    pub fn write_result(&self, tier: Tier, from: Grid) {
+        self.by_head(RESULT, from).for_each(|(to, from)| copy(tier, from, to));
+    }
+}

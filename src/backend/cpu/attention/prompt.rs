@@ -1,0 +1,210 @@
+//! Attention for many queries. Each has a lane: scores and results are held transposed, so keys and
+//! values are read where they lie, and the softmax never has to look across a vector.
+
+use std::ops::Range;
+
+use super::group::{Group, Groups};
+use super::{apply_mask, nanos_per_score, scale_of};
+use crate::backend::cpu::Cpu;
+use crate::backend::cpu::copy::{copy, fill_zeros};
+use crate::backend::cpu::element::{Element, Number};
+use crate::backend::cpu::gemm::kernels::{Kernels, Right};
+use crate::backend::cpu::grid::{Grid, pieces};
+use crate::backend::cpu::normalize::reciprocal;
+use crate::backend::cpu::parallel::Scratch;
+use crate::backend::cpu::simd::{Float, Simd};
+use crate::backend::cpu::tier::Tier;
+use crate::error::Result;
+
+/// Keys in a tile: whole strips, and few enough that the scores stay in the level 1 cache.
+const KEYS: usize = 96;
+const MOST_VECTORS: usize = 4;
+
+pub const fn most_queries<V: Float>() -> usize {
+    MOST_VECTORS * if V::LANES < 8 { 8 } else { V::LANES }
+}
+
+pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Result<()> {
+    let (width, dims) = (groups.size().next_multiple_of(V::LANES), [groups.dim, groups.value_dim]);
+    let staged = dims[0].max(dims[1]).saturating_mul(KEYS);
+    let sizes = [
+        dims[0].saturating_mul(width),
+        dims[1].saturating_mul(width),
+        KEYS * width,
+        KEYS * width,
+        staged,
+        width,
+        width,
+        width,
+    ];
+    let buffers = sizes.map(|count| (V::Lane::DTYPE, count));
+    let scores = groups.count() as f32 * width as f32 * groups.keys as f32;
+    let threads = cpu.threads_for(scores * nanos_per_score::<V>(groups));
+    cpu.tasks(threads, groups.count(), Scratch::size(&buffers), &|number, mut scratch| {
+        attend(
+            cpu.tier,
+            simd,
+            groups,
+            &groups.get(number),
+            buffers.map(|(dtype, count)| scratch.take(dtype, count)),
+        );
+    })
+}
+
+fn attend<V: Float>(
+    tier: Tier,
+    simd: Simd<V>,
+    groups: &Groups,
+    group: &Group,
+    rooms: [Scratch; 8],
+) {
+    let [queries, results, scores, mask, stage, mut largest, mut sums, mut visible] = rooms;
+    let (dtype, size) = (V::Lane::DTYPE, group.size());
+    let (kernels, width) = (Kernels::get(tier, dtype, dtype), size.next_multiple_of(V::LANES));
+    let (queries, results) =
+        (queries.grid(dtype, groups.dim, width), results.grid(dtype, groups.value_dim, width));
+    let mut softmax = Softmax::<V> { simd, largest: largest.slice(width), sums: sums.slice(width) };
+    let visible = visible.slice::<V::Lane>(width);
+    // SAFETY: the grids are this task's scratch, and each slice is dropped before its grid is used.
+    let all_of = |grid: Grid| unsafe {
+        std::slice::from_raw_parts_mut(grid.at::<V::Lane>(0, 0), grid.rows() * width)
+    };
+
+    fill_zeros(tier, queries.some_cols(size..width));
+    group.read_queries(tier, queries.some_cols(0..size).transposed());
+    simd.run(
+        #[inline(always)]
+        || simd.scale(all_of(queries), scale_of(groups)),
+    );
+    all_of(results).fill(V::Lane::default());
+    softmax.largest.fill(V::Lane::LOWEST);
+    softmax.sums.fill(V::Lane::default());
+
+    // Rows that lie far apart would fall in few cache sets, so they are staged too.
+    let tile = |all: Grid<'_>, keys: &Range<usize>| {
+        let part = all.some_rows(keys.clone());
+        let staged = stage.grid(dtype, part.rows(), part.cols());
+        if part.dtype() == dtype && part.flattened().is_some() {
+            None
+        } else {
+            copy(tier, part, staged);
+            Some(staged)
+        }
+    };
+    let (all_keys, all_values) = (group.keys(), group.values());
+    for keys in pieces(0..group.visible(size - 1), KEYS) {
+        let scores = scores.grid(dtype, keys.len(), width);
+        kernels.multiply(
+            tile(all_keys, &keys).unwrap_or(all_keys.some_rows(keys.clone())),
+            Right::Rows(queries),
+            scores,
+            false,
+        );
+
+        let mask = groups.job.mask.map(|tensor| {
+            let staged = mask.grid(dtype, keys.len(), width);
+            fill_zeros(tier, staged.some_cols(size..width));
+            group.read_mask(tier, keys.clone(), staged.some_cols(0..size).transposed());
+            (staged, tensor.dtype())
+        });
+        let all_see = group.visible(0).saturating_sub(keys.start);
+        if all_see < keys.len() {
+            for (row, count) in visible.iter_mut().enumerate() {
+                *count = V::Lane::from_u64(
+                    group.visible(row).saturating_sub(keys.start).min(KEYS) as u64
+                );
+            }
+        }
+        simd.run(
+            #[inline(always)]
+            || {
+                if let Some((mask, dtype)) = mask {
+                    apply_mask(all_of(scores), all_of(mask), dtype);
+                }
+                hide_later_keys(simd, all_of(scores), all_see, visible);
+                softmax.absorb(all_of(scores), all_of(results));
+            },
+        );
+        let values = tile(all_values, &keys).unwrap_or(all_values.some_rows(keys));
+        kernels.multiply(values.transposed(), Right::Rows(scores), results, true);
+    }
+
+    softmax.sums.iter_mut().for_each(|sum| *sum = reciprocal(sum.to()));
+    simd.run(
+        #[inline(always)]
+        || {
+            for (vector, factors) in softmax.sums.chunks_exact(V::LANES).enumerate() {
+                scale_column(
+                    simd,
+                    &mut all_of(results)[vector * V::LANES..],
+                    width,
+                    simd.load(factors),
+                );
+            }
+        },
+    );
+    group.write_result(tier, results.some_cols(0..size).transposed());
+}
+
+/// `scores` has a row for each key, and a query sees as many of them as `visible` says.
+#[inline(always)]
+fn hide_later_keys<V: Float>(
+    simd: Simd<V>,
+    scores: &mut [V::Lane],
+    all_see: usize,
+    visible: &[V::Lane],
+) {
+    for (key, row) in scores.chunks_exact_mut(visible.len()).enumerate().skip(all_see) {
+        let key = simd.splat(V::Lane::from_u64(key as u64));
+        for (lanes, visible) in row.chunks_exact_mut(V::LANES).zip(visible.chunks_exact(V::LANES)) {
+            V::select(key.less(simd.load(visible)), simd.load(lanes), simd.splat(V::Lane::LOWEST))
+                .store(lanes);
+        }
+    }
+}
+
+/// Multiplies the first vector of each row of `width`.
+#[inline(always)]
+fn scale_column<V: Float>(simd: Simd<V>, rows: &mut [V::Lane], width: usize, factors: V) {
+    for row in rows.chunks_mut(width) {
+        let lanes = &mut row[..V::LANES];
+        (simd.load(lanes) * factors).store(lanes);
+    }
+}
+
+/// For each query, the largest score so far, and the sum of the exponentials relative to it.
+struct Softmax<'a, V: Float> {
+    simd: Simd<V>,
+    largest: &'a mut [V::Lane],
+    sums: &'a mut [V::Lane],
+}
+
+impl<V: Float> Softmax<'_, V> {
+    /// Turns a tile of scores into weights, and rescales the results so far to match them.
+    #[inline(always)]
+    fn absorb(&mut self, scores: &mut [V::Lane], results: &mut [V::Lane]) {
+        let (simd, width) = (self.simd, self.sums.len());
+        let lowest = simd.splat(V::Lane::LOWEST);
+        for at in (0..width).step_by(V::LANES) {
+            let before = simd.load(&self.largest[at..]);
+            // Two maxima take turns, to halve the chain of dependent instructions.
+            let (mut largest, mut other) = (before, lowest);
+            for row in scores.chunks_exact(width) {
+                (largest, other) = (other.max(simd.load(&row[at..at + V::LANES])), largest);
+            }
+            let largest = largest.max(other);
+            let shift = V::select(lowest.less(largest), largest, simd.zero());
+            let mut sum = simd.zero();
+            for row in scores.chunks_exact_mut(width) {
+                let lanes = &mut row[at..at + V::LANES];
+                let weights = (simd.load(lanes) - shift).exp_negative();
+                weights.store(lanes);
+                sum = sum + weights;
+            }
+            let decay = (before - shift).exp_negative();
+            simd.load(&self.sums[at..]).mul_add(decay, sum).store(&mut self.sums[at..]);
+            largest.store(&mut self.largest[at..]);
+            scale_column(simd, &mut results[at..], width, decay);
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! The microkernels of dense products, written once over the vector type.
+//!
+//! Both compute `c = a b` or `c += a b` for a few rows. `strip` broadcasts items of `a` against rows
+//! of `b`, so `a` is never packed. `dots` is for a `b` whose columns are slices, as in `linear`.
+
+use crate::backend::cpu::element::Number;
+use crate::backend::cpu::simd::{Isa, Source, Vector, prefetch};
+
+/// The rows of a full strip. With [`panel_vectors`] it fills the registers: 12 or 24 sums.
+pub const STRIP_ROWS: usize = 6;
+
+pub const fn panel_vectors<V: Vector>() -> usize {
+    V::Isa::REGISTERS / 8
+}
+
+/// The most rows that `dots` takes, against four columns.
+pub const fn dot_rows<V: Vector>() -> usize {
+    V::Isa::REGISTERS * 3 / 16
+}
+
+/// Strides count items.
+pub struct Operands {
+    pub depth: usize,
+    pub cols: usize,
+    pub a: *const u8,
+    pub a_row: isize,
+    /// Along the depth. It is 1 for `dots`.
+    pub a_step: isize,
+    pub b: *const u8,
+    /// For `strip`, from one row of `b` to the next. For `dots`, from one column to the next.
+    pub b_step: isize,
+    /// For `strip`, from one panel of columns to the next.
+    pub b_panel: isize,
+    pub c: *mut u8,
+    pub c_row: isize,
+    pub accumulate: bool,
+}
+
+/// # Safety
+/// The CPU has `V`, and the operands are valid for `R` rows.
+pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands) {
+    let mut col = 0;
+    // SAFETY: the caller's promise, and each tile ends at or before the last column.
+    unsafe {
+        V::Isa::enable(
+            #[inline(always)]
+            || {
+                macro_rules! tiles {
+                    ($($vectors:literal)*) => {$(
+                        if const { R * $vectors <= STRIP_ROWS * panel_vectors::<V>() } {
+                            while col + $vectors * V::LANES <= operands.cols {
+                                tile::<V, S, R, $vectors, false>(operands, col);
+                                col += $vectors * V::LANES;
+                            }
+                        }
+                    )*};
+                }
+                tiles!(8 4 2 1);
+                if col < operands.cols {
+                    tile::<V, S, R, 1, true>(operands, col);
+                }
+            },
+        );
+    }
+}
+
+/// `R` rows by `N` vectors from column `col`. If `PARTIAL`, the one vector is not whole.
+#[inline(always)]
+unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PARTIAL: bool>(
+    operands: &Operands,
+    col: usize,
+) {
+    let &Operands { depth, a_row, a_step, b_step, b_panel, c_row, .. } = operands;
+    let (panel, lanes) = (panel_vectors::<V>(), operands.cols - col);
+    let first = col / V::LANES;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut a = operands.a.cast::<V::Lane>();
+        let mut b = operands
+            .b
+            .cast::<S::Item>()
+            .offset((first / panel) as isize * b_panel)
+            .add(first % panel * V::LANES);
+        let c = operands.c.cast::<V::Lane>().add(col);
+        for row in 0..R {
+            for line in (0..N * V::LANES).step_by(64 / size_of::<V::Lane>()) {
+                prefetch(c.offset(row as isize * c_row).wrapping_add(line));
+            }
+        }
+
+        let zero = V::splat(V::Lane::default());
+        let mut sums = [[zero; N]; R];
+        macro_rules! step {
+            () => {
+                let mut line = [zero; N];
+                for i in 0..N {
+                    let from = b.offset((i / panel) as isize * b_panel).add(i % panel * V::LANES);
+                    line[i] = if PARTIAL { S::read_part(from, lanes) } else { S::read(from) };
+                }
+                for row in 0..R {
+                    let factor = V::splat(*a.offset(row as isize * a_row));
+                    for i in 0..N {
+                        sums[row][i] = factor.mul_add(line[i], sums[row][i]);
+                    }
+                }
+                (a, b) = (a.wrapping_offset(a_step), b.wrapping_offset(b_step));
+            };
+        }
+        for _ in 0..depth {
+            step!();
+        }
+
+        for (row, sums) in sums.into_iter().enumerate() {
+            for (i, sum) in sums.into_iter().enumerate() {
+                let to = c.offset(row as isize * c_row).add(i * V::LANES);
+                match (PARTIAL, operands.accumulate) {
+                    (false, false) => sum.write(to),
+                    (false, true) => (sum + V::read(to)).write(to),
+                    (true, false) => sum.write_part(to, lanes),
+                    (true, true) => (sum + V::read_part(to, lanes)).write_part(to, lanes),
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The CPU has `V`, and the operands are valid for `R` rows.
+pub unsafe fn dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize>(operands: &Operands) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        V::Isa::enable(
+            #[inline(always)]
+            || {
+                for col in (0..operands.cols).step_by(4) {
+                    // One row has too few sums to hide their latency, unless it takes two steps at once.
+                    if R == 1 {
+                        four_dots::<V, S, R, 2>(operands, col)
+                    } else {
+                        four_dots::<V, S, R, 1>(operands, col)
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// `R` rows against the four columns from `col`, `U` vectors at a time.
+#[inline(always)]
+unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const U: usize>(
+    operands: &Operands,
+    col: usize,
+) {
+    let &Operands { depth, a_row, b_step, c_row, .. } = operands;
+    let count = 4.min(operands.cols - col);
+    // SAFETY: the caller's promise. Past the last column, that one is read again and not stored.
+    unsafe {
+        let a = operands.a.cast::<V::Lane>();
+        let b: [_; 4] = std::array::from_fn(|i| {
+            operands.b.cast::<S::Item>().offset((col + i.min(count - 1)) as isize * b_step)
+        });
+        let zero = V::splat(V::Lane::default());
+        let mut sums = [[[zero; 4]; R]; U];
+        let mut at = 0;
+        macro_rules! step {
+            ($sums:expr, $read_a:expr, $read_b:expr $(, $lanes:expr)?) => {
+                let mut rows = [zero; R];
+                for row in 0..R {
+                    rows[row] = $read_a(a.offset(row as isize * a_row).add(at) $(, $lanes)?);
+                }
+                for i in 0..4 {
+                    let column = $read_b(b[i].add(at) $(, $lanes)?);
+                    for row in 0..R {
+                        $sums[row][i] = rows[row].mul_add(column, $sums[row][i]);
+                    }
+                }
+                at += V::LANES;
+            };
+        }
+        while at + U * V::LANES <= depth {
+            for sums in &mut sums {
+                step!(sums, V::read, S::read);
+            }
+        }
+        if U > 1 && at + V::LANES <= depth {
+            step!(sums[0], V::read, S::read);
+        }
+        if at < depth {
+            step!(sums[0], V::read_part, S::read_part, depth - at);
+        }
+        let _ = at;
+
+        for row in 0..R {
+            let mut vectors = sums[0][row];
+            for more in &sums[1..] {
+                for i in 0..4 {
+                    vectors[i] = vectors[i] + more[row][i];
+                }
+            }
+            let (totals, to) = (
+                V::sums(vectors),
+                operands.c.cast::<V::Lane>().offset(row as isize * c_row).add(col),
+            );
+            if count == 4 && !operands.accumulate {
+                to.cast::<[V::Lane; 4]>().write(totals);
+                continue;
+            }
+            for (i, total) in totals.into_iter().enumerate().take(count) {
+                *to.add(i) = if operands.accumulate { total.plus(*to.add(i)) } else { total };
+            }
+        }
+    }
+}
+
+/// Copies `depth` rows of `b` into panels at `c`, in the form that `strip` reads fastest.
+///
+/// # Safety
+/// The CPU has `V`, and `c` has room for whole panels that are `b_panel` apart.
+pub unsafe fn pack<V: Vector, S: Source<V>>(operands: &Operands) {
+    let &Operands { depth, cols, b_step, b_panel, .. } = operands;
+    let width = panel_vectors::<V>() * V::LANES;
+    // SAFETY: the caller's promise.
+    unsafe {
+        V::Isa::enable(
+            #[inline(always)]
+            || {
+                for row in 0..depth {
+                    let mut from = operands.b.cast::<S::Item>().offset(row as isize * b_step);
+                    let mut to = operands.c.cast::<V::Lane>().add(row * width);
+                    for _ in 0..cols / width {
+                        prefetch(from.wrapping_offset(4 * b_step));
+                        for at in (0..width).step_by(V::LANES) {
+                            S::read(from.add(at)).write(to.add(at));
+                        }
+                        (from, to) = (from.add(width), to.wrapping_offset(b_panel));
+                    }
+                    for at in (0..cols % width).step_by(V::LANES) {
+                        let left = cols % width - at;
+                        if left >= V::LANES {
+                            S::read(from.add(at))
+                        } else {
+                            S::read_part(from.add(at), left)
+                        }
+                        .write(to.add(at));
+                    }
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,213 @@
+//! Dense matrix products: batches, and their division among threads.
+
+pub mod kernels;
+mod micro;
+mod plan;
+
+use self::kernels::Kernels;
+use self::micro::STRIP_ROWS;
+use self::plan::{Method, Plan, Product};
+use super::Cpu;
+use super::cast::cast;
+use super::grid::{Grid, piece};
+use super::parallel::{Scratch, TASKS_PER_THREAD};
+use super::walk::{Axis, Walk};
+use crate::error::Result;
+use crate::tensor::{DType, Scalar, Tensor};
+
+const CYCLES_PER_NANO: f32 = 3.0;
+/// What one core reads from memory in a nanosecond. A skinny product waits for little else.
+const BYTES_PER_NANO: f32 = 20.0;
+
+/// Products that share shapes and strides. The walk's operands are `a`, `b` and `c`.
+struct Batch<'a> {
+    operands: [&'a Tensor; 3],
+    bias: Option<&'a Tensor>,
+    walk: Walk<3>,
+    /// The strides of an operand that lacks the axis are 0.
+    m: Axis<3>,
+    k: Axis<3>,
+    n: Axis<3>,
+}
+
+pub fn matmul(cpu: &'static Cpu, a: &Tensor, b: &Tensor, c: &Tensor) -> Result<()> {
+    let [left, right, target] = [a, b, c].map(Tensor::layout);
+    let (row, col) = (c.rank() - 2, c.rank() - 1);
+    let batch = Walk::over(&target.shape[..row], [&left.strides, &right.strides, &target.strides]);
+    let m = Axis { size: target.shape[row], strides: [left.strides[row], 0, target.strides[row]] };
+    let k = Axis { size: left.shape[col], strides: [left.strides[col], right.strides[row], 0] };
+    let n = Axis { size: target.shape[col], strides: [0, right.strides[col], target.strides[col]] };
+    // Matrices that share one `b` are just more rows, where their strides agree.
+    let mut walk = Walk::new(batch.axes.iter().copied().chain([m]));
+    let m = if walk.axes.last().is_some_and(|axis| axis.strides[1] == 0) { walk.pop() } else { m };
+    Batch { operands: [a, b, c], bias: None, walk, m, k, n }.run(cpu)
+}
+
+pub fn linear(
+    cpu: &'static Cpu,
+    x: &Tensor,
+    w: &Tensor,
+    bias: Option<&Tensor>,
+    y: &Tensor,
+) -> Result<()> {
+    let [left, right, target] = [x, w, y].map(Tensor::layout);
+    let last = y.rank() - 1;
+    let mut walk = Walk::over(
+        &target.shape[..last],
+        [&left.strides, &[0; crate::tensor::MAX_RANK], &target.strides],
+    );
+    let m = walk.pop();
+    let k = Axis { size: left.shape[last], strides: [left.strides[last], right.strides[1], 0] };
+    let n = Axis { size: target.shape[last], strides: [0, right.strides[0], target.strides[last]] };
+    Batch { operands: [x, w, y], bias, walk, m, k, n }.run(cpu)
+}
+
+/// The result of a product with an inner size of 0.
+pub fn bias_alone(cpu: &'static Cpu, bias: Option<&Tensor>, result: &Tensor) -> Result<()> {
+    bias.map_or_else(
+        || super::generate::fill(cpu, Scalar::Bool(false), result),
+        |bias| cast(cpu, bias, result),
+    )
+}
+
+impl<'a> Batch<'a> {
+    #[inline]
+    fn product(&self, index: usize) -> Product<'a> {
+        let offsets = self.walk.offsets(index);
+        let grid = |i: usize, rows: &Axis<3>, cols: &Axis<3>| -> Grid<'a> {
+            Grid::of(self.operands[i], offsets[i], rows.extent(i), cols.extent(i))
+        };
+        let bias = self.bias.map(|bias| Grid::matrix(bias, 0).repeated(self.m.size));
+        Product {
+            a: grid(0, &self.m, &self.k),
+            b: grid(1, &self.k, &self.n),
+            bias,
+            c: grid(2, &self.m, &self.n),
+        }
+    }
+
+    /// Narrow integers wrap to the same bits in 32, and a count of bools must not wrap to 0.
+    fn working(&self) -> DType {
+        match self.operands[2].dtype() {
+            dtype if dtype.is_float() => dtype.working(),
+            dtype
+                if dtype.item_bytes() == 8
+                    || dtype == DType::Bool && self.k.size >= u32::MAX as usize =>
+            {
+                DType::I64
+            }
+            _ => DType::I32,
+        }
+    }
+
+    fn run(&self, cpu: &'static Cpu) -> Result<()> {
+        if self.k.size == 0 {
+            return bias_alone(cpu, self.bias, self.operands[2]);
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(kernels) = Kernels::for_bf16_pairs(cpu.tier)
+            && self.working() == DType::F32
+            && self.walk.axes.iter().all(|axis| (axis.strides[0] | axis.strides[1]) % 2 == 0)
+            && in_pairs(self.product(0)).is_some()
+        {
+            return self.divide(
+                cpu,
+                &|index| in_pairs(self.product(index)).expect("all line up alike"),
+                &|_| kernels,
+            );
+        }
+        let working = self.working();
+        self.divide(cpu, &|index| self.product(index), &|source| {
+            Kernels::get(cpu.tier, working, source)
+        })
+    }
+
+    fn divide(
+        &self,
+        cpu: &'static Cpu,
+        product: &(dyn Fn(usize) -> Product<'a> + Sync),
+        readers: &dyn Fn(DType) -> &'static Kernels,
+    ) -> Result<()> {
+        let (first, count) = (product(0), self.walk.count());
+        let plan = Plan::new(cpu, first, readers);
+        let oriented =
+            |product: Product<'a>| if plan.transposed { product.transposed() } else { product };
+        let bytes: f32 = [first.a, first.b, first.c]
+            .iter()
+            .map(|grid| grid.rows() as f32 * grid.cols() as f32 * grid.dtype().item_bytes() as f32)
+            .sum();
+        let nanos = (plan.cycles / CYCLES_PER_NANO).max(bytes / BYTES_PER_NANO);
+        let threads = cpu.threads_for(nanos * count as f32);
+        if threads == 1 || count >= threads * TASKS_PER_THREAD || count.is_multiple_of(threads) {
+            return cpu.ranges(count, nanos, plan.scratch(), &|indices, mut scratch: Scratch| {
+                for index in indices {
+                    plan.run(
+                        cpu.tier,
+                        oriented(if index == 0 { first } else { product(index) }),
+                        scratch.reborrow(),
+                    );
+                }
+            });
+        }
+
+        let c = oriented(first).c;
+        let ((down, height), (across, width)) = split(&plan, c.rows(), c.cols(), threads);
+        cpu.tasks(threads, count * down * across, plan.scratch(), &|number, scratch| {
+            let Product { a, b, bias, c } = oriented(product(number / (down * across)));
+            let (rows, cols) = (
+                piece(c.rows(), height, number / across % down),
+                piece(c.cols(), width, number % across),
+            );
+            let part = |grid: Grid<'a>| grid.part(rows.clone(), cols.clone());
+            plan.run(
+                cpu.tier,
+                Product {
+                    a: a.some_rows(rows.clone()),
+                    b: b.some_cols(cols.clone()),
+                    bias: bias.map(part),
+                    c: part(c),
+                },
+                scratch,
+            );
+        })
+    }
+}
+
+/// How many parts of what size to cut the rows and the columns into. Cutting columns is nearly
+/// free, while each cut across the rows packs `b` once more.
+fn split(
+    plan: &Plan,
+    rows: usize,
+    cols: usize,
+    threads: usize,
+) -> ((usize, usize), (usize, usize)) {
+    let panel = plan.kernels.panel;
+    let (narrowest, unit) = match plan.method {
+        Method::Packed => (64.max(panel), panel),
+        Method::InPlace => (4 * panel, panel),
+        Method::Dots => (4, 4),
+    };
+    let by_blocks = cols.div_ceil(plan.cols).next_multiple_of(threads);
+    let across = if cols / narrowest >= by_blocks {
+        by_blocks
+    } else {
+        (1..=threads).rfind(|&n| threads.is_multiple_of(n) && cols / n >= narrowest).unwrap_or(1)
+    };
+    let down = if plan.method == Method::Dots { 1 } else { threads.div_ceil(across) };
+    let cut = |size: usize, parts: usize, unit: usize| {
+        let step = size.div_ceil(parts).next_multiple_of(unit);
+        (size.div_ceil(step), step)
+    };
+    (cut(rows, down, STRIP_ROWS), cut(cols, across, unit))
+}
+
+/// The product with each two bf16 along the depth as one item, if both operands lie that way.
+#[cfg(target_arch = "x86_64")]
+fn in_pairs(product: Product) -> Option<Product> {
+    let is_bf16 = product.a.dtype() == DType::Bf16 && product.b.dtype() == DType::Bf16;
+    is_bf16.then_some(Product {
+        a: product.a.paired()?,
+        b: product.b.transposed().paired()?.transposed(),
+        ..product
+    })
+}

@@ -1,0 +1,255 @@
+//! How to compute one product, and the blocked loop that does so.
+
+use super::kernels::{Kernels, Right};
+use super::micro::STRIP_ROWS;
+use crate::backend::cpu::Cpu;
+use crate::backend::cpu::copy::{copy, staged};
+use crate::backend::cpu::grid::{Grid, pieces};
+use crate::backend::cpu::parallel::Scratch;
+use crate::backend::cpu::tier::Tier;
+use crate::tensor::DType;
+
+/// `c = a b + bias`.
+#[derive(Clone, Copy)]
+pub struct Product<'a> {
+    pub a: Grid<'a>,
+    pub b: Grid<'a>,
+    pub bias: Option<Grid<'a>>,
+    pub c: Grid<'a>,
+}
+
+impl Product<'_> {
+    pub fn transposed(self) -> Self {
+        Self {
+            a: self.b.transposed(),
+            b: self.a.transposed(),
+            bias: self.bias.map(Grid::transposed),
+            c: self.c.transposed(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    /// Blocks of `b` are packed to stay in the level 2 cache while all of `a` passes.
+    Packed,
+    /// `b` is read where it lies: it is small, or too few rows use it to pay for a copy.
+    InPlace,
+    /// Dot products of a few rows of `a` with the columns of `b`.
+    Dots,
+}
+
+pub struct Plan {
+    /// Whether to compute the transposed product, which the rest then describes.
+    pub transposed: bool,
+    pub method: Method,
+    /// Reads `b`, and reads packed panels.
+    reader: &'static Kernels,
+    pub kernels: &'static Kernels,
+    /// The sizes of a block.
+    depth: usize,
+    pub cols: usize,
+    rows: usize,
+    /// How many rows of `a` are staged at once, if it is.
+    staged_rows: Option<usize>,
+    stages_c: bool,
+    /// An estimate, good enough to choose by.
+    pub cycles: f32,
+}
+
+/// A `b` of this size stays in the level 1 cache.
+const SMALL_BYTES: usize = 24 << 10;
+/// The least depth of a packed block. Each block adds to `c` once, so deeper means less traffic.
+const LEAST_DEPTH: usize = 256;
+const MOST_DEPTH: usize = 2048;
+
+/// The size of equal blocks of at most about `most`, in multiples of `unit`, that cover `size`.
+fn even_block(size: usize, most: usize, unit: usize) -> usize {
+    if size <= most { size } else { size.div_ceil(size.div_ceil(most)).next_multiple_of(unit) }
+}
+
+impl Plan {
+    /// The cheaper of the product and its transpose. `readers` gives the kernels for a dtype of `b`.
+    pub fn new(cpu: &Cpu, product: Product, readers: &dyn Fn(DType) -> &'static Kernels) -> Self {
+        let direct = Self::oriented(cpu, product, readers, false);
+        // Nothing beats reading a small `b` in place into whole vectors of `c`.
+        if direct.method == Method::InPlace
+            && !direct.stages_c
+            && product.c.cols() >= direct.kernels.panel
+        {
+            return direct;
+        }
+        let transposed = Self::oriented(cpu, product.transposed(), readers, true);
+        if transposed.cycles < direct.cycles { transposed } else { direct }
+    }
+
+    fn oriented(
+        cpu: &Cpu,
+        Product { a, b, c, .. }: Product,
+        readers: &dyn Fn(DType) -> &'static Kernels,
+        transposed: bool,
+    ) -> Self {
+        let reader = readers(b.dtype());
+        let (kernels, working) = (readers(reader.working), reader.working);
+        let (m, k, n, bytes) = (a.rows(), a.cols(), b.cols(), working.item_bytes());
+        let vectors = |items: usize| items.div_ceil(kernels.lanes) as f32;
+        // Cycles to copy a grid so that its rows are slices.
+        let copying = |grid: Grid| match (grid.row_stride(), grid.col_stride()) {
+            (_, 1) => grid.rows() as f32 * (vectors(grid.cols()) * 1.5 + 4.0),
+            (1, _) if grid.rows().min(grid.cols()) >= 8 => {
+                grid.rows() as f32 * vectors(grid.cols()) * 4.0
+            }
+            _ => grid.rows() as f32 * grid.cols() as f32 * 1.2,
+        };
+
+        let is_small = k.saturating_mul(n) <= SMALL_BYTES / bytes;
+        let in_place = b.has_rows_of(reader.source)
+            && (m <= 2 * STRIP_ROWS || is_small && reader.source == working);
+        let block_items = cpu.l2_bytes / 2 / bytes;
+        let (mut method, mut cols) =
+            (Method::Packed, even_block(n, block_items / LEAST_DEPTH, kernels.panel));
+        let mut most_depth = (block_items / cols.next_multiple_of(kernels.panel)).min(MOST_DEPTH);
+        if in_place {
+            // Few rows at a time, so that the prefetcher can follow each of them.
+            (method, cols) = (Method::InPlace, even_block(n, 4096, kernels.panel));
+            most_depth = (SMALL_BYTES / bytes / cols).clamp(16, MOST_DEPTH);
+        }
+        // Walking a large `a` down its columns would use a few items of each cache line.
+        let a_is_usable =
+            a.dtype() == working && (a.col_stride() == 1 || m * k <= SMALL_BYTES / bytes);
+        let a_runs_down = a.col_stride() != 1 && a.row_stride() == 1;
+        let mut staged_rows =
+            (!a_is_usable).then_some(if a_runs_down { 8 * STRIP_ROWS } else { 2 * STRIP_ROWS });
+
+        let strips = m.div_ceil(STRIP_ROWS) as f32;
+        // Two multiply-adds a cycle, unless too few are independent or each needs its own load.
+        let per_step = (m as f32 * (vectors(n) * 0.5).max(0.7)).max(4.0 * strips);
+        let mut cycles = k as f32 * per_step + m as f32 * vectors(n) * 2.0 + strips * 30.0;
+        cycles += if in_place { 0.0 } else { copying(b) };
+        cycles += staged_rows.map_or(0.0, |_| {
+            copying(if a_runs_down { a.transposed() } else { a }) * n.div_ceil(cols) as f32
+        });
+
+        if b.transposed().has_rows_of(reader.source) && m <= 4 * STRIP_ROWS {
+            let staging = if a.has_rows_of(working) { 0.0 } else { copying(a) };
+            let dots =
+                m as f32 * n.next_multiple_of(4) as f32 * (vectors(k) * 0.58 + 3.0) + staging;
+            if dots < cycles {
+                (method, cycles, cols, most_depth) =
+                    (Method::Dots, dots, n.min(4096), 2 * MOST_DEPTH);
+                staged_rows = (staging > 0.0).then_some(m);
+            }
+        }
+        let stages_c = !c.has_rows_of(working);
+        if stages_c {
+            cycles += copying(c.transposed()).max(copying(c)) + 50.0;
+        }
+        let rows =
+            if stages_c { even_block(m, (block_items / cols).max(512), STRIP_ROWS) } else { m };
+        let depth = even_block(k, most_depth, kernels.lanes);
+        Self {
+            transposed,
+            method,
+            reader,
+            kernels,
+            depth,
+            cols,
+            rows,
+            staged_rows,
+            stages_c,
+            cycles,
+        }
+    }
+
+    /// For staged `a`, packed `b` and staged `c`. A staged row has a cache line to spare, so that
+    /// rows fall in different cache sets.
+    fn buffers(&self) -> [(DType, usize); 3] {
+        let kernels = self.kernels;
+        let panels =
+            if self.method == Method::Packed { self.cols.div_ceil(kernels.panel) } else { 0 };
+        let a = self.staged_rows.map_or(0, |rows| rows * (self.depth + 16));
+        [
+            a,
+            panels * kernels.panel_stride(self.depth),
+            if self.stages_c { self.rows * self.cols } else { 0 },
+        ]
+        .map(|count| (kernels.working, count))
+    }
+
+    pub fn scratch(&self) -> usize {
+        Scratch::size(&self.buffers())
+    }
+
+    /// `product` is the planned one, already transposed if the plan says so, or a part of it.
+    pub fn run(&self, tier: Tier, Product { a, b, bias, c }: Product, mut scratch: Scratch) {
+        let [a_room, b_room, c_room] =
+            self.buffers().map(|(dtype, count)| scratch.take(dtype, count));
+        let working = self.kernels.working;
+        for cols in pieces(0..c.cols(), self.cols) {
+            for rows in pieces(0..c.rows(), self.rows) {
+                let target = c.part(rows.clone(), cols.clone());
+                let sums = if self.stages_c {
+                    c_room.grid(working, rows.len(), cols.len())
+                } else {
+                    target
+                };
+                if let Some(bias) = bias {
+                    copy(tier, bias.part(rows.clone(), cols.clone()), sums);
+                }
+                for depth in pieces(0..a.cols(), self.depth) {
+                    let (a, b) =
+                        (a.part(rows.clone(), depth.clone()), b.part(depth.clone(), cols.clone()));
+                    self.block(
+                        tier,
+                        a,
+                        b,
+                        sums,
+                        bias.is_some() || depth.start > 0,
+                        [&a_room, &b_room],
+                    );
+                }
+                if self.stages_c {
+                    copy(tier, sums, target);
+                }
+            }
+        }
+    }
+
+    fn block(
+        &self,
+        tier: Tier,
+        a: Grid,
+        b: Grid,
+        c: Grid,
+        accumulate: bool,
+        [a_room, b_room]: [&Scratch; 2],
+    ) {
+        let working = self.kernels.working;
+        let (kernels, b) = match self.method {
+            Method::Dots => {
+                return self.reader.multiply_transposed(
+                    staged(tier, a, working, a_room),
+                    b.transposed(),
+                    c,
+                    accumulate,
+                );
+            }
+            Method::InPlace => (self.reader, Right::Rows(b)),
+            Method::Packed => (self.kernels, self.reader.pack(tier, b, b_room)),
+        };
+        let Some(staged_rows) = self.staged_rows else {
+            return kernels.multiply(a, b, c, accumulate);
+        };
+        for rows in pieces(0..a.rows(), staged_rows) {
+            let part = a.some_rows(rows.clone());
+            // The copy keeps the direction of `a`, as the microkernel takes either.
+            let staged = if part.col_stride() != 1 && part.row_stride() == 1 {
+                a_room.grid(working, a.cols(), rows.len()).transposed()
+            } else {
+                a_room.strided(working, rows.len(), a.cols(), a.cols() + 16)
+            };
+            copy(tier, part, staged);
+            kernels.multiply(staged, b, c.some_rows(rows), accumulate);
+        }
+    }
+}

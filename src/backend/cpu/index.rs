@@ -1,0 +1,203 @@
+//! Reading and adding at positions given by a tensor.
+
+use super::cast::{NANOS_PER_ITEM, cast, dense_copy, distinct_copy, through_dense};
+use super::copy::copy;
+use super::element::{Number, with_bits, with_type};
+use super::grid::{Extent, Grid, SINGLE};
+use super::walk::Walk;
+use super::{Cpu, quant};
+use crate::error::{Result, ensure};
+use crate::tensor::{DType, Layout, Tensor};
+
+/// The indices in row-major order, as u64 positions along `axis` of `x`. The copy is private, so a
+/// host that writes `indices` meanwhile can't undo the check.
+fn positions(cpu: &'static Cpu, indices: &Tensor, x: &Tensor, axis: usize) -> Result<Tensor> {
+    let (copy, size) = (dense_copy(cpu, indices, DType::I64)?, x.shape()[axis] as i128);
+    // SAFETY: the copy is ours alone.
+    for slot in unsafe { Grid::flat(&copy).row_mut::<i64>(0) } {
+        let index = if indices.dtype() == DType::U64 {
+            i128::from(*slot as u64)
+        } else {
+            i128::from(*slot)
+        };
+        ensure!(
+            (-size..size).contains(&index),
+            Index,
+            "index {index} is out of range for axis {axis} of x, which is {}",
+            x.shape()
+        );
+        *slot = (if index < 0 { index + size } else { index }) as i64;
+    }
+    Ok(copy)
+}
+
+fn extent(layout: &Layout, axis: usize) -> Extent {
+    (layout.shape[axis], layout.strides[axis])
+}
+
+pub fn take(
+    cpu: &'static Cpu,
+    x: &Tensor,
+    indices: &Tensor,
+    axis: usize,
+    result: &Tensor,
+) -> Result<()> {
+    let positions = positions(cpu, indices, x, axis)?;
+    let positions = Grid::flat(&positions).row::<u64>(0);
+    // Indices along the last axis pick from inside blocks.
+    let dequantized;
+    let x = if x.dtype().is_quantized() && axis == x.rank() - 1 {
+        dequantized = dense_copy(cpu, x, DType::F32)?;
+        &dequantized
+    } else {
+        x
+    };
+    let (layout, block) = (x.layout(), x.dtype().item_elements());
+    let outer = Walk::over(&layout.shape[..axis], [&layout.strides]);
+    let inner = Walk::over(&layout.shape[axis + 1..], [&layout.strides[axis + 1..]]);
+    let (along, width) = (extent(layout, axis), inner.count() * block);
+
+    through_dense(cpu, result, result.dtype(), |result| {
+        let picks = outer.count() * positions.len();
+        let target = Grid::of(result, 0, (picks, width as isize), (width, 1));
+        cpu.ranges(picks, width as f32 * NANOS_PER_ITEM + 2.0, 0, &|picks, _| {
+            let mut pick = picks.start;
+            while pick < picks.end {
+                let ([offset], first) =
+                    (outer.offsets(pick / positions.len()), pick % positions.len());
+                let positions = &positions[first..positions.len().min(first + picks.end - pick)];
+                let target = target.some_rows(pick..pick + positions.len());
+                pick += positions.len();
+                for run in inner.runs(0..inner.count(), usize::MAX) {
+                    let source = Grid::of(x, offset + run.offsets[0], along, run.axis.extent(0));
+                    take_rows(
+                        cpu,
+                        source,
+                        positions,
+                        target.some_cols(run.first * block..run.positions().end * block),
+                    );
+                }
+            }
+        })
+    })
+}
+
+fn take_rows(cpu: &Cpu, source: Grid, positions: &[u64], target: Grid) {
+    let rows = positions.iter().map(|&position| position as usize).enumerate();
+    if source.dtype().is_quantized() {
+        rows.for_each(|(row, at)| {
+            quant::dequantize_row(
+                cpu.tier,
+                source.some_rows(at..at + 1),
+                target.some_rows(row..row + 1),
+            )
+        });
+    } else if source.cols() >= 8 {
+        rows.for_each(|(row, at)| {
+            copy(cpu.tier, source.some_rows(at..at + 1), target.some_rows(row..row + 1))
+        });
+    } else {
+        with_bits!(source.dtype().item_bytes(), T => for (row, at) in rows {
+            (0..source.cols()).for_each(|col| target.set::<T>(row, col, source.get(at, col)));
+        });
+    }
+}
+
+pub fn take_along(
+    cpu: &'static Cpu,
+    x: &Tensor,
+    indices: &Tensor,
+    axis: usize,
+    result: &Tensor,
+) -> Result<()> {
+    let positions = positions(cpu, indices, x, axis)?;
+    let positions = Grid::flat(&positions).row::<u64>(0);
+    let (along, mut strides) = (extent(x.layout(), axis), x.layout().strides);
+    strides[axis] = 0;
+    let walk = Walk::over(&result.layout().shape, [&strides, &result.layout().strides]);
+    cpu.ranges(positions.len(), 2.0, 0, &|range, _| {
+        for run in walk.runs(range, usize::MAX) {
+            let source = Grid::of(x, run.offsets[0], along, run.axis.extent(0));
+            let target = Grid::of(result, run.offsets[1], SINGLE, run.axis.extent(1));
+            with_bits!(x.dtype().item_bytes(), T => for (col, &at) in positions[run.positions()].iter().enumerate() {
+                target.set::<T>(0, col, source.get(at as usize, col));
+            });
+        }
+    })
+}
+
+pub fn scatter_add(
+    cpu: &'static Cpu,
+    x: &Tensor,
+    indices: &Tensor,
+    updates: &Tensor,
+    axis: usize,
+    result: &Tensor,
+) -> Result<()> {
+    let positions = positions(cpu, indices, x, axis)?;
+    if updates.elements() == 0 {
+        return cast(cpu, x, result);
+    }
+    // Bools are counted, and any count but 0 converts back to true.
+    let dtype = if result.dtype() == DType::Bool { DType::I64 } else { result.dtype().working() };
+    let converted;
+    let updates = if updates.dtype() == dtype {
+        updates
+    } else {
+        let distinct = distinct_copy(cpu, updates, dtype)?;
+        converted = distinct.view(
+            distinct.layout().broadcast(&updates.shape()).expect("it was cut from that shape"),
+        );
+        &converted
+    };
+    let add = |sums: &Tensor| {
+        cast(cpu, x, sums)?;
+        let positions = Grid::flat(&positions).row::<u64>(0);
+        with_type!(dtype, T in number => add_at::<T>(sums, positions, updates, axis));
+        Ok(())
+    };
+    if result.dtype() == dtype { add(result) } else { through_dense(cpu, result, dtype, add) }
+}
+
+/// In the order of the indices, on one thread, so that float sums are the same from run to run.
+fn add_at<T: Number>(sums: &Tensor, positions: &[u64], updates: &Tensor, axis: usize) {
+    let (to, from) = (sums.layout(), updates.layout());
+    let after = from.shape.len() - (to.shape.len() - axis - 1);
+    let outer = Walk::over(&to.shape[..axis], [&to.strides, &from.strides]);
+    let picks = Walk::over(&from.shape[axis..after], [&from.strides[axis..]]);
+    let inner =
+        Walk::over(&to.shape[axis + 1..], [&to.strides[axis + 1..], &from.strides[after..]]);
+    for [to_offset, from_offset] in (0..outer.count()).map(|index| outer.offsets(index)) {
+        for run in inner.runs(0..inner.count(), usize::MAX) {
+            let target =
+                Grid::of(sums, to_offset + run.offsets[0], extent(to, axis), run.axis.extent(0));
+            for some in picks.runs(0..positions.len(), usize::MAX) {
+                let source = Grid::of(
+                    updates,
+                    from_offset + run.offsets[1] + some.offsets[0],
+                    some.axis.extent(0),
+                    run.axis.extent(1),
+                );
+                for (row, &at) in positions[some.positions()].iter().enumerate() {
+                    add_row::<T>(source, row, target, at as usize);
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn add_row<T: Number>(source: Grid, row: usize, target: Grid, at: usize) {
+    if source.col_stride() == 1 && target.col_stride() == 1 {
+        // SAFETY: the result is apart from the updates.
+        for (sum, &update) in
+            unsafe { target.row_mut::<T>(at) }.iter_mut().zip(source.row::<T>(row))
+        {
+            *sum = sum.plus(update);
+        }
+    } else {
+        (0..target.cols()).for_each(|col| {
+            target.set(at, col, target.get::<T>(at, col).plus(source.get(row, col)))
+        });
+    }
+}

@@ -1,0 +1,188 @@
+//! The CPU backend. `docs/cpu.md` describes its tiers and kernels.
+
+mod attention;
+mod cast;
+mod copy;
+mod element;
+mod elementwise;
+mod gemm;
+mod generate;
+mod grid;
+mod hardware;
+mod index;
+mod lines;
+mod memory;
+mod normalize;
+mod parallel;
+mod pool;
+mod quant;
+mod reduce;
+mod rope;
+mod scan;
+mod simd;
+mod tier;
+mod tiles;
+mod walk;
+
+use std::ffi::CString;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use once_cell::race::OnceBox;
+
+use self::memory::Memory;
+use self::pool::{MAX_THREADS, Pool};
+use self::tier::Tier;
+use super::{Backend, Capability, Description, Job, MemoryStats, Op};
+use crate::error::{Result, ensure};
+use crate::sys::env;
+use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor};
+
+pub struct Cpu {
+    description: Description,
+    tier: Tier,
+    l2_bytes: usize,
+    memory: Memory,
+    pool: Pool,
+    threads: AtomicUsize,
+    default_threads: usize,
+}
+
+static CPU: OnceBox<Cpu> = OnceBox::new();
+
+impl Cpu {
+    pub fn get() -> Result<&'static Self> {
+        CPU.get_or_try_init(|| Self::start().map(Box::new))
+    }
+
+    fn start() -> Result<Self> {
+        let (tier, level) = Tier::detect()?;
+        let valid = format!("a whole number from 1 to {MAX_THREADS}");
+        let chosen = env::setting("TENON_THREADS", &valid, |value| {
+            value.parse().ok().filter(|n| (1..=MAX_THREADS).contains(n))
+        })?;
+        // std takes the affinity mask and the cgroup's CPU quota into account.
+        let allowed =
+            || std::thread::available_parallelism().map_or(1, |n| n.get().min(MAX_THREADS));
+        let threads = chosen.unwrap_or_else(allowed);
+        let hardware = hardware::detect();
+        env::log(format_args!(
+            "cpu: {}, tier {}, threads {threads}",
+            hardware.name,
+            level.name.to_string_lossy()
+        ))?;
+        Ok(Self {
+            description: Description {
+                device: CString::new(hardware.name).unwrap_or_default(),
+                architecture: level.name,
+                features: CString::new(level.features.join(" ")).unwrap_or_default(),
+            },
+            tier,
+            l2_bytes: hardware.l2_bytes,
+            memory: Memory::default(),
+            pool: Pool::default(),
+            threads: AtomicUsize::new(threads),
+            default_threads: threads,
+        })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads.load(Ordering::Relaxed)
+    }
+
+    /// 0 restores the default.
+    pub fn set_threads(&self, threads: usize) -> Result<()> {
+        ensure!(
+            threads <= MAX_THREADS,
+            Argument,
+            "threads is {threads}; the limit is {MAX_THREADS}"
+        );
+        self.threads
+            .store(if threads == 0 { self.default_threads } else { threads }, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl Allocator for Cpu {
+    fn id(&self) -> BackendId {
+        BackendId::CPU
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Block> {
+        self.memory.allocate(bytes)
+    }
+
+    unsafe fn free(&self, block: Block) {
+        // SAFETY: the caller's promise.
+        unsafe { self.memory.free(block) }
+    }
+}
+
+impl Backend for Cpu {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// Every tier runs everything that the op table allows.
+    fn capability(&self, _: Op, _: DTypeSet) -> Option<Capability> {
+        Some(Capability { max_elements: usize::MAX, feature: c"" })
+    }
+
+    fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {
+        assert!(to.layout().is_dense() && to.dense_bytes()? == data.len());
+        // SAFETY: a dense tensor is that many bytes from its address.
+        unsafe { to.address().copy_from(data.as_ptr(), data.len()) };
+        Ok(())
+    }
+
+    fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
+        assert!(from.layout().is_dense() && from.dense_bytes()? == data.len());
+        // SAFETY: a dense tensor is that many bytes from its address.
+        unsafe { from.address().copy_to(data.as_mut_ptr(), data.len()) };
+        Ok(())
+    }
+
+    fn execute(&self, job: Job, result: &Tensor) -> Result<()> {
+        // Kernels allocate tensors, which hold their allocator for as long as they like.
+        let cpu = Self::get()?;
+        match job {
+            Job::Fill(value) => generate::fill(cpu, value, result),
+            Job::Arange { start, step } => generate::arange(cpu, start, step, result),
+            Job::Random(random) => generate::random(cpu, random, result),
+            Job::Cast(x) => cast::cast(cpu, x, result),
+            Job::Map { op, working, inputs } => elementwise::map(cpu, op, working, inputs, result),
+            Job::Reduce { op, x, axes } => reduce::reduce(cpu, op, x, axes, result),
+            Job::Cumsum { x, axis } => scan::cumsum(cpu, x, axis, result),
+            Job::Argsort { x, axis, descending } => scan::argsort(cpu, x, axis, descending, result),
+            Job::Take { x, indices, axis } => index::take(cpu, x, indices, axis, result),
+            Job::TakeAlong { x, indices, axis } => index::take_along(cpu, x, indices, axis, result),
+            Job::ScatterAdd { x, indices, updates, axis } => {
+                index::scatter_add(cpu, x, indices, updates, axis, result)
+            }
+            Job::Matmul { a, b } => gemm::matmul(cpu, a, b, result),
+            Job::Linear { x, w, bias } if w.dtype().is_quantized() => {
+                quant::linear(cpu, x, w, bias, result)
+            }
+            Job::Linear { x, w, bias } => gemm::linear(cpu, x, w, bias, result),
+            Job::Softmax { x, axis, log } => normalize::softmax(cpu, x, axis, log, result),
+            Job::Norm(norm) => normalize::norm(cpu, norm, result),
+            Job::Rope(rope) => rope::rope(cpu, rope, result),
+            Job::Attention(attention) => attention::attention(cpu, attention, result),
+        }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn memory(&self) -> MemoryStats {
+        self.memory.stats()
+    }
+
+    fn set_memory_limit(&self, bytes: usize) {
+        self.memory.set_limit(bytes);
+    }
+
+    fn trim(&self) {
+        self.memory.trim();
+    }
+}

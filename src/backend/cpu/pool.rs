@@ -1,0 +1,154 @@
+//! Worker threads that start at first need, spin briefly after a job, and then sleep.
+//!
+//! The caller works too, and waits for tasks, never for workers: one that is slow to wake simply
+//! finds nothing left. One caller has the pool at a time, and any other runs its tasks alone.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+use crate::sys::float_state::DefaultFloatState;
+use crate::sys::{fork, panics};
+
+pub const MAX_THREADS: usize = 1024;
+/// Long enough to bridge the gap between two ops of a model. Waking a sleeper takes 14 to 60 µs.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// Takes the task's number, and the number of the thread among those that share the job.
+pub type Task<'a> = &'a (dyn Fn(usize, usize) + Sync);
+
+struct Job<'a> {
+    task: Task<'a>,
+    count: usize,
+    unfinished: AtomicUsize,
+    failure: OnceLock<Error>,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Board {
+    /// How many threads may take part, above 32 bits of tasks not yet claimed.
+    ticket: AtomicU64,
+    /// Valid from a successful claim until that task is finished.
+    job: AtomicPtr<Job<'static>>,
+}
+
+struct Worker {
+    thread: Thread,
+    asleep: Arc<AtomicBool>,
+}
+
+/// The workers of one process. A forked child has none of its parent's, and starts a new crew.
+struct Crew {
+    epoch: u32,
+    board: Board,
+    /// Held for the length of a job.
+    workers: Mutex<Vec<Worker>>,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    crew: AtomicPtr<Crew>,
+}
+
+impl Pool {
+    fn crew(&self) -> &'static Crew {
+        loop {
+            let current = self.crew.load(Acquire);
+            // SAFETY: a crew is never freed.
+            if let Some(crew) =
+                unsafe { current.as_ref() }.filter(|crew| crew.epoch == fork::epoch())
+            {
+                return crew;
+            }
+            let crew =
+                Crew { epoch: fork::epoch(), board: Board::default(), workers: Mutex::default() };
+            let _ = self.crew.compare_exchange(current, Box::leak(Box::new(crew)), AcqRel, Acquire);
+        }
+    }
+
+    /// Runs tasks `0..count` on up to `threads` threads, and returns when all are done.
+    pub fn run(&self, threads: usize, count: usize, task: Task) -> Result<()> {
+        assert!(threads <= MAX_THREADS && u32::try_from(count).is_ok());
+        let crew = self.crew();
+        let Ok(mut workers) = crew.workers.try_lock() else {
+            (0..count).for_each(|number| task(number, 0));
+            return Ok(());
+        };
+        // If the system refuses a thread, the rest of us do its share.
+        while workers.len() + 1 < threads
+            && let Some(worker) = Worker::start(&crew.board, workers.len() + 1)
+        {
+            workers.push(worker);
+        }
+
+        let job =
+            Job { task, count, unfinished: AtomicUsize::new(count), failure: OnceLock::new() };
+        crew.board.job.store((&raw const job).cast_mut().cast(), Relaxed);
+        crew.board.ticket.store((threads as u64) << 32 | count as u64, SeqCst);
+        for worker in workers.iter().take(threads - 1) {
+            if worker.asleep.load(SeqCst) && worker.asleep.swap(false, SeqCst) {
+                worker.thread.unpark();
+            }
+        }
+        crew.board.work(0);
+        fork::wait_until(|| job.unfinished.load(Acquire) == 0);
+        job.failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+fn offers_work(ticket: u64, thread: usize) -> bool {
+    ticket as u32 > 0 && (thread as u64) < ticket >> 32
+}
+
+impl Board {
+    /// Runs tasks until none is left for this thread.
+    fn work(&self, thread: usize) {
+        let claim = |ticket| offers_work(ticket, thread).then(|| ticket - 1);
+        while let Ok(ticket) = self.ticket.fetch_update(Acquire, Relaxed, claim) {
+            // SAFETY: the job's owner waits for the task that we have just claimed.
+            let job = unsafe { &*self.job.load(Relaxed) };
+            if let Err(error) =
+                panics::catch(|| (job.task)(job.count - ticket as u32 as usize, thread))
+            {
+                let _ = job.failure.set(error);
+            }
+            job.unfinished.fetch_sub(1, Release);
+        }
+    }
+
+    fn serve(&self, thread: usize, asleep: &AtomicBool) -> ! {
+        // A new thread inherits its creator's state, whatever that is.
+        let _float_state = DefaultFloatState::enter();
+        let has_work = || offers_work(self.ticket.load(SeqCst), thread);
+        loop {
+            self.work(thread);
+            let idle_since = Instant::now();
+            fork::wait_until(|| has_work() || idle_since.elapsed() > SPIN);
+            while !has_work() {
+                if asleep.swap(true, SeqCst) {
+                    thread::park();
+                }
+                // Once woken, spin again even if we came too late, as more work is likely.
+                if !asleep.load(SeqCst) {
+                    break;
+                }
+            }
+            asleep.store(false, SeqCst);
+        }
+    }
+}
+
+impl Worker {
+    fn start(board: &'static Board, number: usize) -> Option<Self> {
+        let asleep = Arc::new(AtomicBool::new(false));
+        let flag = asleep.clone();
+        let builder = thread::Builder::new().name(format!("tenon-{number}")).stack_size(1 << 20);
+        let handle =
+            crate::sys::signals::blocked(|| builder.spawn(move || board.serve(number, &flag)));
+        Some(Self { thread: handle.ok()?.thread().clone(), asleep })
+    }
+}

@@ -1,0 +1,121 @@
+//! Which instructions the kernels use, decided at run time.
+
+use std::ffi::CStr;
+
+use crate::error::{Result, listed};
+use crate::sys::env;
+
+/// Tiers with the same vectors, which share all kernels but a few dot products.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Family {
+    Scalar,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+}
+
+/// A tier that this CPU has: only [`Tier::detect`] gives one out.
+#[derive(Clone, Copy)]
+pub struct Tier {
+    family: Family,
+    /// Has byte dot products: VNNI or dotprod.
+    pub byte_dots: bool,
+    /// Has bf16 dot products.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub bf16_dots: bool,
+}
+
+pub struct Level {
+    pub name: &'static CStr,
+    pub features: &'static [&'static str],
+    tier: Tier,
+}
+
+const fn level(
+    name: &'static CStr,
+    family: Family,
+    features: &'static [&'static str],
+    dots: u8,
+) -> Level {
+    Level { name, features, tier: Tier { family, byte_dots: dots > 0, bf16_dots: dots > 1 } }
+}
+
+/// From the slowest to the fastest.
+#[cfg(target_arch = "x86_64")]
+#[rustfmt::skip]
+const LEVELS: &[Level] = &[
+    level(c"scalar", Family::Scalar, &[], 0),
+    level(c"avx2", Family::Avx2, &["avx2", "fma", "f16c"], 0),
+    level(c"avx-vnni", Family::Avx2, &["avx2", "fma", "f16c", "avxvnni"], 1),
+    level(c"avx512f", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"], 0),
+    level(c"avx512-vnni", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"], 1),
+    level(c"avx512-bf16", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "avx512bf16"], 2),
+];
+
+#[cfg(target_arch = "aarch64")]
+const LEVELS: &[Level] = &[
+    level(c"scalar", Family::Scalar, &[], 0),
+    level(c"neon", Family::Neon, &["neon"], 0),
+    level(c"neon-dotprod", Family::Neon, &["neon", "dotprod"], 1),
+];
+
+/// A cap that allows every tier of a family.
+const WHOLE_FAMILIES: &[(&str, &str)] =
+    if cfg!(target_arch = "x86_64") { &[("avx512", "avx512-bf16")] } else { &[] };
+
+/// std also asks the OS whether it saves the registers, which CPUID alone does not say.
+fn is_usable(feature: &str) -> bool {
+    macro_rules! among {
+        ($detected:ident: $($name:tt)*) => { match feature { $($name => std::arch::$detected!($name),)* _ => false } };
+    }
+    #[cfg(target_arch = "x86_64")]
+    return among!(is_x86_feature_detected: "avx2" "fma" "f16c" "avxvnni" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni" "avx512bf16");
+    #[cfg(target_arch = "aarch64")]
+    return among!(is_aarch64_feature_detected: "neon" "dotprod");
+}
+
+fn best(levels: &'static [Level], is_usable: impl Fn(&str) -> bool) -> &'static Level {
+    let usable = |level: &&Level| level.features.iter().all(|feature| is_usable(feature));
+    levels.iter().rfind(usable).expect("the scalar tier needs no feature")
+}
+
+impl Tier {
+    /// The fastest tier that the CPU has and `TENON_CPU` allows.
+    pub fn detect() -> Result<(Self, &'static Level)> {
+        let names = || LEVELS.iter().filter_map(|level| level.name.to_str().ok());
+        let valid =
+            format!("one of {}", listed(names().chain(WHOLE_FAMILIES.iter().map(|alias| alias.0))));
+        let cap = env::setting("TENON_CPU", &valid, |value| {
+            let value =
+                WHOLE_FAMILIES.iter().find(|alias| alias.0 == value).map_or(value, |alias| alias.1);
+            names().position(|name| name == value)
+        })?;
+        let level = best(cap.map_or(LEVELS, |cap| &LEVELS[..=cap]), is_usable);
+        Ok((level.tier, level))
+    }
+
+    #[inline(always)]
+    pub fn family(self) -> Family {
+        self.family
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tier_needs_every_one_of_its_features() {
+        let without = |lacking: &[&str]| {
+            best(LEVELS, |feature| !lacking.iter().any(|it| feature.starts_with(it))).name
+        };
+        // What std reports when CPUID has AVX-512 and XCR0 is 7.
+        assert_eq!(without(&["avx512", "avxvnni"]), c"avx2");
+        assert_eq!(without(&["avx512bw"]), c"avx-vnni");
+        assert_eq!(without(&["avx512vnni"]), c"avx512f");
+        assert_eq!(without(&["fma"]), c"scalar");
+    }
+}

@@ -1,0 +1,75 @@
+//! What a backend is, and the backends that exist.
+
+/// cbindgen:ignore
+pub mod cpu;
+pub mod job;
+mod op;
+pub mod registry;
+
+use std::ffi::{CStr, CString};
+
+pub use job::Job;
+pub use op::Op;
+
+use crate::error::Result;
+use crate::tensor::{Allocator, DTypeSet, Tensor};
+
+/// A place where tensors live and ops run, perhaps with its own memory and a queue.
+///
+/// Any thread may call any method at any time. Work takes effect in the order of the calls, but may
+/// still be running when they return; an error in such work surfaces at the next `download` or
+/// `synchronize`. Allocating and freeing are in [`Allocator`].
+pub trait Backend: Allocator {
+    fn description(&self) -> &Description;
+
+    /// On what terms the backend runs `op` when its operands and result have `dtypes`, if it does.
+    /// The op layer refuses anything else, so `execute` never sees it.
+    fn capability(&self, op: Op, dtypes: DTypeSet) -> Option<Capability>;
+
+    /// Fills a dense tensor. The backend is done with `data` when this returns.
+    fn upload(&self, data: &[u8], to: &Tensor) -> Result<()>;
+
+    /// Reads a dense tensor, after the work queued on it.
+    fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()>;
+
+    fn execute(&self, job: Job, result: &Tensor) -> Result<()>;
+
+    /// Waits for all queued work.
+    fn synchronize(&self) -> Result<()>;
+
+    fn memory(&self) -> MemoryStats;
+
+    /// Caps the bytes in use and cached together. 0 removes the cap.
+    fn set_memory_limit(&self, bytes: usize);
+
+    /// Returns cached memory to the system.
+    fn trim(&self);
+}
+
+pub struct Description {
+    /// The hardware's own name.
+    pub device: CString,
+    /// The instruction set that kernels use.
+    pub architecture: &'static CStr,
+    /// The hardware features in use, separated by spaces.
+    pub features: CString,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Capability {
+    /// The most elements in any operand or result.
+    pub max_elements: usize,
+    /// The hardware feature that this depends on, or an empty string.
+    pub feature: &'static CStr,
+}
+
+/// In bytes, after rounding to the allocator's size classes.
+#[derive(Clone, Copy, Default)]
+pub struct MemoryStats {
+    pub in_use: usize,
+    pub cached: usize,
+    pub peak: usize,
+    pub limit: usize,
+    pub allocations: usize,
+    pub cache_hits: usize,
+}

@@ -1,0 +1,126 @@
+//! Memory shared with the host: lent to us, or exposed to it.
+
+use std::ffi::c_void;
+
+use super::guard::guard;
+use super::handle::Kind;
+use super::objects::{TENSORS, make, not_live};
+use super::tensor::inspect;
+use super::{args, tenon_dtype, tenon_status, tenon_tensor};
+use crate::backend::registry;
+use crate::error::{ensure, error};
+use crate::tensor::{BackendId, Block, Layout, Loan, Storage, Tensor, item_shape};
+
+/// A flag of `tenon_borrow_options`: Tenon must not write the memory.
+pub const TENON_BORROW_READ_ONLY: u64 = 1;
+/// A flag of `tenon_borrow_options`: as if `tenon_tensor_declare_constant` were called at once.
+pub const TENON_BORROW_CONSTANT: u64 = 2;
+
+/// Tells the host that Tenon is done with borrowed memory. It runs on whichever of the host's
+/// threads let go last, may call Tenon, and must return normally.
+pub type tenon_release_callback = Option<unsafe extern "C" fn(context: *mut c_void)>;
+
+/// The options of `tenon_tensor_borrow`.
+#[repr(C)]
+pub struct tenon_borrow_options {
+    pub struct_size: usize,
+    /// Called exactly once: when the last view is freed, or at `tenon_tensor_revoke`. It is not
+    /// called if the borrow fails.
+    pub release: tenon_release_callback,
+    /// Passed to `release`.
+    pub context: *mut c_void,
+    /// One for each axis, as `tenon_tensor_strides` counts them. Default: row-major.
+    pub strides: *const i64,
+    /// Where in the buffer the first element is, in the unit of the strides.
+    pub offset: i64,
+    /// `TENON_BORROW_*` flags.
+    pub flags: u64,
+}
+
+/// Makes a CPU tensor over the host's own buffer, with no copy. Every element must lie inside the
+/// `bytes` at `data`, which must be aligned for the dtype, and stay valid until it is released.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_borrow(
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    data: *mut c_void,
+    bytes: usize,
+    options: *const tenon_borrow_options,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("tensor_borrow", out, || {
+        let (dtype, shape) = (args::dtype(dtype)?, args::shape(shape, rank)?);
+        let tenon_borrow_options { release, context, strides, offset, flags, .. } =
+            args::options(options)?;
+        let unknown = flags & !(TENON_BORROW_READ_ONLY | TENON_BORROW_CONSTANT);
+        ensure!(unknown == 0, Argument, "flags has the unknown bits {unknown:#x}");
+        let mut layout =
+            Layout { offset: offset as isize, ..Layout::dense(item_shape(dtype, &shape)?) };
+        if let Some(strides) = args::optional_dims("strides", strides, rank)? {
+            layout.strides = strides.iter().map(|&stride| stride as isize).collect();
+        }
+        registry::get(BackendId::CPU)?;
+
+        let context = context.expose_provenance();
+        let loan = Loan::new(Box::new(move || {
+            if let Some(release) = release {
+                release(std::ptr::with_exposed_provenance_mut(context));
+            }
+        }));
+        let mut storage =
+            Storage::borrowed(Block { address: args::buffer(data, bytes)?, bytes }, loan);
+        storage.read_only = flags & TENON_BORROW_READ_ONLY != 0;
+        storage.set_exposed(flags & TENON_BORROW_CONSTANT == 0);
+        let tensor = Tensor::over(storage, dtype, layout)?;
+        tensor.storage().loan().expect("the storage is borrowed").accept();
+        Ok(tensor)
+    })
+}
+
+/// Takes borrowed memory back, through any view of it. Waits for the calls that are using it, then
+/// runs the release callback. From then on its views are `TENON_ERR_HANDLE` to everything but this
+/// and `tenon_tensor_free`, which they still need.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_tensor_revoke(tensor: tenon_tensor) -> tenon_status {
+    guard("tensor_revoke", || {
+        let pinned = TENSORS.pin(tensor).ok_or_else(|| not_live("tensor", tensor, Kind::Tensor))?;
+        let storage = pinned.storage();
+        storage.loan().ok_or_else(|| error!(Argument, "tensor is not borrowed memory"))?.revoke();
+        storage.mark_written();
+        Ok(())
+    })
+}
+
+/// The address of a CPU tensor's first element; `tenon_tensor_strides` locates the rest. It is
+/// valid while the tensor or a view of it lives. Since the host can now write unseen, Tenon keeps
+/// no repacked copy of this memory until `tenon_tensor_declare_constant`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_data(
+    tensor: tenon_tensor,
+    out: *mut *mut c_void,
+) -> tenon_status {
+    inspect("tensor_data", tensor, |x| {
+        let (out, home) = (args::Out::new("out", out)?, x.storage().backend);
+        ensure!(
+            home == BackendId::CPU,
+            Backend,
+            "tensor is on {}; only a CPU tensor has an address",
+            registry::label(home)
+        );
+        x.storage().set_exposed(true);
+        out.set(x.address().cast());
+        Ok(())
+    })
+}
+
+/// Promises that the host will not write the memory of this tensor and its views through a pointer,
+/// so that Tenon may keep faster copies of it. Writing through Tenon is still fine. The promise
+/// lasts until the next `tenon_tensor_data`.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_tensor_declare_constant(tensor: tenon_tensor) -> tenon_status {
+    inspect("tensor_declare_constant", tensor, |x| {
+        x.storage().set_exposed(false);
+        Ok(())
+    })
+}

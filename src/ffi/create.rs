@@ -1,0 +1,134 @@
+//! Ops that make a tensor from numbers alone.
+
+use super::objects::{self, compute};
+use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
+use crate::backend::job::{Distribution, Random};
+use crate::ops::create;
+
+/// A tensor of zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_zeros(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("zeros", into, out, |into| {
+        create::full(
+            objects::backend(backend)?,
+            args::dtype(dtype)?,
+            &args::shape(shape, rank)?,
+            0.0,
+            into,
+        )
+    })
+}
+
+/// A tensor full of `value`, converted as by `tenon_cast`. For an integer past 2^53, use
+/// `tenon_assign` with a weak scalar.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_full(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    value: f64,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("full", into, out, |into| {
+        create::full(
+            objects::backend(backend)?,
+            args::dtype(dtype)?,
+            &args::shape(shape, rank)?,
+            value,
+            into,
+        )
+    })
+}
+
+/// The vector `start`, `start + step`, ... up to but not including `stop`. Each value is computed
+/// in f64, then converted as by `tenon_cast`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_arange(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    start: f64,
+    stop: f64,
+    step: f64,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("arange", into, out, |into| {
+        create::arange(objects::backend(backend)?, args::dtype(dtype)?, start, stop, step, into)
+    })
+}
+
+/// A matrix with ones on its main diagonal and zeros elsewhere.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_eye(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    rows: i64,
+    columns: i64,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("eye", into, out, |into| {
+        let shape = args::shape([rows, columns].as_ptr(), 2)?;
+        create::eye(objects::backend(backend)?, args::dtype(dtype)?, &shape, into)
+    })
+}
+
+/// Random floats, uniform from `low` up to but not including `high`. Element `i` in row-major order
+/// depends only on `i` and `seed`, on every backend.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_uniform(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    low: f64,
+    high: f64,
+    seed: u64,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("uniform", into, out, |into| {
+        let random = Random { distribution: Distribution::Uniform { low, high }, seed };
+        create::random(
+            objects::backend(backend)?,
+            args::dtype(dtype)?,
+            &args::shape(shape, rank)?,
+            random,
+            into,
+        )
+    })
+}
+
+/// Random floats from a normal distribution, seeded as in `tenon_uniform`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_normal(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    mean: f64,
+    deviation: f64,
+    seed: u64,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("normal", into, out, |into| {
+        let random = Random { distribution: Distribution::Normal { mean, deviation }, seed };
+        create::random(
+            objects::backend(backend)?,
+            args::dtype(dtype)?,
+            &args::shape(shape, rank)?,
+            random,
+            into,
+        )
+    })
+}

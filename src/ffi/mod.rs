@@ -1,0 +1,57 @@
+//! The C ABI. The doc comments here become `include/tenon.h`.
+//!
+//! # Safety
+//! Every function that takes a pointer has the same contract: the pointer is NULL or valid for the
+//! size that the header gives. The bodies do nothing unsafe but pass it to [`args`] on those terms.
+#![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
+
+mod args;
+mod backend;
+mod borrow;
+mod create;
+mod file;
+mod guard;
+mod handle;
+mod library;
+mod math;
+mod network;
+mod objects;
+mod tensor;
+mod view;
+
+pub use self::{backend::*, borrow::*, create::*, file::*, library::*};
+pub use self::{math::*, network::*, tensor::*, view::*};
+pub use crate::backend::Op;
+pub use crate::backend::registry::BackendKind;
+pub use crate::error::ErrorKind;
+pub use crate::tensor::DType;
+
+/// A backend. It is never freed.
+pub type tenon_backend = u64;
+/// A tensor. Free it with `tenon_tensor_free`.
+pub type tenon_tensor = u64;
+/// An open file of tensors. Free it with `tenon_file_free`.
+pub type tenon_file = u64;
+
+/// `TENON_OK`, or one of `TENON_ERR_*`.
+pub type tenon_status = i32;
+/// `TENON_F32` and the like.
+pub type tenon_dtype = i32;
+/// One of `TENON_OP_*`.
+pub type tenon_op = i32;
+/// One of `TENON_KIND_*`.
+pub type tenon_backend_kind = i32;
+
+/// C's `bool`. A foreign host may pass any byte, which Rust's `bool` would not survive.
+pub type c_bool = u8;
+
+/// The status of a call that succeeded.
+pub const TENON_OK: tenon_status = 0;
+/// As `into`: make a new tensor.
+pub const TENON_NEW: tenon_tensor = 0;
+/// The most axes that a tensor can have.
+pub const TENON_MAX_RANK: usize = 8;
+/// The ABI that this header describes. See `tenon_abi_version`.
+pub const TENON_ABI_VERSION: u32 = 1;
+
+const _: () = assert!(TENON_MAX_RANK == crate::tensor::MAX_RANK);

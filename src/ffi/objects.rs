@@ -1,0 +1,146 @@
+//! From handles to backends, tensors and files, and back.
+
+use std::ops::Deref;
+
+use super::args::Out;
+use super::guard::guard;
+use super::handle::{self, Kind, Pinned, Reserved, Table};
+use super::{TENON_NEW, tenon_backend, tenon_status, tenon_tensor};
+use crate::backend::{Backend, registry};
+use crate::error::{Error, Result, ensure, error};
+use crate::formats::File;
+use crate::ops::Output;
+use crate::tensor::{BackendId, Tensor};
+
+pub static TENSORS: Table<Tensor> = Table::new(Kind::Tensor);
+pub static FILES: Table<File> = Table::new(Kind::File);
+
+#[cold]
+pub fn not_live(name: &str, handle: u64, wanted: Kind) -> Error {
+    let noun = |kind| match kind {
+        Kind::Backend => "backend",
+        Kind::Tensor => "tensor",
+        Kind::File => "file",
+    };
+    let wanted_noun = noun(wanted);
+    match handle::kind_of(handle) {
+        Some(kind) if kind != wanted => {
+            error!(Handle, "{name} is a {} handle, not a {wanted_noun}", noun(kind))
+        }
+        Some(_) => error!(
+            Handle,
+            "{name} is {handle:#x}, which is no live {wanted_noun}: it was freed, or is from another process"
+        ),
+        None => error!(Handle, "{name} is {handle:#x}, which is not a {wanted_noun} handle"),
+    }
+}
+
+pub fn backend_handle(id: BackendId) -> tenon_backend {
+    handle::permanent_token(Kind::Backend, id.0 as u32)
+}
+
+pub fn backend(handle: tenon_backend) -> Result<&'static dyn Backend> {
+    let id = BackendId(handle::slot_of(handle) as usize);
+    if id.0 >= registry::ENTRIES.len() || backend_handle(id) != handle {
+        return Err(not_live("backend", handle, Kind::Backend));
+    }
+    registry::get(id)
+}
+
+/// A tensor whose handle and memory both last as long as this does.
+pub struct InUse(Pinned<'static, Tensor>);
+
+#[inline]
+pub fn tensor(name: &str, handle: tenon_tensor) -> Result<InUse> {
+    let pinned = TENSORS.pin(handle).ok_or_else(|| not_live(name, handle, Kind::Tensor))?;
+    let usable = pinned.storage().loan().is_none_or(|loan| loan.enter());
+    ensure!(usable, Handle, "{name} is a view of borrowed memory that has been revoked");
+    Ok(InUse(pinned))
+}
+
+/// 0 is none.
+#[inline]
+pub fn optional_tensor(name: &str, handle: tenon_tensor) -> Result<Option<InUse>> {
+    (handle != 0).then(|| tensor(name, handle)).transpose()
+}
+
+impl Deref for InUse {
+    type Target = Tensor;
+
+    #[inline]
+    fn deref(&self) -> &Tensor {
+        &self.0
+    }
+}
+
+impl Drop for InUse {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(loan) = self.storage().loan() {
+            loan.leave();
+        }
+    }
+}
+
+/// Where a result goes: the `(into, out)` that end the arguments of an op that computes.
+pub enum Destination {
+    New(Reserved<'static, Tensor>, Out<tenon_tensor>),
+    Into(InUse, tenon_tensor, Option<Out<tenon_tensor>>),
+}
+
+impl Destination {
+    #[inline]
+    pub unsafe fn new(
+        names: [&str; 2],
+        into: tenon_tensor,
+        out: *mut tenon_tensor,
+    ) -> Result<Self> {
+        Ok(if into == TENON_NEW {
+            Self::New(TENSORS.reserve()?, Out::new(names[1], out)?)
+        } else {
+            Self::Into(tensor(names[0], into)?, into, Out::optional(out))
+        })
+    }
+
+    #[inline]
+    pub fn tensor(&self) -> Option<&Tensor> {
+        if let Self::Into(tensor, ..) = self { Some(tensor) } else { None }
+    }
+
+    #[inline]
+    pub fn deliver(self, result: Option<Tensor>) {
+        match self {
+            Self::New(slot, out) => {
+                out.set(slot.fill(result.expect("an op without `into` makes a tensor")))
+            }
+            Self::Into(_, handle, Some(out)) => out.set(handle),
+            Self::Into(..) => {}
+        }
+    }
+}
+
+/// The whole of an entry for an op that computes. `op` gets `into`.
+#[inline]
+pub unsafe fn compute(
+    name: &str,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+    op: impl FnOnce(Option<&Tensor>) -> Output,
+) -> tenon_status {
+    guard(name, || {
+        let destination = Destination::new(["into", "out"], into, out)?;
+        let result = op(destination.tensor())?;
+        destination.deliver(result);
+        Ok(())
+    })
+}
+
+/// The whole of an entry that returns a new tensor handle.
+#[inline]
+pub unsafe fn make(
+    name: &str,
+    out: *mut tenon_tensor,
+    op: impl FnOnce() -> Result<Tensor>,
+) -> tenon_status {
+    compute(name, TENON_NEW, out, |_| op().map(Some))
+}

@@ -1,0 +1,124 @@
+//! Ops that rearrange values: views, copies and conversions.
+
+use super::guard::guard;
+use super::objects::{self, compute, make, tensor};
+use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
+use crate::backend::Op;
+use crate::error::error;
+use crate::ops::{capability, table, transfer, view};
+
+/// Another handle to the same tensor, to be freed on its own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_view(x: tenon_tensor, out: *mut tenon_tensor) -> tenon_status {
+    make("view", out, || Ok(tensor("x", x)?.clone()))
+}
+
+/// The same values in row-major order under another shape, in which one size may be -1. The result
+/// is a view where strides allow one, and otherwise a copy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_reshape(
+    x: tenon_tensor,
+    shape: *const i64,
+    rank: usize,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("reshape", out, || view::reshape(&*tensor("x", x)?, &args::dims("shape", shape, rank)?))
+}
+
+/// A view whose axis `i` is axis `axes[i]` of `x`. NULL axes reverses them all.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_transpose(
+    x: tenon_tensor,
+    axes: *const i64,
+    rank: usize,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("transpose", out, || {
+        view::transpose(&*tensor("x", x)?, args::optional_dims("axes", axes, rank)?.as_deref())
+    })
+}
+
+/// A view of Python's `start:stop:step` along one axis. Negative bounds count from the end, and
+/// bounds past an end clip, so `INT64_MAX` and `INT64_MIN` stand for a bound left out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_slice(
+    x: tenon_tensor,
+    axis: i64,
+    start: i64,
+    stop: i64,
+    step: i64,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("slice", out, || view::slice(&*tensor("x", x)?, axis, start, stop, step))
+}
+
+/// A view of `x` repeated to `shape`, by NumPy's rule.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_broadcast(
+    x: tenon_tensor,
+    shape: *const i64,
+    rank: usize,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("broadcast", out, || view::broadcast(&*tensor("x", x)?, &args::shape(shape, rank)?))
+}
+
+/// A contiguous copy on `backend`, which may be the tensor's own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_to(
+    x: tenon_tensor,
+    backend: tenon_backend,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("to", out, || transfer::to(&*tensor("x", x)?, objects::backend(backend)?))
+}
+
+/// A copy. A new one is contiguous.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_copy(
+    x: tenon_tensor,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("copy", into, out, |into| transfer::copy(&*tensor("x", x)?, into))
+}
+
+/// A copy in another dtype; this quantizes and dequantizes too. Integers wrap. A float becomes an
+/// integer by truncating and saturating, with NaN as 0, and a narrower float by rounding to even.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_cast(
+    x: tenon_tensor,
+    dtype: tenon_dtype,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("cast", into, out, |into| transfer::cast(&*tensor("x", x)?, args::dtype(dtype)?, into))
+}
+
+/// NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_assign(x: tenon_tensor, into: tenon_tensor) -> tenon_status {
+    guard("assign", || transfer::assign(&*tensor("x", x)?, &*tensor("into", into)?))
+}
+
+/// Joins from 1 to 2^20 tensors along `axis`, on which alone their shapes may differ.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_concat(
+    tensors: *const tenon_tensor,
+    count: usize,
+    axis: i64,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("concat", into, out, |into| {
+        capability::check_operand_count(table::row_of(Op::Concat), count)?;
+        let (mut held, mut parts) = (Vec::new(), Vec::new());
+        let room = held.try_reserve_exact(count).and(parts.try_reserve_exact(count));
+        room.map_err(|_| error!(Memory, "can't allocate a list of {count} tensors"))?;
+        for handle in args::values("tensors", tensors, count)? {
+            held.push(tensor("one of tensors", handle)?);
+        }
+        parts.extend(held.iter().map(|part| Some(&**part)));
+        transfer::concat(&parts, axis, into)
+    })
+}

@@ -1,0 +1,184 @@
+//! The steps that every computing op shares: dtypes, backend, capability, and `into`.
+
+use super::table::{self, Row, Signature, Typed};
+use super::{Output, capability};
+use crate::backend::{Backend, Job, Op, registry};
+use crate::error::{Result, ensure};
+use crate::tensor::{BackendId, DType, Shape, Tensor};
+
+/// An op whose operands' dtypes and backends have been checked.
+pub struct Call<'a> {
+    row: &'static Row,
+    /// In the op table's order. `None` is an optional operand that was left out.
+    inputs: &'a [Option<&'a Tensor>],
+    into: Option<&'a Tensor>,
+    pub backend: &'static dyn Backend,
+    pub signature: Signature,
+}
+
+fn typed(tensor: &Tensor) -> Typed {
+    Typed { dtype: tensor.dtype(), weak: tensor.weak().is_some() }
+}
+
+fn strong(dtype: DType) -> Option<Typed> {
+    Some(Typed { dtype, weak: false })
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn new(op: Op, inputs: &'a [Option<&'a Tensor>], into: Option<&'a Tensor>) -> Result<Self> {
+        let row = table::row_of(op);
+        let signature = row.signature(inputs.iter().map(|input| input.map(typed)))?;
+        for (operand, input) in row.operands.iter().zip(inputs) {
+            if let (true, Some(input)) = (operand.promotes, input) {
+                check_range(operand.name, input, signature.result)?;
+            }
+        }
+        Ok(Self { row, inputs, into, backend: backend_of(row, inputs, into)?, signature })
+    }
+
+    /// For an op that copies its inputs into a result of `dtype`.
+    pub fn converting(
+        op: Op,
+        inputs: &'a [Option<&'a Tensor>],
+        dtype: DType,
+        into: Option<&'a Tensor>,
+    ) -> Result<Self> {
+        let row = table::row_of(op);
+        let mut signature = row.signature([strong(dtype), strong(dtype)])?;
+        for input in inputs.iter().flatten().filter(|input| input.weak().is_none()) {
+            signature.involved = signature.involved.with(input.dtype());
+        }
+        Ok(Self { row, inputs, into, backend: backend_of(row, inputs, into)?, signature })
+    }
+
+    /// For an op with no tensor operands.
+    pub fn creating(
+        op: Op,
+        backend: &'static dyn Backend,
+        dtype: DType,
+        into: Option<&'a Tensor>,
+    ) -> Result<Self> {
+        let row = table::row_of(op);
+        Ok(Self { row, inputs: &[], into, backend, signature: row.signature([strong(dtype)])? })
+    }
+
+    #[inline]
+    pub fn run(&self, shape: &Shape, job: Job) -> Output {
+        self.produce(shape, |result| self.backend.execute(job, result))
+    }
+
+    /// Has `write` fill a result of `shape`, unless that is empty. `write` gets memory that is safe
+    /// to write while it reads the inputs.
+    #[inline]
+    pub fn produce(&self, shape: &Shape, write: impl FnOnce(&Tensor) -> Result<()>) -> Output {
+        let dtype = self.signature.result;
+        let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+        let largest =
+            self.inputs.iter().flatten().map(|input| input.elements()).fold(elements, usize::max);
+        capability::require(self.backend, self.row.op, self.signature.involved, largest)?;
+
+        let Some(into) = self.into else {
+            let result = Tensor::allocate(self.backend, dtype, shape)?;
+            if elements > 0 {
+                write(&result)?;
+            }
+            return Ok(Some(result));
+        };
+        check_into("into", into, self.backend.id(), dtype, shape)?;
+        if elements == 0 {
+            return Ok(None);
+        }
+        if self.collides_with(into) {
+            let separate = Tensor::allocate(self.backend, dtype, shape)?;
+            write(&separate)?;
+            self.backend.execute(Job::Cast(&separate), into)?;
+        } else {
+            write(into)?;
+        }
+        into.storage().mark_written();
+        Ok(None)
+    }
+
+    fn collides_with(&self, into: &Tensor) -> bool {
+        self.inputs.iter().enumerate().any(|(i, input)| {
+            let in_place = self.row.operands.get(i).is_some_and(|operand| operand.in_place);
+            input.is_some_and(|input| {
+                input.may_overlap(into) && !(in_place && input.is_same_view(into))
+            })
+        })
+    }
+}
+
+/// The one backend that the inputs are on. If all are weak scalars, that of `into`, else the CPU.
+#[inline]
+fn backend_of(
+    row: &Row,
+    inputs: &[Option<&Tensor>],
+    into: Option<&Tensor>,
+) -> Result<&'static dyn Backend> {
+    let name = |i: usize| row.operands[i.min(row.operands.len() - 1)].name;
+    let mut first = None;
+    for (i, input) in inputs.iter().enumerate() {
+        let Some(input) = input.filter(|input| input.weak().is_none()) else { continue };
+        let id = input.storage().backend;
+        let (j, first_id) = *first.get_or_insert((i, id));
+        let label = registry::label;
+        ensure!(
+            id == first_id,
+            Backend,
+            "{} is on {} and {} is on {}; move one with tenon_to",
+            name(j),
+            label(first_id),
+            name(i),
+            label(id)
+        );
+    }
+    let fallback = || into.map_or(BackendId::CPU, |into| into.storage().backend);
+    registry::get(first.map_or_else(fallback, |(_, id)| id))
+}
+
+/// Refuses a weak integer that an integer `dtype` can't hold, rather than wrap it unseen.
+#[inline]
+pub fn check_range(name: &str, tensor: &Tensor, dtype: DType) -> Result<()> {
+    if let Some(value) = tensor.weak().and_then(|scalar| scalar.integer()) {
+        let fits = dtype.integer_range().is_none_or(|range| range.contains(&value));
+        ensure!(fits, Dtype, "{name} is the scalar {value}, which does not fit {dtype}");
+    }
+    Ok(())
+}
+
+pub fn check_into(
+    name: &str,
+    into: &Tensor,
+    backend: BackendId,
+    dtype: DType,
+    shape: &Shape,
+) -> Result<()> {
+    let (home, label) = (into.storage().backend, registry::label);
+    check_writable(name, into)?;
+    ensure!(
+        home == backend,
+        Backend,
+        "{name} is on {} and the result is on {}",
+        label(home),
+        label(backend)
+    );
+    ensure!(into.dtype() == dtype, Dtype, "{name} is {} and the result is {dtype}", into.dtype());
+    ensure!(into.shape() == *shape, Shape, "{name} is {} and the result is {shape}", into.shape());
+    Ok(())
+}
+
+pub fn check_writable(name: &str, tensor: &Tensor) -> Result<()> {
+    let layout = tensor.layout();
+    ensure!(!tensor.storage().read_only, Argument, "{name} is read-only");
+    let distinct = layout.is_dense() || !layout.may_overlap_itself();
+    ensure!(
+        distinct,
+        Argument,
+        "{name} overlaps itself: it is {} with strides {}",
+        tensor.shape(),
+        layout.strides
+    );
+    Ok(())
+}

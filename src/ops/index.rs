@@ -1,0 +1,68 @@
+//! Ops that read or write at positions given by a tensor. Backends check the positions.
+
+use super::Output;
+use super::axes::{axis_of, broadcast_to, joint_shape};
+use super::call::Call;
+use crate::backend::{Job, Op};
+use crate::error::{Result, ensure};
+use crate::tensor::{Shape, Tensor};
+
+/// The shape of `x` with `axis` replaced by all the axes of `indices`.
+fn taken_shape(x: &Tensor, indices: &Tensor, axis: usize) -> Result<Shape> {
+    let sizes = x.shape();
+    Shape::joined(&[&sizes[..axis], &indices.shape(), &sizes[axis + 1..]])
+}
+
+/// No index fits an empty axis. A backend can't say so when the result is empty too.
+fn check_has_positions(x: &Tensor, indices: &Tensor, axis: usize) -> Result<()> {
+    let possible = x.shape()[axis] > 0 || indices.elements() == 0;
+    ensure!(
+        possible,
+        Index,
+        "axis {axis} of x, which is {}, is empty, so every index is out of range",
+        x.shape()
+    );
+    Ok(())
+}
+
+pub fn take(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>) -> Output {
+    let operands = [Some(x), Some(indices)];
+    let call = Call::new(Op::Take, &operands, into)?;
+    let axis = axis_of(x, axis)?;
+    check_has_positions(x, indices, axis)?;
+    call.run(&taken_shape(x, indices, axis)?, Job::Take { x, indices, axis })
+}
+
+pub fn take_along(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>) -> Output {
+    let operands = [Some(x), Some(indices)];
+    let call = Call::new(Op::TakeAlong, &operands, into)?;
+    let axis = axis_of(x, axis)?;
+    let (mut sizes, index_sizes) = (x.shape(), indices.shape());
+    ensure!(
+        x.rank() == indices.rank(),
+        Shape,
+        "x is {sizes} and indices is {index_sizes}; their ranks must be equal"
+    );
+    check_has_positions(x, indices, axis)?;
+    let length = std::mem::replace(&mut sizes[axis], 1);
+    let shape = joint_shape(("x, apart from the axis,", &sizes), ("indices", &index_sizes))?;
+    sizes = shape;
+    sizes[axis] = length;
+    let (x, indices) = (&broadcast_to("x", x, &sizes)?, &broadcast_to("indices", indices, &shape)?);
+    call.run(&shape, Job::TakeAlong { x, indices, axis })
+}
+
+pub fn scatter_add(
+    x: &Tensor,
+    indices: &Tensor,
+    updates: &Tensor,
+    axis: i64,
+    into: Option<&Tensor>,
+) -> Output {
+    let operands = [Some(x), Some(indices), Some(updates)];
+    let call = Call::new(Op::ScatterAdd, &operands, into)?;
+    let axis = axis_of(x, axis)?;
+    check_has_positions(x, indices, axis)?;
+    let updates = &broadcast_to("updates", updates, &taken_shape(x, indices, axis)?)?;
+    call.run(&x.shape(), Job::ScatterAdd { x, indices, updates, axis })
+}

@@ -1,0 +1,95 @@
+//! Views: other layouts over the same memory. They run on no backend.
+
+use super::axes::{axes_of, axis_of, broadcast_to};
+use super::{fresh, transfer};
+use crate::error::{Result, ensure};
+use crate::tensor::{Dims, Shape, Tensor, item_shape};
+
+/// A view where strides allow one, else a copy. One size may be -1.
+pub fn reshape(x: &Tensor, sizes: &Dims<i64>) -> Result<Tensor> {
+    let unknowns = sizes.iter().filter(|&&size| size == -1).count();
+    let valid = unknowns <= 1 && sizes.iter().all(|&size| size >= -1);
+    ensure!(valid, Shape, "shape is {sizes}; one size may be -1, and no other negative");
+    let mut shape: Shape = sizes.iter().map(|size| size.unsigned_abs() as usize).collect();
+    let known = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+    let elements = x.elements();
+    let fits = match sizes.iter().position(|&size| size == -1) {
+        Some(axis) if known > 0 => {
+            shape[axis] = elements / known;
+            elements.is_multiple_of(known)
+        }
+        Some(_) => false,
+        None => known == elements,
+    };
+    ensure!(
+        fits,
+        Shape,
+        "x is {}, and its {elements} elements don't fill the shape {sizes}",
+        x.shape()
+    );
+    reshaped(x, &shape)
+}
+
+/// As [`reshape`], for a shape with the right number of elements.
+pub(super) fn reshaped(x: &Tensor, shape: &Shape) -> Result<Tensor> {
+    let items = item_shape(x.dtype(), shape)?;
+    match x.layout().reshaped(&items) {
+        Some(layout) => Ok(x.view(layout)),
+        None => reshaped(&fresh(transfer::copy(x, None))?, shape),
+    }
+}
+
+/// Without `axes`, reverses them all.
+pub fn transpose(x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
+    let rank = x.rank();
+    let order = match axes {
+        Some(axes) => {
+            ensure!(
+                axes.len() == rank,
+                Shape,
+                "x is {} and axes is {axes:?}; name each axis once",
+                x.shape()
+            );
+            axes_of(x, axes)?
+        }
+        None => (0..rank).rev().collect(),
+    };
+    let blocks_stay = !x.dtype().is_quantized() || order[rank - 1] == rank - 1;
+    ensure!(
+        blocks_stay,
+        Shape,
+        "x is {}, whose blocks must stay on the last axis, and the order is {order}",
+        x.dtype()
+    );
+    Ok(x.view(x.layout().permuted(&order)))
+}
+
+/// Python's `start:stop:step`: negative bounds count from the end, and bounds past an end clip.
+pub fn slice(x: &Tensor, axis: i64, start: i64, stop: i64, step: i64) -> Result<Tensor> {
+    let axis = axis_of(x, axis)?;
+    ensure!(step != 0, Argument, "step is 0");
+    let size = x.shape()[axis] as i64;
+    let (lowest, highest) = if step > 0 { (0, size) } else { (-1, size - 1) };
+    let clip = |bound: i64| if bound < 0 { bound + size } else { bound }.clamp(lowest, highest);
+    let (first, end) = (clip(start), clip(stop));
+    let distance = if step > 0 { end - first } else { first - end }.max(0);
+    let count = distance.unsigned_abs().div_ceil(step.unsigned_abs()) as usize;
+    let first = if count == 0 { 0 } else { first as usize };
+
+    let block = if axis == x.rank() - 1 { x.dtype().item_elements() } else { 1 };
+    let whole_blocks =
+        block == 1 || step == 1 && first.is_multiple_of(block) && count.is_multiple_of(block);
+    ensure!(
+        whole_blocks,
+        Shape,
+        "{start}:{stop}:{step} cuts through the {} blocks of {block} on the last axis",
+        x.dtype()
+    );
+    Ok(x.view(x.layout().sliced(axis, first / block, count / block, step as isize)))
+}
+
+pub fn broadcast(x: &Tensor, shape: &Shape) -> Result<Tensor> {
+    let repeated = broadcast_to("x", x, shape)?;
+    // The host gets an ordinary tensor, even from a weak scalar.
+    Ok(repeated.view(*repeated.layout()))
+}

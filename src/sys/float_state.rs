@@ -1,0 +1,80 @@
+//! The floating-point environment that kernels assume: traps masked, rounding to nearest,
+//! subnormals on.
+//!
+//! SBCL calls C with traps unmasked, and programs built with `-ffast-math` flush subnormals. A trap
+//! would unwind through Rust frames, or kill the process if it hit one of our workers.
+
+/// Holds the default state on this thread, and restores the former one, flags included, on drop.
+pub struct DefaultFloatState(arch::State);
+
+impl DefaultFloatState {
+    #[inline]
+    pub fn enter() -> Self {
+        let host = arch::read();
+        // Writing the register costs far more than reading it, and most hosts need no write.
+        if !arch::is_default(host) {
+            arch::write(arch::DEFAULT);
+        }
+        Self(host)
+    }
+}
+
+impl Drop for DefaultFloatState {
+    #[inline]
+    fn drop(&mut self) {
+        if arch::read() != self.0 {
+            arch::write(self.0);
+        }
+    }
+}
+
+/// MXCSR. Neither Rust nor the `float` and `double` functions of libm use the x87 unit.
+#[cfg(target_arch = "x86_64")]
+mod arch {
+    use std::arch::asm;
+
+    pub type State = u32;
+    pub const DEFAULT: State = 0x1f80;
+    const FLAGS: State = 0x3f;
+
+    pub fn is_default(state: State) -> bool {
+        state & !FLAGS == DEFAULT
+    }
+
+    pub fn read() -> State {
+        let mut state = 0;
+        // SAFETY: stores four bytes to a local.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut state, options(nostack)) };
+        state
+    }
+
+    pub fn write(state: State) {
+        // SAFETY: the state is the one Rust assumes, or the host's as we return to the host.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const state, options(nostack)) };
+    }
+}
+
+/// FPCR and FPSR.
+#[cfg(target_arch = "aarch64")]
+mod arch {
+    use std::arch::asm;
+
+    pub type State = (u64, u64);
+    pub const DEFAULT: State = (0, 0);
+
+    pub fn is_default(state: State) -> bool {
+        state.0 == DEFAULT.0
+    }
+
+    pub fn read() -> State {
+        let (control, status);
+        // SAFETY: reads two registers that user code may read.
+        unsafe { asm!("mrs {}, fpcr", "mrs {}, fpsr", out(reg) control, out(reg) status) };
+        (control, status)
+    }
+
+    pub fn write((control, status): State) {
+        // SAFETY: the state is the one Rust assumes, or the host's as we return to the host.
+        unsafe { asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) control, in(reg) status) };
+    }
+}

@@ -1,0 +1,212 @@
+//! A tensor: a dtype and a layout over shared storage. Nothing here computes.
+
+mod derived;
+mod dims;
+mod dtype;
+mod layout;
+mod loan;
+mod scalar;
+/// cbindgen:ignore
+mod storage;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use derived::Derived;
+pub use dims::{Dims, MAX_RANK, Shape, check_rank};
+pub use dtype::{Class, DType, DTypeSet};
+pub use layout::{Layout, broadcast_shapes};
+pub use loan::Loan;
+pub use scalar::Scalar;
+pub use storage::{Allocator, BackendId, Block, Storage};
+
+use crate::error::{Result, ensure, error};
+
+/// Cloning one shares its storage. The layout always lies inside the storage.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    /// Counts items, so the last axis of a quantized tensor counts blocks.
+    layout: Layout,
+    storage: Arc<Storage>,
+    weak: Option<Scalar>,
+}
+
+/// `shape` counted in items, if a tensor of `dtype` can have it.
+#[inline]
+pub fn item_shape(dtype: DType, shape: &Shape) -> Result<Shape> {
+    // Zeros are skipped so that the strides of an empty tensor can't overflow either.
+    let count = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
+    let fits = count.is_some_and(|count| isize::try_from(count).is_ok());
+    ensure!(fits, Shape, "the sizes of {shape} multiply to more than 2^63 - 1");
+    let mut items = *shape;
+    let block = dtype.item_elements();
+    if block > 1 {
+        match items.last_mut() {
+            Some(last) if last.is_multiple_of(block) => *last /= block,
+            _ => {
+                return Err(error!(
+                    Shape,
+                    "{dtype} needs a last axis of whole blocks of {block}, and the shape is {shape}"
+                ));
+            }
+        }
+    }
+    Ok(items)
+}
+
+/// The size of a dense tensor whose shape is `items`.
+#[inline]
+pub fn dense_bytes(dtype: DType, items: &Shape) -> Result<usize> {
+    let count: usize = items.iter().product();
+    let bytes =
+        count.checked_mul(dtype.item_bytes()).filter(|&bytes| isize::try_from(bytes).is_ok());
+    bytes.ok_or_else(|| error!(Memory, "{count} items of {dtype} need more than 2^63 bytes"))
+}
+
+fn meet(a: Range<usize>, b: Range<usize>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
+impl Tensor {
+    /// A dense tensor with unspecified values.
+    #[inline]
+    pub fn allocate(
+        allocator: &'static dyn Allocator,
+        dtype: DType,
+        shape: &Shape,
+    ) -> Result<Self> {
+        let items = item_shape(dtype, shape)?;
+        let storage = Arc::new(Storage::allocate(allocator, dense_bytes(dtype, &items)?)?);
+        Ok(Self { dtype, layout: Layout::dense(items), storage, weak: None })
+    }
+
+    /// A tensor over memory that exists already.
+    pub fn over(storage: Storage, dtype: DType, layout: Layout) -> Result<Self> {
+        let Block { address, bytes } = storage.block;
+        let room = (bytes / dtype.item_bytes()) as isize;
+        ensure!(
+            layout.span().is_some_and(|span| span.start >= 0 && span.end <= room),
+            Argument,
+            "{} {dtype} items with strides {} and offset {} reach outside the {bytes} bytes given",
+            layout.shape,
+            layout.strides,
+            layout.offset
+        );
+        let alignment = dtype.alignment();
+        let aligned = address.addr().is_multiple_of(alignment);
+        ensure!(
+            aligned,
+            Argument,
+            "data is at {address:p}, and {dtype} needs a multiple of {alignment}"
+        );
+        Ok(Self { dtype, layout, storage: Arc::new(storage), weak: None })
+    }
+
+    /// Turns a new CPU tensor of rank 0 that holds `value` into a weak scalar.
+    pub fn into_weak(mut self, value: Scalar) -> Self {
+        Arc::get_mut(&mut self.storage).expect("a new tensor has no views").read_only = true;
+        Self { weak: Some(value), ..self }
+    }
+
+    /// Another view of the same storage. `layout` must come from this tensor's own.
+    pub fn view(&self, layout: Layout) -> Self {
+        Self { dtype: self.dtype, layout, storage: self.storage.clone(), weak: None }
+    }
+
+    /// As [`view`](Self::view), for a broadcast layout: a weak scalar stays weak.
+    pub fn repeated(&self, layout: Layout) -> Self {
+        Self { weak: self.weak, ..self.view(layout) }
+    }
+
+    /// The bytes of a CPU tensor that was just allocated, to fill or to read.
+    pub fn unshared_bytes(&mut self) -> &mut [u8] {
+        assert!(self.storage.backend == BackendId::CPU && self.layout.is_dense());
+        assert!(Arc::strong_count(&self.storage) == 1 && self.storage.loan().is_none());
+        let bytes = self.layout.count() * self.dtype.item_bytes();
+        // SAFETY: host memory inside the storage, which nothing else can reach.
+        unsafe { std::slice::from_raw_parts_mut(self.address(), bytes) }
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    #[inline]
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// The value of a weak scalar, which goes with any backend and widens no dtype.
+    #[inline]
+    pub fn weak(&self) -> Option<Scalar> {
+        self.weak
+    }
+
+    /// The shape in elements.
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        let mut shape = self.layout.shape;
+        if let (true, Some(last)) = (self.dtype.is_quantized(), shape.last_mut()) {
+            *last *= self.dtype.item_elements();
+        }
+        shape
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.layout.shape.len()
+    }
+
+    #[inline]
+    pub fn elements(&self) -> usize {
+        self.layout.count() * self.dtype.item_elements()
+    }
+
+    /// The size of a dense copy.
+    pub fn dense_bytes(&self) -> Result<usize> {
+        dense_bytes(self.dtype, &self.layout.shape)
+    }
+
+    /// The backend's address of the first item.
+    #[inline]
+    pub fn address(&self) -> *mut u8 {
+        let offset = self.layout.offset.wrapping_mul(self.dtype.item_bytes() as isize);
+        self.storage.block.address.wrapping_offset(offset)
+    }
+
+    fn addresses(&self) -> Range<usize> {
+        let span = self.layout.span().expect("a layout lies inside its storage");
+        let at = |item| self.storage.block.address.addr() + item as usize * self.dtype.item_bytes();
+        at(span.start)..at(span.end)
+    }
+
+    /// Whether the two may share a byte. Addresses decide, as a host can lend one buffer twice.
+    #[inline]
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let whole = |block: Block| block.address.addr()..block.address.addr() + block.bytes;
+        self.storage.backend == other.storage.backend
+            && meet(whole(self.storage.block), whole(other.storage.block))
+            && meet(self.addresses(), other.addresses())
+    }
+
+    pub fn may_overlap_host(&self, buffer: &[u8]) -> bool {
+        let start = buffer.as_ptr().addr();
+        self.storage.backend == BackendId::CPU
+            && meet(self.addresses(), start..start + buffer.len())
+    }
+
+    /// Whether each element of one is the same memory as that element of the other.
+    pub fn is_same_view(&self, other: &Self) -> bool {
+        self.address() == other.address()
+            && (self.dtype, self.storage.backend) == (other.dtype, other.storage.backend)
+            && self.layout.shape == other.layout.shape
+            && self.layout.axes().zip(other.layout.axes()).all(|(a, b)| a.0 == 1 || a == b)
+    }
+}

@@ -1,0 +1,125 @@
+//! The memory that a tensor and its views share.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use memmap2::MmapMut;
+
+use super::{Derived, Loan};
+use crate::error::Result;
+
+/// A backend's place in the registry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BackendId(pub usize);
+
+impl BackendId {
+    /// The one backend whose addresses are the host's own.
+    pub const CPU: Self = Self(0);
+}
+
+/// Memory on some backend. Only that backend may follow the address.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub address: *mut u8,
+    pub bytes: usize,
+}
+
+// SAFETY: a block is only a description; whoever follows the address answers for that.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+/// The part of a backend that storage needs.
+pub trait Allocator: Sync {
+    fn id(&self) -> BackendId;
+
+    /// At least `bytes`, with any content, aligned to 64.
+    fn allocate(&self, bytes: usize) -> Result<Block>;
+
+    /// A device may reuse the memory once the work queued so far is done with it.
+    ///
+    /// # Safety
+    /// The block came from this allocator, and is not used again.
+    unsafe fn free(&self, block: Block);
+}
+
+enum Owner {
+    Allocator(&'static dyn Allocator),
+    File { _mapping: MmapMut },
+    Host(Loan),
+}
+
+pub struct Storage {
+    pub backend: BackendId,
+    pub block: Block,
+    pub read_only: bool,
+    owner: Owner,
+    /// Whether the host can write the memory without our knowing.
+    exposed: AtomicBool,
+    derived: Derived,
+}
+
+impl Storage {
+    #[inline]
+    fn new(backend: BackendId, block: Block, owner: Owner) -> Self {
+        let exposed = AtomicBool::new(matches!(owner, Owner::Host(_)));
+        Self { backend, block, read_only: false, owner, exposed, derived: Derived::default() }
+    }
+
+    #[inline]
+    pub fn allocate(allocator: &'static dyn Allocator, bytes: usize) -> Result<Self> {
+        Ok(Self::new(allocator.id(), allocator.allocate(bytes)?, Owner::Allocator(allocator)))
+    }
+
+    pub fn mapped(mut mapping: MmapMut) -> Self {
+        let block = Block { address: mapping.as_mut_ptr(), bytes: mapping.len() };
+        Self::new(BackendId::CPU, block, Owner::File { _mapping: mapping })
+    }
+
+    /// # Safety
+    /// The block is host memory that stays valid until the loan is released.
+    pub unsafe fn borrowed(block: Block, loan: Loan) -> Self {
+        Self::new(BackendId::CPU, block, Owner::Host(loan))
+    }
+
+    #[inline]
+    pub fn address(&self) -> *mut u8 {
+        self.block.address
+    }
+
+    #[inline]
+    pub fn loan(&self) -> Option<&Loan> {
+        match &self.owner {
+            Owner::Host(loan) => Some(loan),
+            _ => None,
+        }
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        self.exposed.load(Ordering::Acquire)
+    }
+
+    pub fn set_exposed(&self, exposed: bool) {
+        self.exposed.store(exposed, Ordering::Release);
+        self.mark_written();
+    }
+
+    /// To be called after every write to memory that may have been read before.
+    pub fn mark_written(&self) {
+        self.derived.invalidate();
+    }
+
+    /// Where kernels keep their copies, or `None` while a copy could go stale unnoticed.
+    pub fn derived(&self) -> Option<&Derived> {
+        (!self.is_exposed()).then_some(&self.derived)
+    }
+}
+
+impl Drop for Storage {
+    #[inline]
+    fn drop(&mut self) {
+        if let Owner::Allocator(allocator) = self.owner {
+            // SAFETY: the block came from this allocator, and its last tensor is gone.
+            unsafe { allocator.free(self.block) };
+        }
+    }
+}
