@@ -77,7 +77,7 @@ void set_up_reduction(Problem &problem) {
     // A sum that cancels to almost nothing would have no meaningful relative error.
     add_input(problem, work.dtype, work.sizes, work.op == Op::sum ? 0 : -1, 1);
     problem.result_shape = {work.axis == 1 ? work.sizes[0] : 1, work.axis == 0 ? work.sizes[1] : 1};
-    if (work.op == Op::argmax) {
+    if (work.op == Op::argmax || (work.op == Op::sum && is_integer(work.dtype))) {
         problem.result_dtype = Dtype::i64;
     }
 }

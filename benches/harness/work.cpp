@@ -10,7 +10,8 @@ namespace bench {
 
 const std::string_view work_grammar =
     R"(  matmul DTYPE [BATCHx]MxKxN [nt|tn|tt]    t: that operand is a transposed view
-  linear DTYPE ROWSxINxOUT [f32] [memory]  f32: the activations; memory: weights out of cache
+  linear DTYPE ROWSxINxOUT [f32] [memory]  f32: the activations, for 16-bit weights
+                                           memory: the weights are out of cache
   attention DTYPE HEADSxQUERIESxKEYSxDIM [causal] [kv=HEADS]   DTYPE: of the keys and values
   softmax|rms_norm|layer_norm DTYPE ROWSxCOLUMNS
   add|mul DTYPE ROWSxCOLUMNS [row|column|nt] [allocate]        row, column: what is broadcast
@@ -99,7 +100,8 @@ bool apply_modifier(Work &work, const std::string &word) {
     const std::optional<Dtype> dtype = dtype_named(word);
     work.other_dtype = dtype.value_or(work.other_dtype);
     return dtype && !is_quantized(*dtype) &&
-           (work.op == Op::cast || (work.op == Op::linear && dtype == Dtype::f32));
+           (work.op == Op::cast ||
+            (work.op == Op::linear && dtype == Dtype::f32 && is_16_bit(work.dtype)));
 }
 
 Work parse_words(std::istringstream words) {
@@ -115,8 +117,8 @@ Work parse_words(std::istringstream words) {
     work.dtype = known_dtype.value_or(Dtype::f32);
     work.sizes = parse_sizes(work.sizes_text, work.op);
     work.name = op + " " + dtype;
-    work.other_dtype =
-        is_quantized(work.dtype) || work.op == Op::attention ? Dtype::f32 : work.dtype;
+    const bool is_cache = work.op == Op::attention && is_16_bit(work.dtype);
+    work.other_dtype = is_quantized(work.dtype) || is_cache ? Dtype::f32 : work.dtype;
     work.kv_heads = work.sizes[0];
     for (std::string word; words >> word;) {
         require(apply_modifier(work, word), "'" + word + "' doesn't fit here");
