@@ -1,0 +1,149 @@
+//! Cases for attention. The options are `reals`: the scale, and `flags`: causal.
+
+use tenon::ffi::DType::{self, *};
+
+use super::{Source, with_rank};
+use crate::case::Case;
+use crate::common::array::Array;
+use crate::common::number::Facts;
+use crate::suite::Suite;
+
+const HIDDEN: f64 = f64::NEG_INFINITY;
+
+/// Values from `-size` to `size`. What a NaN behind a mask does is not defined, so there are none.
+fn finite(source: &mut Source, dtype: DType, shape: &[usize], size: f64) -> Array {
+    source.array_of(dtype, shape, &|rng, _| size * rng.signed_unit())
+}
+
+/// Hides a third of the keys at random, and those for which `hides(i)` holds.
+fn mask(
+    source: &mut Source,
+    dtype: DType,
+    shape: &[usize],
+    hides: &dyn Fn(usize) -> bool,
+) -> Array {
+    source.array_of(
+        dtype,
+        shape,
+        &|rng, i| match (hides(i) || rng.one_in(3), dtype.is_floating()) {
+            (true, true) => HIDDEN,
+            (false, true) => 2.0 * rng.signed_unit(),
+            (hidden, false) => f64::from(u8::from(!hidden)),
+        },
+    )
+}
+
+pub fn draw(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Case {
+    let q = with_rank(2, shape);
+    let (outer, &[queries, dim]) = q.split_last_chunk().unwrap();
+    let keys = source.rng.pick(&[0, 1, 2, 5, 17, 40]);
+    let value_dim =
+        if source.rng.one_in(2) { dim.min(130) } else { source.rng.pick(&[0, 1, 7, 24]) };
+    let mut key_outer = Vec::new();
+    if let Some((&heads, batch)) = outer.split_last() {
+        let divisors: Vec<_> = (1..=heads.max(1)).filter(|n| heads.is_multiple_of(*n)).collect();
+        key_outer = [source.narrowed(batch), vec![source.rng.pick(&divisors)]].concat();
+    }
+    let scores = source.narrowed(&[outer, &[queries, keys]].concat());
+    let operands = vec![
+        finite(source, dtypes[0], &q, 3.0),
+        finite(source, dtypes[1], &[&key_outer[..], &[keys, dim]].concat(), 1.0),
+        finite(source, dtypes[2], &[&key_outer[..], &[keys, value_dim]].concat(), 1.0),
+        mask(source, dtypes[3], &scores, &|_| false),
+    ];
+    let scale = source.rng.pick(&[0.0, 0.0, 0.1, -0.05]);
+    Case::of(operands).reals(&[scale]).flags(&[source.rng.one_in(2)])
+}
+
+#[derive(Clone, Copy)]
+struct Sizes {
+    heads: [usize; 2],
+    queries: usize,
+    keys: usize,
+    dims: [usize; 2],
+}
+
+/// Queries are large, so that a few keys stand out and a wrong one shows.
+fn operands(source: &mut Source, sizes: Sizes, [q, cache]: [DType; 2]) -> Vec<Array> {
+    let Sizes { heads, queries, keys, dims } = sizes;
+    vec![
+        finite(source, q, &[heads[0], queries, dims[0]], 6.0),
+        finite(source, cache, &[heads[1], keys, dims[0]], 1.0),
+        finite(source, cache, &[heads[1], keys, dims[1]], 1.0),
+        Array::of_reals(Bool, &[], &[1.0]),
+    ]
+}
+
+pub fn edges(suite: &mut Suite) {
+    let (rng, mut all) = (&mut suite.source.rng, Vec::new());
+    let heads = [[1, 1], [2, 2], [3, 1], [4, 2], [9, 3], [8, 1]];
+    let dims = [[64, 64], [64, 64], [128, 128], [80, 80], [16, 48], [33, 7], [1, 1], [8, 130]];
+    for queries in [1, 1, 2, 3, 4, 7, 16, 17, 33, 70, 131] {
+        for keys in [1, 15, 16, 33, 64, 65, 129, 300, 513] {
+            let heads = rng.pick(&heads[..if queries * keys > 4000 { 3 } else { 6 }]);
+            all.push(Sizes { heads, queries, keys, dims: rng.pick(&dims) });
+        }
+    }
+    all.retain(|sizes| (suite.run.is_full || sizes.queries * sizes.keys < 3000) && suite.keeps(5));
+    let mut long = vec![([3, 1], 1, 1100, 16), ([2, 1], 70, 140, 16), ([1, 1], 75, 30, 24)];
+    if suite.run.is_full {
+        long.extend([([9, 3], 1, 2500, 64), ([1, 1], 1, 5003, 128), ([4, 1], 3, 3001, 64)]);
+        long.extend([([2, 1], 300, 300, 64), ([1, 1], 72, 2100, 40), ([40, 1], 1, 200, 256)]);
+    }
+    all.extend(long.into_iter().map(|(heads, queries, keys, dim)| Sizes {
+        heads,
+        queries,
+        keys,
+        dims: [dim; 2],
+    }));
+
+    let pairs =
+        [[F32; 2], [F32; 2], [F32, F16], [F32, F16], [F32, Bf16], [F16; 2], [Bf16; 2], [F64; 2]];
+    for sizes in all {
+        let (source, keys) = (&mut suite.source, sizes.keys);
+        let (dtypes, masking) = (
+            source.rng.pick(&pairs),
+            source.rng.pick(&[None, None, Some(Bool), Some(F32), Some(F16)]),
+        );
+        let mut operands = operands(source, sizes, dtypes);
+        // Whole tiles at the start of a row, and every fifth row.
+        let hides =
+            |i: usize| i % keys < keys / 2 && (i / keys).is_multiple_of(2) || i / keys % 5 == 4;
+        if let Some(dtype) = masking {
+            operands[3] = mask(source, dtype, &[sizes.queries, keys], &hides);
+        }
+        let case = Case::of(operands).reals(&[0.0]).flags(&[!source.rng.one_in(3)]);
+        suite.check(if masking.is_some() { case } else { case.without(3) });
+    }
+    for queries in [1, 3, 40] {
+        hard_scores(suite, Sizes { heads: [2, 1], queries, keys: 150, dims: [16, 16] });
+    }
+}
+
+fn hard_scores(suite: &mut Suite, sizes: Sizes) {
+    let Sizes { heads, queries, keys, dims } = sizes;
+    let check = |suite: &mut Suite, operands| {
+        suite.check(Case::of(operands).reals(&[0.25]).flags(&[false]))
+    };
+
+    // Scores whose exponentials overflow or vanish, and a maximum that moves with every key.
+    for (first, step) in [(-2000.0, 0.125), (500.0, 1.0), (500.0, -1.0)] {
+        let mut operands = operands(&mut suite.source, sizes, [F32; 2]);
+        operands[0] = suite.source.array_of(F32, &[heads[0], queries, dims[0]], &|_, _| 0.25);
+        let ramp = |i: usize| first + step * (i / dims[0]) as f64;
+        operands[1] = suite.source.array_of(F32, &[heads[1], keys, dims[0]], &|_, i| ramp(i));
+        check(suite, operands);
+    }
+
+    // Many hosts mask with the lowest float in place of minus infinity.
+    let mut lowest = operands(&mut suite.source, sizes, [F32; 2]);
+    let bias = |i: usize| if i < 100 { f32::MIN.into() } else { 0.0 };
+    lowest[3] = suite.source.array_of(F32, &[keys], &|_, i| bias(i));
+    check(suite, lowest);
+
+    let mut poisoned = operands(&mut suite.source, sizes, [F32; 2]);
+    let mut q = poisoned[0].reals();
+    q[5] = f64::NAN;
+    poisoned[0] = Array::of_reals(F32, &poisoned[0].shape, &q);
+    check(suite, poisoned);
+}

@@ -1,0 +1,138 @@
+//! One table of cases, run on every usable backend and every CPU tier against a plain reference.
+//!
+//! To add an op, add its row to `table.rs`. Arguments pick the checks whose names contain them.
+//!
+//! | Variable | What runs |
+//! |---|---|
+//! | none | the CPU, in a process for each tier that it has; then the other backends |
+//! | `TENON_TEST_TIER` | the CPU, which must have this tier, with sizes cut for an emulator |
+//! | `TENON_TEST_BACKEND` | this backend alone |
+//! | `TENON_TEST_FULL` | with `TENON_TEST_TIER`: the full sizes |
+
+#[macro_use]
+#[path = "../common/mod.rs"]
+mod common;
+
+mod case;
+mod families;
+mod inputs;
+mod known;
+mod layout;
+mod properties;
+mod reference;
+mod row;
+mod suite;
+mod table;
+mod tolerance;
+mod trial;
+mod ulps;
+mod weights;
+
+use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::{Command, ExitCode};
+
+use common::abi::{Backend, cpu, list, op_name, text};
+use common::tiers;
+use row::Row;
+
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub backend: Backend,
+    /// False under an emulator, where there are fewer and smaller cases of every kind.
+    pub is_full: bool,
+}
+
+/// Runs named checks, and goes on after one that panics.
+struct Checks {
+    filters: Vec<String>,
+    passed: usize,
+    failed: Vec<String>,
+}
+
+impl Checks {
+    fn check(&mut self, name: &str, check: &dyn Fn()) {
+        if self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter)) {
+            match catch_unwind(AssertUnwindSafe(check)) {
+                Ok(()) => self.passed += 1,
+                Err(_) => self.failed.push(name.into()),
+            }
+        }
+    }
+
+    fn on_backend(&mut self, run: Run, rows: &[Row]) {
+        let (info, before) = (run.backend.info(), (self.passed, self.failed.len()));
+        let place = format!("{} ({})", text(info.name), text(info.architecture));
+        for row in rows {
+            let name = op_name(row.op);
+            self.check(&format!("op_{name}"), &|| suite::check_row(run, row));
+            self.check(&format!("property_{name}"), &|| properties::check_row(run, row));
+            if ulps::applies_to(row) {
+                self.check(&format!("ulps_{name}"), &|| ulps::check_row(run, row));
+            }
+        }
+        self.check("property_views", &|| properties::chains_of_views(run));
+        self.check("weights_rewritten", &|| weights::rewritten(run, rows));
+        if run.backend == cpu() {
+            self.check("weights_changed_unseen", &|| weights::changed_unseen(run, rows));
+        }
+        for (name, check) in known::CHECKS {
+            self.check(&format!("known_{name}"), &|| check(run.backend));
+        }
+        println!(
+            "{place}: {} passed, {} failed",
+            self.passed - before.0,
+            self.failed.len() - before.1
+        );
+    }
+
+    /// The tier is fixed when the library starts, so each needs a process.
+    fn on_tier(&mut self, tier: &str) {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(&self.filters).envs([("TENON_CPU", tier), ("TENON_TEST_TIER", tier)]);
+        let status = child.env("TENON_TEST_FULL", "1").status().unwrap();
+        if !status.success() {
+            self.failed.push(format!("tier {tier} ({status})"));
+        }
+    }
+}
+
+fn every_op_has_one_row(rows: &[Row]) {
+    let mut ours: Vec<_> = rows.iter().map(|row| row.op as i32).collect();
+    let mut listed = list(&|ops, capacity, count| call!(tenon_op_list(ops, capacity, count)));
+    ours.sort_unstable();
+    listed.sort_unstable();
+    assert_eq!(ours, listed);
+}
+
+fn main() -> ExitCode {
+    let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    let filters = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let (mut checks, rows) = (Checks { filters, passed: 0, failed: Vec::new() }, table::rows());
+
+    if let Some(tier) = setting("TENON_TEST_TIER") {
+        assert_eq!(text(cpu().info().architecture), tier, "the tier that the library chose");
+        checks.on_backend(
+            Run { backend: cpu(), is_full: setting("TENON_TEST_FULL").is_some() },
+            &rows,
+        );
+    } else {
+        let only = setting("TENON_TEST_BACKEND").map(|name| vec![Backend::open(&name).unwrap()]);
+        for backend in only.unwrap_or_else(Backend::usable) {
+            if backend == cpu() {
+                tiers::present().into_iter().for_each(|tier| checks.on_tier(tier));
+            } else {
+                checks.on_backend(Run { backend, is_full: true }, &rows);
+            }
+            checks.check("known_sizes_past_32_bits", &|| known::sizes_past_32_bits(backend));
+        }
+    }
+    checks.check("every_op_has_one_row", &|| every_op_has_one_row(&rows));
+    checks.check("documented_ulps", &|| ulps::are_documented(&rows));
+
+    if checks.failed.is_empty() {
+        return ExitCode::SUCCESS;
+    }
+    println!("FAILED: {}", checks.failed.join(", "));
+    ExitCode::FAILURE
+}

@@ -1,0 +1,30 @@
+//! The tiers that this CPU has, found without asking the library.
+
+#[cfg(target_arch = "x86_64")]
+fn candidates() -> Vec<(&'static str, bool)> {
+    use std::arch::is_x86_feature_detected as has;
+    let avx2 = has!("avx2") && has!("fma") && has!("f16c");
+    let avx512 =
+        avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+    let vnni = avx512 && has!("avx512vnni");
+    vec![
+        ("avx2", avx2),
+        ("avx-vnni", avx2 && has!("avxvnni")),
+        ("avx512f", avx512),
+        ("avx512-vnni", vnni),
+        ("avx512-bf16", vnni && has!("avx512bf16")),
+    ]
+}
+
+#[cfg(target_arch = "aarch64")]
+fn candidates() -> Vec<(&'static str, bool)> {
+    use std::arch::is_aarch64_feature_detected as has;
+    vec![("neon", has!("neon")), ("neon-dotprod", has!("neon") && has!("dotprod"))]
+}
+
+/// From the slowest to the fastest.
+pub fn present() -> Vec<&'static str> {
+    let vector =
+        candidates().into_iter().filter_map(|(name, is_present)| is_present.then_some(name));
+    ["scalar"].into_iter().chain(vector).collect()
+}
