@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
+#include <utility>
 
 namespace {
 
@@ -34,14 +35,14 @@ std::string describe(const tenon::Capability &capability) {
             std::count(have.begin(), have.end(), dtype) > 0 ? name : std::string(name.size(), '.');
         text += ' ';
     }
-    text += capability.max_elements == INT64_MAX ? " none"
-                                                 : ' ' + std::to_string(capability.max_elements);
+    const int64_t limit = capability.max_elements;
+    text += limit == INT64_MAX ? " no limit" : ' ' + std::to_string(limit);
     return capability.feature.empty() ? text : text + ", needs " + capability.feature;
 }
 
 /// Ops with the same capability share a row, which keeps the table to one screen.
 void print_capabilities(tenon::Backend backend) {
-    constexpr size_t ops_width = 34;
+    constexpr size_t ops_width = 32;
     struct Row {
         std::string description;
         std::vector<std::string> op_lines;
@@ -57,16 +58,18 @@ void print_capabilities(tenon::Backend backend) {
         else if (row->op_lines.back().size() + op.size() + 2 < ops_width)
             row->op_lines.back() += ' ' + op;
         else
-            row->op_lines.push_back("  " + op);
+            row->op_lines.push_back(op);
     }
 
-    std::cout << "\n  " << std::left << std::setw(ops_width) << "ops"
-              << "dtypes, then the limit on elements\n";
-    for (const Row &row : rows) {
-        std::cout << "  " << std::setw(ops_width) << row.op_lines[0] << row.description << '\n';
-        for (size_t i = 1; i < row.op_lines.size(); ++i)
-            std::cout << "  " << row.op_lines[i] << '\n';
-    }
+    int width = 0;
+    for (const Row &row : rows)
+        width = std::max(width, static_cast<int>(row.description.size()) + 2);
+    std::cout << "\n  " << std::left << std::setw(width) << "dtypes, and the most elements"
+              << "ops\n";
+    for (Row &row : rows)
+        for (const std::string &ops : row.op_lines)
+            std::cout << "  " << std::setw(width) << std::exchange(row.description, "") << ops
+                      << '\n';
 }
 
 } // namespace

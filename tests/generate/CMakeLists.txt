@@ -20,3 +20,5 @@ foreach(name command_line fetch_model model smollm2 tokenizer)
   set_tests_properties(generate/${name} PROPERTIES
     ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "OK \\(skipped=" TIMEOUT 900)
 endforeach()
+# The model keeps every core busy, and is much slower when it must share them.
+set_tests_properties(generate/smollm2 PROPERTIES RUN_SERIAL ON)

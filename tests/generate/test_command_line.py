@@ -125,7 +125,7 @@ class Refusals(Case):
     def test_a_bias_that_the_config_does_not_mention(self) -> None:
         model = TinyLlama(mlp_bias=True)
         del model.config["mlp_bias"]
-        self.assert_refused(generate(model.save(self.scratch()), "a"), "gate_proj.bias")
+        self.assert_refused(generate(model.save(self.scratch()), "a"), "mlp.down_proj.bias")
 
     def test_integer_weights(self) -> None:
         model = TinyLlama()

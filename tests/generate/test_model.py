@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from gguf import GGMLQuantizationType, dequantize, quantize
 from safetensors.numpy import save_file
 from support import Case
 from tiny_llama import TinyLlama
@@ -87,3 +88,12 @@ class Model(Case):
                 error = self.errors(model, folder, PROMPT, 8, dtype).std()
                 self.assertLess(error, bound)
                 self.assertGreater(error, bound / 50, "the weights were not narrowed")
+
+    def test_q4_0_adds_only_the_rounding_of_activations(self) -> None:
+        model = TinyLlama()
+        folder = model.save(self.scratch())
+        for name, weight in model.weights.items():
+            if weight.ndim == 2:
+                kind = GGMLQuantizationType["Q4_0" if "_proj" in name else "Q8_0"]
+                model.weights[name] = dequantize(quantize(weight, kind), kind)
+        self.assertLess(self.errors(model, folder, PROMPT, 8, "q4_0").std(), 4e-2)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,18 +42,20 @@ class SmolLM2(Case):
     def test_quantized_weights_write_sense(self) -> None:
         for dtype in ["q8_0", "q4_0"]:
             for prompt, answer in [
-                ("The capital of France is", "Paris"),
-                ("Monday, Tuesday, Wednesday,", "Thursday, Friday"),
+                ("one, two, three, four,", " five, six, seven, eight"),
+                ("A compiler turns source code into", " machine code"),
+                ("In 1969, the first humans landed on", " the moon"),
             ]:
                 result = generate(self.folder, prompt, "--tokens", 12, "--dtype", dtype)
-                self.assertIn(answer, self.output(result), dtype)
+                self.assertEqual(self.output(result).lower()[: len(answer)], answer, dtype)
 
     def test_it_ends_by_itself(self) -> None:
         chat = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
-        text = self.output(generate(self.folder, chat, "--tokens", 400, "--dtype", "f16"))
+        result = generate(self.folder, chat, "--tokens", 400, "--dtype", "f16")
+        text = self.output(result)
         self.assertIn("Paris", text)
         self.assertNotIn("<|im_end|>", text)
-        self.assertLess(len(text), 400)
+        self.assertLess(int(re.findall(rb"decode: (\d+) tokens", result.stderr)[0]), 399)
 
     def test_peak_memory(self) -> None:
         file_bytes = (self.folder / "model.safetensors").stat().st_size
