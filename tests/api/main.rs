@@ -1,0 +1,21 @@
+//! The rules of the C ABI. `--test cases` checks the values that ops give.
+
+#[macro_use]
+#[path = "../common/mod.rs"]
+mod common;
+
+mod arguments;
+mod backends;
+mod borrow;
+mod dtypes;
+mod environment;
+mod errors;
+mod files;
+mod gguf;
+mod handles;
+mod memory;
+mod structs;
+mod summary;
+mod support;
+mod threads;
+mod views;
