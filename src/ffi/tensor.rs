@@ -173,7 +173,7 @@ pub unsafe extern "C" fn tenon_tensor_bytes(tensor: tenon_tensor, out: *mut usiz
 pub unsafe extern "C" fn tenon_tensor_flags(tensor: tenon_tensor, out: *mut u64) -> tenon_status {
     inspect("tensor_flags", tensor, |x| {
         let flags = [
-            (TENON_TENSOR_CONTIGUOUS, x.layout().is_dense()),
+            (TENON_TENSOR_CONTIGUOUS, x.is_dense()),
             (TENON_TENSOR_READ_ONLY, x.storage().read_only),
             (TENON_TENSOR_WEAK, x.weak().is_some()),
         ];

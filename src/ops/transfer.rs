@@ -30,7 +30,7 @@ pub fn from_bytes(
 /// Whether the backend can move the tensor's bytes straight to or from the host's `buffer`, which
 /// may be the very memory that the tensor borrows.
 fn moves_directly(tensor: &Tensor, buffer: &[u8]) -> bool {
-    tensor.layout().is_dense() && !tensor.may_overlap_host(buffer)
+    tensor.is_dense() && !tensor.may_overlap_host(buffer)
 }
 
 pub fn read(x: &Tensor, data: &mut [u8]) -> Result<()> {

@@ -1,15 +1,32 @@
 //! Large blocks straight from the kernel, so that freeing one really returns it.
 
 use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A multiple of the page size on every system that we run on.
 pub const GRANULE: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Maps `bytes`, a multiple of [`GRANULE`]. A block of a huge page or more is aligned to one and
-/// asks for them, which saves most page faults and TLB misses on large tensors.
+/// Maps `bytes`, a multiple of [`GRANULE`]. A block of a huge page or more asks for such pages,
+/// which saves most page faults and TLB misses on large tensors.
 pub fn map(bytes: usize) -> Option<NonNull<u8>> {
-    let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { 0 };
+    // Operands that all start on a huge page compete for the same cache sets and memory banks, which
+    // cost a large add 10% on Zen 3 and up to 30% on Sapphire Rapids.
+    static MAPPED: AtomicUsize = AtomicUsize::new(0);
+    let stagger = MAPPED.fetch_add(1, Ordering::Relaxed) * 3 % 8 * (4096 + 320);
+    // SAFETY: the mapping has a granule to spare, which is more than any stagger.
+    map_aligned(bytes.checked_add(GRANULE)?).map(|start| unsafe { start.add(stagger) })
+}
+
+/// # Safety
+/// The block came from [`map`], and nothing uses it any more.
+pub unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
+    // SAFETY: the caller's promise; the mapping starts on the granule that the block starts in.
+    unsafe { release(start.sub(start.addr().get() % GRANULE), bytes + GRANULE) }
+}
+
+fn map_aligned(bytes: usize) -> Option<NonNull<u8>> {
+    let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { GRANULE };
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: a new anonymous mapping, of which only the unused ends are unmapped.
@@ -19,13 +36,10 @@ pub fn map(bytes: usize) -> Option<NonNull<u8>> {
             return None;
         }
         let mapped = NonNull::new(mapped.cast::<u8>())?;
-        if slack == 0 {
-            return Some(mapped);
-        }
-        let lead = mapped.align_offset(HUGE_PAGE);
+        let lead = mapped.align_offset(slack);
         let start = mapped.add(lead);
-        unmap(mapped, lead);
-        unmap(start.add(bytes), slack - lead);
+        release(mapped, lead);
+        release(start.add(bytes), slack - lead);
         #[cfg(target_os = "linux")]
         libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_HUGEPAGE);
         Some(start)
@@ -33,8 +47,8 @@ pub fn map(bytes: usize) -> Option<NonNull<u8>> {
 }
 
 /// # Safety
-/// The range came from [`map`], and nothing uses it any more.
-pub unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
+/// The pages are mapped, and nothing uses them any more.
+unsafe fn release(start: NonNull<u8>, bytes: usize) {
     if bytes > 0 {
         // SAFETY: the caller's promise.
         unsafe { libc::munmap(start.as_ptr().cast(), bytes) };

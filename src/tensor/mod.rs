@@ -30,6 +30,9 @@ pub struct Tensor {
     layout: Layout,
     storage: Arc<Storage>,
     weak: Option<Scalar>,
+    /// These two follow from the layout. Every op asks for them, some several times.
+    items: usize,
+    dense: bool,
 }
 
 /// `shape` counted in items, if a tensor of `dtype` can have it.
@@ -78,7 +81,15 @@ impl Tensor {
     ) -> Result<Self> {
         let items = item_shape(dtype, shape)?;
         let storage = Arc::new(Storage::allocate(allocator, dense_bytes(dtype, &items)?)?);
-        Ok(Self { dtype, layout: Layout::dense(items), storage, weak: None })
+        let count = items.iter().product();
+        Ok(Self {
+            dtype,
+            layout: Layout::dense(items),
+            storage,
+            weak: None,
+            items: count,
+            dense: true,
+        })
     }
 
     /// A tensor over memory that exists already.
@@ -100,7 +111,12 @@ impl Tensor {
             Argument,
             "data is at {address:p}, and {dtype} needs a multiple of {alignment}"
         );
-        Ok(Self { dtype, layout, storage: Arc::new(storage), weak: None })
+        Ok(Self::new(dtype, layout, Arc::new(storage)))
+    }
+
+    #[inline]
+    fn new(dtype: DType, layout: Layout, storage: Arc<Storage>) -> Self {
+        Self { dtype, items: layout.count(), dense: layout.is_dense(), layout, storage, weak: None }
     }
 
     /// Turns a new CPU tensor of rank 0 that holds `value` into a weak scalar.
@@ -111,7 +127,7 @@ impl Tensor {
 
     /// Another view of the same storage. `layout` must come from this tensor's own.
     pub fn view(&self, layout: Layout) -> Self {
-        Self { dtype: self.dtype, layout, storage: self.storage.clone(), weak: None }
+        Self::new(self.dtype, layout, self.storage.clone())
     }
 
     /// As [`view`](Self::view), for a broadcast layout: a weak scalar stays weak.
@@ -166,7 +182,18 @@ impl Tensor {
 
     #[inline]
     pub fn elements(&self) -> usize {
-        self.layout.count() * self.dtype.item_elements()
+        self.items * self.dtype.item_elements()
+    }
+
+    #[inline]
+    pub fn items(&self) -> usize {
+        self.items
+    }
+
+    /// Whether the items are in row-major order with no gaps.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.dense
     }
 
     /// The size of a dense copy.

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::copy::copy;
+use super::copy::{Writer, copy, is_worth_streaming};
+
+use super::parallel::Stack;
 use super::tiles::Tiles;
 use super::{Cpu, quant};
 use crate::error::Result;
@@ -10,6 +12,8 @@ use crate::tensor::{DType, Tensor};
 
 /// About what a copy through the cache takes.
 pub const NANOS_PER_ITEM: f32 = 0.12;
+
+const STAGE_BYTES: usize = 16 << 10;
 
 /// `x` broadcasts to the result.
 pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
@@ -19,11 +23,22 @@ pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
     if x.dtype().is_quantized() || result.dtype().is_quantized() {
         return quant::cast(cpu, x, result);
     }
-    let tiles = Tiles::new(result, &[x], 16 << 10);
+    let streams = is_worth_streaming(result);
+    let tiles = Tiles::new(result, &[x], STAGE_BYTES / result.dtype().item_bytes(), streams);
     cpu.ranges(tiles.count(), tiles.items() as f32 * NANOS_PER_ITEM, 0, &|numbers, _| {
-        for number in numbers {
-            let tile = tiles.tile(number);
-            copy(cpu.tier, tile(1), tile(0));
+        let (writer, mut stack) = (Writer::new(cpu.tier, streams), Stack::<STAGE_BYTES>::new());
+        let room = stack.scratch();
+        for tile in numbers.map(|number| tiles.tile(number)) {
+            let (from, to) = (tile(1), tile(0));
+            if !streams {
+                copy(cpu.tier, from, to);
+            } else if from.has_rows_of(to.dtype()) {
+                writer.copy(from, to);
+            } else {
+                let staged = room.grid(to.dtype(), to.rows(), to.cols());
+                copy(cpu.tier, from, staged);
+                writer.copy(staged, to);
+            }
         }
     })
 }
@@ -37,7 +52,7 @@ pub fn dense_copy(cpu: &'static Cpu, x: &Tensor, dtype: DType) -> Result<Tensor>
 
 /// `x` itself if it is dense and of `dtype`, else such a copy.
 pub fn as_dense<'a>(cpu: &'static Cpu, x: &'a Tensor, dtype: DType) -> Result<Cow<'a, Tensor>> {
-    if x.dtype() == dtype && x.layout().is_dense() {
+    if x.dtype() == dtype && x.is_dense() {
         Ok(Cow::Borrowed(x))
     } else {
         dense_copy(cpu, x, dtype).map(Cow::Owned)
@@ -62,7 +77,7 @@ pub fn through_dense(
     dtype: DType,
     write: impl FnOnce(&Tensor) -> Result<()>,
 ) -> Result<()> {
-    if result.dtype() == dtype && result.layout().is_dense() {
+    if result.dtype() == dtype && result.is_dense() {
         return write(result);
     }
     let dense = Tensor::allocate(cpu, dtype, &result.shape())?;

@@ -29,7 +29,7 @@ fn by_position(
     nanos: f32,
     values: &(dyn Fn(usize, &mut [f64]) + Sync),
 ) -> Result<()> {
-    let (layout, count) = (result.layout(), result.layout().count());
+    let (layout, count) = (result.layout(), result.items());
     let walk = Walk::over(&layout.shape, [&layout.strides]);
     cpu.ranges(count.div_ceil(BATCH), BATCH as f32 * nanos, 0, &|batches, _| {
         let mut batch = [0.0; BATCH];

@@ -57,7 +57,9 @@ impl<'a> Grid<'a> {
     /// A dense tensor as one row.
     #[inline]
     pub fn flat(tensor: &'a Tensor) -> Self {
-        Self::of(tensor, 0, SINGLE, (tensor.layout().count(), 1))
+        assert!(tensor.is_dense() && tensor.storage().backend == BackendId::CPU);
+        // SAFETY: a dense tensor is that row.
+        unsafe { Self::raw(tensor.address(), tensor.dtype(), SINGLE, (tensor.items(), 1)) }
     }
 
     /// One row.

@@ -1,7 +1,7 @@
 //! Ops that turn each line along an axis into a line of the result.
 
 use super::Cpu;
-use super::copy::copy;
+use super::copy::{Writer, copy, is_worth_streaming};
 use super::element::Element;
 use super::grid::Grid;
 use super::parallel::Scratch;
@@ -74,7 +74,13 @@ impl<'a> Lines<'a> {
         let extents = [from, to].map(|layout| (layout.shape[axis], layout.strides[axis]));
         let is_slice = extents.map(|(size, stride)| size == 1 || stride == 1);
         let mut direct = [0, 1].map(|i| is_slice[i] && operands[i].dtype() == self.dtypes[i]);
-        direct[0] &= !(direct[1] && self.x.address() == self.result.address());
+        let in_place = self.x.address() == self.result.address();
+        let streams = direct[1]
+            && !in_place
+            && extents[1].0 <= 4 * BATCH_ITEMS
+            && is_worth_streaming(self.result);
+        direct[0] &= !(direct[1] && in_place);
+        direct[1] &= !streams;
         // Lines that cross memory are staged a cache line's worth at a time.
         let least = if is_slice == [true; 2] { 1 } else { 16 };
         let lines = walk.count().min(if direct == [true; 2] {
@@ -92,6 +98,7 @@ impl<'a> Lines<'a> {
             scratch,
             &|range, mut scratch| {
                 let rooms = stages.map(|(dtype, count)| scratch.take(dtype, count));
+                let writer = Writer::new(cpu.tier, streams);
                 for run in walk.runs(range, lines) {
                     let grids = [0, 1].map(|i| {
                         Grid::of(operands[i], run.offsets[i], run.axis.extent(i), extents[i])
@@ -113,7 +120,7 @@ impl<'a> Lines<'a> {
                         },
                         scratch.reborrow(),
                     );
-                    copy(cpu.tier, output, grids[1]);
+                    writer.copy(output, grids[1]);
                 }
             },
         )

@@ -128,14 +128,14 @@ impl Backend for Cpu {
     }
 
     fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {
-        assert!(to.layout().is_dense() && to.dense_bytes()? == data.len());
+        assert!(to.is_dense() && to.dense_bytes()? == data.len());
         // SAFETY: a dense tensor is that many bytes from its address.
         unsafe { to.address().copy_from(data.as_ptr(), data.len()) };
         Ok(())
     }
 
     fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
-        assert!(from.layout().is_dense() && from.dense_bytes()? == data.len());
+        assert!(from.is_dense() && from.dense_bytes()? == data.len());
         // SAFETY: a dense tensor is that many bytes from its address.
         unsafe { from.address().copy_to(data.as_mut_ptr(), data.len()) };
         Ok(())

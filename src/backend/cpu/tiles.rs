@@ -7,6 +7,9 @@ use crate::tensor::Tensor;
 /// The result, then up to three inputs.
 pub const OPERANDS: usize = 4;
 
+/// A streamed result is staged, and in short tiles its writing overlaps the reading of the next.
+const STREAMED_ITEMS: usize = 512;
+
 pub struct Tiles<'a> {
     operands: [&'a Tensor; OPERANDS],
     outer: Walk<OPERANDS>,
@@ -21,7 +24,7 @@ pub struct Tiles<'a> {
 
 impl<'a> Tiles<'a> {
     /// Tiles of at most `items`, for inputs that broadcast to the result.
-    pub fn new(result: &'a Tensor, inputs: &[&'a Tensor], items: usize) -> Self {
+    pub fn new(result: &'a Tensor, inputs: &[&'a Tensor], mut items: usize, streams: bool) -> Self {
         let operands =
             std::array::from_fn(|i| inputs.get(i.wrapping_sub(1)).copied().unwrap_or(result));
         let shape = &result.layout().shape;
@@ -37,6 +40,9 @@ impl<'a> Tiles<'a> {
         };
         let crossing = outer.axes.iter().rposition(is_fastest);
         let rows = if let Some(axis) = crossing { outer.axes.remove(axis) } else { outer.pop() };
+        if streams && crossing.is_none() {
+            items = items.min(STREAMED_ITEMS);
+        }
         let width = cols.size.min(if crossing.is_some() {
             (items / rows.size).max(1 << items.ilog2().div_ceil(2))
         } else {

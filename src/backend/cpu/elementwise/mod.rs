@@ -4,7 +4,7 @@ mod kernels;
 
 use self::kernels::{Chunk, Kernel};
 use super::Cpu;
-use super::copy::copy;
+use super::copy::{Writer, copy, is_worth_streaming};
 use super::grid::Grid;
 use super::parallel::{Scratch, Stack};
 use super::tiles::{OPERANDS, Tiles};
@@ -31,15 +31,13 @@ pub fn map(
         return map(cpu, Op::Mul, working, &[x, x], result);
     }
     let kernel = Kernel::new(op, working);
-    let count = result.layout().count();
-    let is_plain = |x: &Tensor, dtype| {
-        x.dtype() == dtype && x.layout().is_dense() && x.layout().count() == count
-    };
-    let inputs_are_plain = inputs
-        .iter()
-        .zip(kernel.inputs)
-        .all(|(x, dtype)| is_plain(x, dtype) && x.address() != result.address());
-    if inputs_are_plain && is_plain(result, kernel.output) {
+    let count = result.items();
+    let is_plain = |x: &Tensor, dtype| x.dtype() == dtype && x.is_dense() && x.items() == count;
+    // A result that has just been read as an input is in the cache already.
+    let is_apart = inputs.iter().all(|x| x.address() != result.address());
+    let streams = is_apart && is_worth_streaming(result);
+    let inputs_are_plain = inputs.iter().zip(kernel.inputs).all(|(x, dtype)| is_plain(x, dtype));
+    if is_apart && !streams && inputs_are_plain && is_plain(result, kernel.output) {
         let output = Grid::flat(result);
         let whole = Chunk {
             inputs: std::array::from_fn(|i| inputs.get(i).map_or(output, |x| Grid::flat(x))),
@@ -62,7 +60,18 @@ pub fn map(
         });
     }
 
-    let tiles = Tiles::new(result, inputs, STAGE_BYTES / kernel.inputs[1].item_bytes());
+    map_in_tiles(cpu, &kernel, inputs, result, streams)
+}
+
+#[inline(never)]
+fn map_in_tiles(
+    cpu: &'static Cpu,
+    kernel: &Kernel,
+    inputs: &[&Tensor],
+    result: &Tensor,
+    streams: bool,
+) -> Result<()> {
+    let tiles = Tiles::new(result, inputs, STAGE_BYTES / kernel.inputs[1].item_bytes(), streams);
     cpu.ranges(tiles.count(), tiles.items() as f32 * kernel.nanos, 0, &|numbers, _| {
         let mut stack = Stack::<{ OPERANDS * STAGE_BYTES }>::new();
         let mut scratch = stack.scratch();
@@ -70,6 +79,7 @@ pub fn map(
             room: scratch.take(DType::U8, STAGE_BYTES),
             holds: None,
         });
+        let writer = Writer::new(cpu.tier, streams);
         for number in numbers {
             let tile = tiles.tile(number);
             let target = tile(0);
@@ -78,11 +88,11 @@ pub fn map(
                 chunk.inputs[i] = stages[i + 1].load(cpu, tile(i + 1), kernel.inputs[i]);
                 in_place |= chunk.inputs[i].at::<u8>(0, 0) == target.at(0, 0);
             }
-            if in_place || !is_usable(target, kernel.output) {
+            if in_place || streams || !is_usable(target, kernel.output) {
                 chunk.output = stages[0].room.grid(kernel.output, target.rows(), target.cols());
             }
             (kernel.run)(cpu.tier, &chunk.flattened());
-            copy(cpu.tier, chunk.output, target);
+            writer.copy(chunk.output, target);
         }
     })
 }

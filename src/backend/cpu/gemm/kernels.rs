@@ -107,6 +107,7 @@ impl Kernels {
             c: c.at(0, 0),
             c_row: c.row_stride(),
             accumulate,
+            next_a: std::ptr::null(),
         }
     }
 
@@ -126,6 +127,8 @@ impl Kernels {
                 }
             }
         };
+        // Only a product that is worth packing has an `a` too large for the nearest caches.
+        let fetches_ahead = matches!(b, Right::Panels(_)) && a.col_stride() == 1;
         let mut row = 0;
         while row < c.rows() {
             // Four and four rows keep the multipliers busier than six and two.
@@ -134,6 +137,9 @@ impl Kernels {
                 left => left.min(STRIP_ROWS),
             };
             (operands.a, operands.c) = (a.at(row, 0), c.at(row, 0));
+            if fetches_ahead {
+                operands.next_a = a.at(row + rows, 0);
+            }
             // SAFETY: kernels exist only if the CPU has them, and the shapes were checked.
             unsafe { self.strips[rows - 1](&operands) };
             row += rows;

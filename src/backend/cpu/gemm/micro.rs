@@ -4,7 +4,7 @@
 //! of `b`, so `a` is never packed. `dots` is for a `b` whose columns are slices, as in `linear`.
 
 use crate::backend::cpu::element::Number;
-use crate::backend::cpu::simd::{Isa, Source, Vector, prefetch};
+use crate::backend::cpu::simd::{Isa, Source, Vector, opaque, prefetch};
 
 /// The rows of a full strip. With [`panel_vectors`] it fills the registers: 12 or 24 sums.
 pub const STRIP_ROWS: usize = 6;
@@ -34,12 +34,14 @@ pub struct Operands {
     pub c: *mut u8,
     pub c_row: isize,
     pub accumulate: bool,
+    /// For `strip`: the rows of `a` for the next call, to fetch meanwhile, or null.
+    pub next_a: *const u8,
 }
 
 /// # Safety
 /// The CPU has `V`, and the operands are valid for `R` rows.
 pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands) {
-    let mut col = 0;
+    let (mut col, mut fetched) = (0, 0);
     // SAFETY: the caller's promise, and each tile ends at or before the last column.
     unsafe {
         V::Isa::enable(
@@ -49,6 +51,9 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands
                     ($($vectors:literal)*) => {$(
                         if const { R * $vectors <= STRIP_ROWS * panel_vectors::<V>() } {
                             while col + $vectors * V::LANES <= operands.cols {
+                                if const { R == STRIP_ROWS } {
+                                    fetch_next_a::<V>(operands, &mut fetched);
+                                }
                                 tile::<V, S, R, $vectors, false>(operands, col);
                                 col += $vectors * V::LANES;
                             }
@@ -64,6 +69,25 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands
     }
 }
 
+/// Fetches a few more cache lines of each of the next rows, so that memory is never waited for and
+/// never flooded.
+#[inline(always)]
+fn fetch_next_a<V: Vector>(operands: &Operands, fetched: &mut usize) {
+    const LINES: usize = 2;
+    let line = 64 / size_of::<V::Lane>();
+    if !operands.next_a.is_null() && *fetched < operands.depth {
+        for row in 0..STRIP_ROWS as isize {
+            let start = operands
+                .next_a
+                .cast::<V::Lane>()
+                .wrapping_offset(row * operands.a_row)
+                .wrapping_add(*fetched);
+            (0..LINES).for_each(|i| prefetch(start.wrapping_add(i * line)));
+        }
+        *fetched += LINES * line;
+    }
+}
+
 /// `R` rows by `N` vectors from column `col`. If `PARTIAL`, the one vector is not whole.
 #[inline(always)]
 unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PARTIAL: bool>(
@@ -75,7 +99,9 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
     let first = col / V::LANES;
     // SAFETY: the caller's promise.
     unsafe {
-        let mut a = operands.a.cast::<V::Lane>();
+        let a: [_; R] = std::array::from_fn(|row| {
+            opaque(operands.a.cast::<V::Lane>().offset(row as isize * a_row))
+        });
         let mut b = operands
             .b
             .cast::<S::Item>()
@@ -91,23 +117,36 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
         let zero = V::splat(V::Lane::default());
         let mut sums = [[zero; N]; R];
         macro_rules! step {
-            () => {
+            ($at:expr) => {
                 let mut line = [zero; N];
                 for i in 0..N {
                     let from = b.offset((i / panel) as isize * b_panel).add(i % panel * V::LANES);
                     line[i] = if PARTIAL { S::read_part(from, lanes) } else { S::read(from) };
                 }
                 for row in 0..R {
-                    let factor = V::splat(*a.offset(row as isize * a_row));
+                    let factor = V::splat(*a[row].offset($at));
                     for i in 0..N {
                         sums[row][i] = factor.mul_add(line[i], sums[row][i]);
                     }
                 }
-                (a, b) = (a.wrapping_offset(a_step), b.wrapping_offset(b_step));
+                b = b.wrapping_offset(b_step);
             };
         }
-        for _ in 0..depth {
-            step!();
+        let mut done = 0;
+        // The tile that does most of the work is unrolled, to spare the loop's own instructions.
+        if const { R == STRIP_ROWS && N == panel_vectors::<V>() } && a_step == 1 {
+            while done + 4 <= depth as isize {
+                step!(done);
+                step!(done + 1);
+                step!(done + 2);
+                step!(done + 3);
+                done += 4;
+            }
+        }
+        let mut at = done * a_step;
+        for _ in done..depth as isize {
+            step!(at);
+            at += a_step;
         }
 
         for (row, sums) in sums.into_iter().enumerate() {
@@ -155,18 +194,27 @@ unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const
     let count = 4.min(operands.cols - col);
     // SAFETY: the caller's promise. Past the last column, that one is read again and not stored.
     unsafe {
-        let a = operands.a.cast::<V::Lane>();
+        let a: [_; R] = std::array::from_fn(|row| {
+            opaque(operands.a.cast::<V::Lane>().offset(row as isize * a_row))
+        });
         let b: [_; 4] = std::array::from_fn(|i| {
             operands.b.cast::<S::Item>().offset((col + i.min(count - 1)) as isize * b_step)
         });
         let zero = V::splat(V::Lane::default());
         let mut sums = [[[zero; 4]; R]; U];
+        // Short columns are fetched a few tiles early, and long ones further along themselves.
+        let step_bytes = b_step * size_of::<S::Item>() as isize;
+        let ahead = if depth * size_of::<S::Item>() <= 4096 {
+            4 * step_bytes * (1 + 512 / step_bytes.abs().max(1))
+        } else {
+            512
+        };
         let mut at = 0;
         macro_rules! step {
             ($sums:expr, $read_a:expr, $read_b:expr $(, $lanes:expr)?) => {
                 let mut rows = [zero; R];
                 for row in 0..R {
-                    rows[row] = $read_a(a.offset(row as isize * a_row).add(at) $(, $lanes)?);
+                    rows[row] = $read_a(a[row].add(at) $(, $lanes)?);
                 }
                 for i in 0..4 {
                     let column = $read_b(b[i].add(at) $(, $lanes)?);
@@ -178,6 +226,8 @@ unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const
             };
         }
         while at + U * V::LANES <= depth {
+            b.iter()
+                .for_each(|column| prefetch(column.wrapping_add(at).wrapping_byte_offset(ahead)));
             for sums in &mut sums {
                 step!(sums, V::read, S::read);
             }

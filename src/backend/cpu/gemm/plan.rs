@@ -112,7 +112,8 @@ impl Plan {
         if in_place {
             // Few rows at a time, so that the prefetcher can follow each of them.
             (method, cols) = (Method::InPlace, even_block(n, 4096, kernels.panel));
-            most_depth = (SMALL_BYTES / bytes / cols).clamp(16, MOST_DEPTH);
+            most_depth =
+                (SMALL_BYTES / bytes / cols).clamp(if m <= 2 { 8 } else { 16 }, MOST_DEPTH);
         }
         // Walking a large `a` down its columns would use a few items of each cache line.
         let a_is_usable =
@@ -146,7 +147,7 @@ impl Plan {
         }
         let rows =
             if stages_c { even_block(m, (block_items / cols).max(512), STRIP_ROWS) } else { m };
-        let depth = even_block(k, most_depth, kernels.lanes);
+        let depth = even_block(k, most_depth, 8);
         Self {
             transposed,
             method,
@@ -181,7 +182,19 @@ impl Plan {
     }
 
     /// `product` is the planned one, already transposed if the plan says so, or a part of it.
-    pub fn run(&self, tier: Tier, Product { a, b, bias, c }: Product, mut scratch: Scratch) {
+    #[inline]
+    pub fn run(&self, tier: Tier, product: Product, scratch: Scratch) {
+        let Product { a, b, bias, c } = product;
+        let is_staged = self.stages_c || self.staged_rows.is_some();
+        // A batch of tiny products would spend longer in the loops over blocks than in the kernel.
+        if self.method == Method::InPlace && !is_staged && bias.is_none() && a.cols() <= self.depth
+        {
+            return self.reader.multiply(a, Right::Rows(b), c, false);
+        }
+        self.run_in_blocks(tier, product, scratch);
+    }
+
+    fn run_in_blocks(&self, tier: Tier, Product { a, b, bias, c }: Product, mut scratch: Scratch) {
         let [a_room, b_room, c_room] =
             self.buffers().map(|(dtype, count)| scratch.take(dtype, count));
         let working = self.kernels.working;

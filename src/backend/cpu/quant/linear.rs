@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::blocks::BLOCK;
-use super::kernels::{Kernels, MOST_PANEL_ROWS, MOST_ROWS, Rounded, Tile};
+use super::kernels::{Kernels, MOST_PANEL_ROWS, MOST_ROWS, STREAMS, Tile};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::cast::{cast, through_dense};
 use crate::backend::cpu::copy::{copy, fill_zeros, staged};
@@ -83,8 +83,10 @@ impl Linear<'_> {
         let (layout, blocks, group) = (x.layout(), self.weights.cols(), self.kernels.rows);
         let walk = Walk::over(&layout.shape[..x.rank() - 1], [&layout.strides]);
         let rows = walk.count();
-        let rounded =
-            Storage::allocate(self.cpu, (rows * blocks).saturating_mul(size_of::<Rounded>()))?;
+        let rounded = Storage::allocate(
+            self.cpu,
+            (rows * blocks).saturating_mul(self.kernels.rounded_bytes),
+        )?;
         self.cpu.ranges(rows, (blocks * BLOCK) as f32 * 0.3, 0, &|range, _| {
             const STAGED: usize = 32 * BLOCK;
             let mut stack = Stack::<{ 4 * STAGED }>::new();
@@ -102,7 +104,7 @@ impl Linear<'_> {
                     unsafe {
                         (self.kernels.round)(
                             values,
-                            rounded.address().cast::<Rounded>().add(place),
+                            rounded.address().add(place * self.kernels.rounded_bytes),
                             neighbours.len(),
                         )
                     };
@@ -129,8 +131,7 @@ impl Linear<'_> {
     /// or finds no memory; each panel is then repacked as it is needed.
     fn packed(&self, w: &Tensor) -> Option<Arc<Packed>> {
         let items = w.storage().block.bytes / w.dtype().item_bytes();
-        let is_worthwhile =
-            self.weights.rows() >= self.kernels.panel_rows && w.layout().count() <= items;
+        let is_worthwhile = self.weights.rows() >= self.kernels.panel_rows && w.items() <= items;
         let derived = w.storage().derived().filter(|_| is_worthwhile)?;
         let pack_all = || {
             let storage = Storage::allocate(self.cpu, self.panels * self.panel_bytes)?;
@@ -165,17 +166,48 @@ impl Linear<'_> {
         let (rows, blocks, kernels) = (result.rows(), self.weights.cols(), self.kernels);
         // A band of activations stays in the level 2 cache while every panel passes.
         let most_rows =
-            (self.cpu.l2_bytes / 2 / (blocks * size_of::<Rounded>())).clamp(4 * kernels.rows, 256);
+            (self.cpu.l2_bytes / 2 / (blocks * kernels.rounded_bytes)).clamp(4 * kernels.rows, 256);
         let band_rows = rows.div_ceil(rows.div_ceil(most_rows)).next_multiple_of(kernels.rows);
         let products = (band_rows.min(rows) * kernels.panel_rows) as f32 * (blocks * BLOCK) as f32;
         let nanos = self.panel_bytes as f32 * NANOS_PER_BYTE + products * NANOS_PER_PRODUCT;
         let scratch = if packed.is_some() { 0 } else { self.panel_bytes };
 
+        let tile = |panel, group: usize, col: usize, sums: Grid| Tile {
+            blocks,
+            panel,
+            activations: activations.address().wrapping_add(group * blocks * kernels.rounded_bytes),
+            bias: bias
+                .map_or(std::ptr::null(), |bias| bias.address().cast::<f32>().wrapping_add(col)),
+            result: sums.at(0, 0),
+            result_stride: sums.row_stride(),
+            spacing: 0,
+        };
+
         self.cpu.ranges(
             rows.div_ceil(band_rows) * self.panels,
             nanos,
             scratch,
-            &|units, mut scratch| {
+            &|mut units, mut scratch| {
+                if let (1, true, Some(Packed(storage))) =
+                    (rows, result.has_rows_of(DType::F32), packed)
+                {
+                    let whole = units.end.min(result.cols() / kernels.panel_rows);
+                    let spacing = whole.saturating_sub(units.start) / STREAMS;
+                    for number in units.start..units.start + spacing {
+                        let (panel, cols) = (
+                            storage.address().wrapping_add(number * self.panel_bytes),
+                            self.panel_rows(number),
+                        );
+                        // SAFETY: all the tile's panels are whole ones of this task's.
+                        unsafe {
+                            (kernels.streams)(&Tile {
+                                spacing,
+                                ..tile(panel, 0, cols.start, result.some_cols(cols))
+                            })
+                        };
+                    }
+                    units.start += STREAMS * spacing;
+                }
                 let mut spare = [0f32; MOST_ROWS * MOST_PANEL_ROWS];
                 for unit in units {
                     let (band, number) =
@@ -206,19 +238,12 @@ impl Linear<'_> {
                                 (cols.len(), 1),
                             );
                             let sums = if is_direct { target } else { aside };
-                            kernels.tiles[group.len() - 1](&Tile {
-                                blocks,
+                            kernels.tiles[group.len() - 1](&tile(
                                 panel,
-                                activations: activations
-                                    .address()
-                                    .cast::<Rounded>()
-                                    .add(group.start * blocks),
-                                bias: bias.map_or(std::ptr::null(), |bias| {
-                                    bias.address().cast::<f32>().add(cols.start)
-                                }),
-                                result: sums.at(0, 0),
-                                result_stride: sums.row_stride(),
-                            });
+                                group.start,
+                                cols.start,
+                                sums,
+                            ));
                             if !is_direct {
                                 copy(self.cpu.tier, aside, target);
                             }

@@ -34,10 +34,13 @@ pub trait Fold: 'static {
 pub trait Combine: 'static {
     fn identity<T: Number>() -> T;
     fn combine<T: Number>(a: T, b: T) -> T;
+    /// As `combine`, but it may lose a NaN in `item`, which `LOSES_NAN` then says.
+    fn quickly<T: Number>(so_far: T, item: T) -> T;
+    const LOSES_NAN: bool;
 }
 
 macro_rules! combiners {
-    ($($name:ident: $identity:expr, $method:ident;)*) => {$(
+    ($($name:ident: $identity:expr, $method:ident, $loses_nan:literal, |$a:ident, $b:ident| $quickly:expr;)*) => {$(
         pub struct $name;
 
         impl Combine for $name {
@@ -50,15 +53,22 @@ macro_rules! combiners {
             fn combine<T: Number>(a: T, b: T) -> T {
                 a.$method(b)
             }
+
+            #[inline(always)]
+            fn quickly<T: Number>($a: T, $b: T) -> T {
+                $quickly
+            }
+
+            const LOSES_NAN: bool = $loses_nan;
         }
     )*};
 }
 
 combiners! {
-    Sum: T::default(), plus;
-    Product: T::from_i64(1), times;
-    Largest: T::LOWEST, maximum;
-    Smallest: T::HIGHEST, minimum;
+    Sum: T::default(), plus, false, |a, b| a.plus(b);
+    Product: T::from_i64(1), times, false, |a, b| a.times(b);
+    Largest: T::LOWEST, maximum, true, |a, b| if b > a { b } else { a };
+    Smallest: T::HIGHEST, minimum, true, |a, b| if b < a { b } else { a };
 }
 
 /// In independent lanes, which the compiler keeps in vectors.
@@ -70,17 +80,25 @@ fn combined<C: Combine, T: Number>(items: &[T]) -> T {
         let (chunks, tail) = items.as_chunks::<32>();
         if !chunks.is_empty() {
             let mut wide = [C::identity(); 32];
+            let mut has_nan = [0i32; 16];
             for chunk in chunks {
                 combine_lanes::<C, T, 32>(&mut wide, chunk);
+                for i in 0..16 {
+                    has_nan[i] |=
+                        -i32::from(C::LOSES_NAN & (chunk[i].is_nan() | chunk[i + 16].is_nan()));
+                }
+            }
+            if has_nan.iter().fold(0, |any, lane| any | lane) != 0 {
+                return T::from_f32(f32::NAN);
             }
             for chunk in wide.as_chunks().0 {
                 combine_lanes::<C, T, 8>(&mut narrow, chunk);
             }
         }
         let chunks;
-        (chunks, rest) = tail.as_chunks();
+        (chunks, rest) = tail.as_chunks::<8>();
         for chunk in chunks {
-            combine_lanes::<C, T, 8>(&mut narrow, chunk);
+            (0..8).for_each(|i| narrow[i] = C::combine(narrow[i], chunk[i]));
         }
         let [a, b, c, d] = [0, 1, 2, 3].map(|i| C::combine(narrow[i], narrow[i + 4]));
         result = C::combine(C::combine(a, c), C::combine(b, d));
@@ -91,7 +109,7 @@ fn combined<C: Combine, T: Number>(items: &[T]) -> T {
 #[inline(always)]
 fn combine_lanes<C: Combine, T: Number, const N: usize>(lanes: &mut [T; N], items: &[T; N]) {
     for i in 0..N {
-        lanes[i] = C::combine(lanes[i], items[i]);
+        lanes[i] = C::quickly(lanes[i], items[i]);
     }
 }
 

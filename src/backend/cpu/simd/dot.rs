@@ -6,6 +6,17 @@
 use super::portable::{self, Array};
 use super::{Isa, Single};
 
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub enum Bytes {
+    Signed,
+    /// Stored with 128 added.
+    Unsigned,
+    /// As 16-bit numbers, 256 times too large: a step for the even bytes of a lane, and one for the
+    /// odd. The activations are 16-bit too, in that order.
+    Widened,
+}
+
 /// `WIDE` says that weights have 8 bits rather than 4. All methods need a CPU with `Isa`.
 #[allow(clippy::missing_safety_doc)]
 pub trait Dot: 'static {
@@ -17,13 +28,17 @@ pub trait Dot: 'static {
 
     /// How many rows of activations a tile has.
     const ROWS: usize;
-    /// Whether 8-bit weights are stored with 128 added. 4-bit ones always have 8 added.
-    const UNSIGNED_BYTES: bool;
+    /// How 8-bit weights are multiplied. 4-bit ones are always stored with 8 added.
+    const BYTES: Bytes;
 
     unsafe fn read(from: *const u8) -> Self::Bytes;
     unsafe fn splat(four: i32) -> Self::Bytes;
     /// The low or high four bits of each byte.
     unsafe fn nibbles(bytes: Self::Bytes, high: bool) -> Self::Bytes;
+    /// The even or odd bytes, for [`Bytes::Widened`].
+    unsafe fn widened(_bytes: Self::Bytes, _odd: bool) -> Self::Bytes {
+        unreachable!("this tier multiplies bytes as they are")
+    }
     /// Sums that begin at `correction`, as encoded by [`correction`](Self::correction).
     unsafe fn start<const WIDE: bool>(correction: i32) -> Self::Sums;
     unsafe fn step<const WIDE: bool>(
@@ -35,10 +50,10 @@ pub trait Dot: 'static {
 
     /// What cancels the number added to each weight, for a block whose activations sum to `sum`.
     fn correction(wide: bool, sum: i32) -> i32 {
-        match (wide, Self::UNSIGNED_BYTES) {
+        match (wide, Self::BYTES) {
             (false, _) => -8 * sum,
-            (true, true) => -128 * sum,
-            (true, false) => 0,
+            (true, Bytes::Unsigned) => -128 * sum,
+            (true, _) => 0,
         }
     }
 }
@@ -52,7 +67,7 @@ impl Dot for Portable {
     /// One for each byte, which compilers vectorise well.
     type Sums = [i32; 16];
     const ROWS: usize = 2;
-    const UNSIGNED_BYTES: bool = false;
+    const BYTES: Bytes = Bytes::Signed;
 
     intrinsics! {
         unsafe fn read(from: *const u8) -> [i8; 16] { from.cast::<[i8; 16]>().read() }
@@ -114,13 +129,13 @@ pub mod x86 {
     use std::arch::x86_64::*;
 
     use super::super::{avx2, avx512};
-    use super::Dot;
+    use super::{Bytes, Dot};
 
     isa!(AvxVnniIsa, 16, "avx2,fma,f16c,avxvnni");
     isa!(Avx512VnniIsa, 32, "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni");
 
     macro_rules! bytes {
-        ($floats:ty, $raw:ty, $load:ident, $splat:ident, $and:ident, $shift:ident) => {
+        ($floats:ty, $raw:ty, $load:ident, $splat:ident, $and:ident, $right:ident, $left:ident) => {
             type Floats = $floats;
             type Bytes = $raw;
             type Sums = $raw;
@@ -129,7 +144,10 @@ pub mod x86 {
                 unsafe fn read(from: *const u8) -> $raw { $load(from.cast()) }
                 unsafe fn splat(four: i32) -> $raw { $splat(four) }
                 unsafe fn nibbles(bytes: $raw, high: bool) -> $raw {
-                    $and(if high { $shift::<4>(bytes) } else { bytes }, $splat(0x0f0f_0f0f))
+                    $and(if high { $right::<4>(bytes) } else { bytes }, $splat(0x0f0f_0f0f))
+                }
+                unsafe fn widened(bytes: $raw, odd: bool) -> $raw {
+                    if odd { $and(bytes, $splat(0xff00_ff00u32 as i32)) } else { $left::<8>(bytes) }
                 }
             }
         };
@@ -140,7 +158,8 @@ pub mod x86 {
                 _mm256_loadu_si256,
                 _mm256_set1_epi32,
                 _mm256_and_si256,
-                _mm256_srli_epi16
+                _mm256_srli_epi16,
+                _mm256_slli_epi16
             );
         };
         (512) => {
@@ -150,10 +169,27 @@ pub mod x86 {
                 _mm512_loadu_si512,
                 _mm512_set1_epi32,
                 _mm512_and_si512,
-                _mm512_srli_epi16
+                _mm512_srli_epi16,
+                _mm512_slli_epi16
             );
         };
     }
+
+    /// Keeps the steps of a tile in their order. Integer sums may be regrouped, and the optimiser
+    /// does so in a way that spills most of the tile, at half the speed.
+    macro_rules! in_order {
+        ($name:ident, $raw:ty, $class:ident, $feature:literal) => {
+            #[target_feature(enable = $feature)]
+            #[inline]
+            fn $name(mut sums: $raw) -> $raw {
+                // SAFETY: there is no instruction.
+                unsafe { std::arch::asm!("/* {} */", inout($class) sums, options(nomem, nostack, preserves_flags)) };
+                sums
+            }
+        };
+    }
+    in_order!(in_order_256, __m256i, ymm_reg, "avx2");
+    in_order!(in_order_512, __m512i, zmm_reg, "avx512f");
 
     /// With 4-bit weights a block's sums fit 16 bits: 16 products of at most 127 × 11 and 16 shares
     /// of the correction of at most 127 × 4 make 30480. So each half of a lane takes half of it.
@@ -161,23 +197,21 @@ pub mod x86 {
         if wide { 0 } else { (u32::from((-4 * sum) as u16) * 0x1_0001) as i32 }
     }
 
-    /// `maddubs` multiplies unsigned by signed bytes, and saturates a pair at 16 bits. 8-bit
-    /// weights give their sign to the activations, which keeps a pair within 2 × 128 × 127.
+    /// `maddubs` saturates a pair of products at 16 bits, which only 4-bit weights stay within.
     pub struct Avx2;
 
     impl Dot for Avx2 {
         type Isa = avx2::Avx2;
         const ROWS: usize = 4;
-        const UNSIGNED_BYTES: bool = false;
+        const BYTES: Bytes = Bytes::Widened;
         bytes!(256);
         accumulation! {
             |correction| _mm256_set1_epi32(if WIDE { 0 } else { correction }),
-            |sums, weights, activations| if WIDE {
-                let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(activations, weights));
-                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+            |sums, weights, activations| in_order_256(if WIDE {
+                _mm256_add_epi32(sums, _mm256_madd_epi16(weights, activations))
             } else {
                 _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, activations))
-            },
+            }),
             |sums| avx2::F32(_mm256_cvtepi32_ps(if WIDE { sums } else { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) })),
         }
 
@@ -192,17 +226,15 @@ pub mod x86 {
     impl Dot for Avx512 {
         type Isa = avx512::Avx512;
         const ROWS: usize = 6;
-        const UNSIGNED_BYTES: bool = false;
+        const BYTES: Bytes = Bytes::Widened;
         bytes!(512);
         accumulation! {
             |correction| _mm512_set1_epi32(if WIDE { 0 } else { correction }),
-            |sums, weights, activations| if WIDE {
-                let signed = _mm512_mask_sub_epi8(activations, _mm512_movepi8_mask(weights), _mm512_setzero_si512(), activations);
-                let pairs = _mm512_maddubs_epi16(_mm512_abs_epi8(weights), signed);
-                _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)))
+            |sums, weights, activations| in_order_512(if WIDE {
+                _mm512_add_epi32(sums, _mm512_madd_epi16(weights, activations))
             } else {
                 _mm512_add_epi16(sums, _mm512_maddubs_epi16(weights, activations))
-            },
+            }),
             |sums| avx512::F32(_mm512_cvtepi32_ps(if WIDE { sums } else { _mm512_madd_epi16(sums, _mm512_set1_epi16(1)) })),
         }
 
@@ -216,11 +248,11 @@ pub mod x86 {
     impl Dot for AvxVnni {
         type Isa = AvxVnniIsa;
         const ROWS: usize = 5;
-        const UNSIGNED_BYTES: bool = true;
+        const BYTES: Bytes = Bytes::Unsigned;
         bytes!(256);
         accumulation! {
             |correction| _mm256_set1_epi32(correction),
-            |sums, weights, activations| _mm256_dpbusd_avx_epi32(sums, weights, activations),
+            |sums, weights, activations| in_order_256(_mm256_dpbusd_avx_epi32(sums, weights, activations)),
             |sums| avx2::F32(_mm256_cvtepi32_ps(sums)),
         }
     }
@@ -230,11 +262,11 @@ pub mod x86 {
     impl Dot for Avx512Vnni {
         type Isa = Avx512VnniIsa;
         const ROWS: usize = 6;
-        const UNSIGNED_BYTES: bool = true;
+        const BYTES: Bytes = Bytes::Unsigned;
         bytes!(512);
         accumulation! {
             |correction| _mm512_set1_epi32(correction),
-            |sums, weights, activations| _mm512_dpbusd_epi32(sums, weights, activations),
+            |sums, weights, activations| in_order_512(_mm512_dpbusd_epi32(sums, weights, activations)),
             |sums| avx512::F32(_mm512_cvtepi32_ps(sums)),
         }
     }
@@ -245,7 +277,7 @@ pub mod arm {
     use std::arch::aarch64::*;
 
     use super::super::neon;
-    use super::Dot;
+    use super::{Bytes, Dot};
 
     isa!(DotprodIsa, 32, "neon,dotprod");
 
@@ -253,7 +285,7 @@ pub mod arm {
         () => {
             type Floats = neon::F32;
             type Bytes = int8x16_t;
-            const UNSIGNED_BYTES: bool = false;
+            const BYTES: Bytes = Bytes::Signed;
 
             intrinsics! {
                 unsafe fn read(from: *const u8) -> int8x16_t { vld1q_s8(from.cast()) }

@@ -246,7 +246,9 @@ pub fn gelu<V: Bits>(x: V) -> V {
     let minus_half = a * x.of(-0.5);
     let exponent = minus_half * a;
     let rounding_error = minus_half.mul_add(a, exponent.xor(x.of(-0.0)));
-    let (_, n, r) = split_by_ln_2(exponent);
+    let (rounded, n, r) = split_by_ln_2(exponent);
+    let tail = a * t * polynomial(t, series) * exp_near_zero(r + rounding_error);
+    let is_subnormal = x.any(x.of(13.0).less(a));
     x.of(0.0).max(x)
-        - (a * t * polynomial(t, series) * exp_near_zero(r + rounding_error)).times_two_to(n)
+        - if is_subnormal { tail.times_two_to(n) } else { tail * rounded.bits_shifted(23) }
 }

@@ -56,6 +56,8 @@ pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+#[cfg(target_arch = "x86_64")]
+pub mod stream;
 pub mod transpose;
 
 use std::marker::PhantomData;
@@ -382,6 +384,18 @@ impl Tier {
             }
         }
     }
+}
+
+/// `pointer`, with its origin hidden from the optimiser. Left to itself, that derives each row of a
+/// tile from the one before, in a chain of additions as long as the tile's own arithmetic.
+#[inline(always)]
+#[allow(clippy::pointers_in_nomem_asm_block)]
+pub fn opaque<T>(mut pointer: *const T) -> *const T {
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags))
+    };
+    pointer
 }
 
 /// Asks for the cache line at `address`, which need not be valid.
