@@ -31,3 +31,5 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   c_test(exports ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:tenon>
     -DHEADER=${PROJECT_SOURCE_DIR}/include/tenon.h -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 endif()
+
+c_test(inlining ${PROJECT_SOURCE_DIR}/scripts/check-inlining.sh $<TARGET_FILE:tenon>)
