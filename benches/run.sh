@@ -20,7 +20,7 @@ build() {
 
 # The first two would override OpenBLAS's own choice of kernels; the rest would move or resize
 # the peers' pool behind the harness's back.
-unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE OMP_{NUM_THREADS,PROC_BIND,PLACES,WAIT_POLICY} KMP_AFFINITY
+unset OPENBLAS_{CORETYPE,L2_SIZE,NUM_THREADS} OMP_{NUM_THREADS,PROC_BIND,PLACES,WAIT_POLICY} KMP_AFFINITY
 
 if [[ ${1:-} == --model ]]; then
     [[ -x build/bin/tenon-generate ]] || die "there is no build/bin/tenon-generate; run \`make build\`"

@@ -1,5 +1,6 @@
 // OpenBLAS: f32 and f64 products.
 #include <cblas.h>
+#include <omp.h>
 
 #include <cstdint>
 #include <string>
@@ -91,7 +92,9 @@ std::vector<Trial> trials(const Problem &problem) {
 } // namespace
 
 Contender openblas_contender(int threads) {
-    openblas_set_num_threads(threads);
+    // After openblas_set_num_threads, OpenBLAS would split work even inside a parallel region, and
+    // deadlock in PyTorch's attention.
+    omp_set_num_threads(threads);
     const std::string config = openblas_get_config(); // "OpenBLAS 0.3.34 DYNAMIC_ARCH ..."
     const std::size_t start = config.find(' ') + 1;
     const std::string version = config.substr(start, config.find(' ', start) - start);
