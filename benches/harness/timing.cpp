@@ -27,6 +27,8 @@ struct Lane {
     std::size_t calls; ///< in one sample
     std::vector<double> turns;
     bool racing = true;
+
+    [[nodiscard]] double best_turn() const { return *std::min_element(turns.begin(), turns.end()); }
 };
 
 double now() {
@@ -57,15 +59,16 @@ void take_turn(Lane &lane, double turn_seconds) {
     lane.turns.push_back(best);
 }
 
+// Judges by the best turn so far, since a single turn may have been disturbed.
 void drop_stragglers(std::vector<Lane> &lanes) {
     double best = std::numeric_limits<double>::infinity();
     for (const Lane &lane : lanes) {
         if (lane.entrant->may_drop_out) {
-            best = std::min(best, lane.turns.back());
+            best = std::min(best, lane.best_turn());
         }
     }
     for (Lane &lane : lanes) {
-        lane.racing = !lane.entrant->may_drop_out || lane.turns.back() < drop_out_factor * best;
+        lane.racing = !lane.entrant->may_drop_out || lane.best_turn() < drop_out_factor * best;
     }
 }
 
@@ -96,7 +99,7 @@ std::vector<Timing> race(const std::vector<Entrant> &entrants, const Cpus &cpus,
                 take_turn(lane, schedule.turn_seconds);
             }
         }
-        if (round == 0) {
+        if (round == 1) {
             drop_stragglers(lanes);
         }
     }

@@ -12,7 +12,7 @@ namespace bench {
 struct Entrant {
     std::function<void()> run;
     std::size_t cycle = 1; ///< calls are timed in multiples of this
-    /// Gets a single turn if that leaves it far behind another entrant that has this set.
+    /// Stops after two turns if those leave it far behind another entrant that has this set.
     bool may_drop_out = false;
 };
 
