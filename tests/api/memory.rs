@@ -98,8 +98,10 @@ fn the_cache_does_not_grow_with_every_new_size() {
     });
 }
 
+type Call<'a> = &'a dyn Fn() -> Result<Tensor>;
+
 /// Gives `check` each of some ops that need memory while they run. They write the [96, 96] `into`.
-fn each_hungry_op(into: &Tensor, check: &mut dyn FnMut(&dyn Fn() -> Result<Tensor>)) {
+fn each_hungry_op(into: &Tensor, check: &mut dyn FnMut(Call)) {
     let x =
         compute!(tenon_uniform(cpu().0, F32 as i32, [96, 96].as_ptr(), 2, -1.0, 1.0, 3)).unwrap();
     let [half, blocks, cache] = [Bf16, Q4_0, F16].map(|dtype| x.cast(dtype).unwrap());
