@@ -588,7 +588,7 @@ tenon_status tenon_tensor_data(tenon_tensor tensor, void **out);
 
 /**
  * Promises that the host will not write the memory of this tensor and its views through a pointer,
- * so that Tenon may keep faster copies of it. Writing through Tenon is still fine. The promise
+ * so that Tenon may keep faster copies of it. Writing them through Tenon is still fine. The promise
  * lasts until the next `tenon_tensor_data`.
  */
 tenon_status tenon_tensor_declare_constant(tenon_tensor tensor);

@@ -45,6 +45,8 @@ part_emulated() {
     emulate Nehalem scalar cargo
     emulate SandyBridge scalar cargo
     emulate Haswell avx2 cargo
+    # CPUID still lists AVX2, but no OS can save its registers.
+    emulate Haswell,-xsave scalar cargo
 }
 
 run_parts "rust hosts emulated" "$@"

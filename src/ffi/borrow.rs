@@ -115,7 +115,7 @@ pub unsafe extern "C" fn tenon_tensor_data(
 }
 
 /// Promises that the host will not write the memory of this tensor and its views through a pointer,
-/// so that Tenon may keep faster copies of it. Writing through Tenon is still fine. The promise
+/// so that Tenon may keep faster copies of it. Writing them through Tenon is still fine. The promise
 /// lasts until the next `tenon_tensor_data`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_tensor_declare_constant(tensor: tenon_tensor) -> tenon_status {

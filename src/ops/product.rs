@@ -11,6 +11,12 @@ use crate::tensor::{Shape, Tensor, broadcast_shapes};
 pub fn matmul(a: &Tensor, b: &Tensor, into: Option<&Tensor>) -> Output {
     let operands = [Some(a), Some(b)];
     let call = Call::new(Op::Matmul, &operands, into)?;
+    if let (&[m, k], &[inner, n]) = (&a.layout().shape[..], &b.layout().shape[..])
+        && k == inner
+    {
+        // Two plain matrices need none of the views below, which cost as much as a small product.
+        return call.run(&[m, n][..].into(), Job::Matmul { a, b });
+    }
     check_min_rank("a", a, 1, "a vector or a matrix")?;
     check_min_rank("b", b, 1, "a vector or a matrix")?;
     let (a_is_vector, b_is_vector) = (a.rank() == 1, b.rank() == 1);

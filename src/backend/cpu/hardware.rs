@@ -1,9 +1,12 @@
-//! The CPU's name, and the size of the cache that kernels block for.
+//! What kernels need to know about the CPU besides its instructions.
 
 pub struct Hardware {
     pub name: String,
     /// One core's level 2 cache.
     pub l2_bytes: usize,
+    /// Whether a bf16 dot product beats widening to f32. AMD's issues as often as a multiply-add, for
+    /// twice the work. On Sapphire Rapids it made `linear` a third slower.
+    pub has_quick_bf16: bool,
 }
 
 /// What most CPUs have at least.
@@ -24,10 +27,13 @@ pub fn detect() -> Hardware {
         name: name.filter(|name| !name.is_empty()).unwrap_or_else(|| "x86-64 CPU".into()),
         // A hypervisor may report anything.
         l2_bytes: listed.or_else(legacy).unwrap_or(USUAL_L2_BYTES).clamp(256 << 10, 2 << 20),
+        has_quick_bf16: cpuid
+            .get_vendor_info()
+            .is_some_and(|vendor| vendor.as_str() == "AuthenticAMD"),
     }
 }
 
 #[cfg(target_arch = "aarch64")]
 pub fn detect() -> Hardware {
-    Hardware { name: "Arm CPU".into(), l2_bytes: USUAL_L2_BYTES }
+    Hardware { name: "Arm CPU".into(), l2_bytes: USUAL_L2_BYTES, has_quick_bf16: false }
 }

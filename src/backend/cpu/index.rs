@@ -44,15 +44,8 @@ pub fn take(
 ) -> Result<()> {
     let positions = positions(cpu, indices, x, axis)?;
     let positions = Grid::flat(&positions).row::<u64>(0);
-    // Indices along the last axis pick from inside blocks.
-    let dequantized;
-    let x = if x.dtype().is_quantized() && axis == x.rank() - 1 {
-        dequantized = dense_copy(cpu, x, DType::F32)?;
-        &dequantized
-    } else {
-        x
-    };
-    let (layout, block) = (x.layout(), x.dtype().item_elements());
+    let (layout, inside_blocks) = (x.layout(), x.dtype().is_quantized() && axis == x.rank() - 1);
+    let block = if inside_blocks { 1 } else { x.dtype().item_elements() };
     let outer = Walk::over(&layout.shape[..axis], [&layout.strides]);
     let inner = Walk::over(&layout.shape[axis + 1..], [&layout.strides[axis + 1..]]);
     let (along, width) = (extent(layout, axis), inner.count() * block);
@@ -70,16 +63,30 @@ pub fn take(
                 pick += positions.len();
                 for run in inner.runs(0..inner.count(), usize::MAX) {
                     let source = Grid::of(x, offset + run.offsets[0], along, run.axis.extent(0));
-                    take_rows(
-                        cpu,
-                        source,
-                        positions,
-                        target.some_cols(run.first * block..run.positions().end * block),
-                    );
+                    let target = target.some_cols(run.first * block..run.positions().end * block);
+                    if inside_blocks {
+                        take_from_blocks(cpu, source, positions, target)
+                    } else {
+                        take_rows(cpu, source, positions, target)
+                    }
                 }
             }
         })
     })
+}
+
+/// `blocks` is one column of them, and the positions count their elements.
+fn take_from_blocks(cpu: &Cpu, blocks: Grid, positions: &[u64], target: Grid) {
+    let mut values = [0f32; quant::BLOCK];
+    for (row, &position) in positions.iter().enumerate() {
+        let block = position as usize / quant::BLOCK;
+        quant::dequantize_row(
+            cpu.tier,
+            blocks.some_rows(block..block + 1),
+            Grid::over(&mut values),
+        );
+        target.set(row, 0, values[position as usize % quant::BLOCK]);
+    }
 }
 
 fn take_rows(cpu: &Cpu, source: Grid, positions: &[u64], target: Grid) {

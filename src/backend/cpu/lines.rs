@@ -11,6 +11,7 @@ use crate::tensor::{DType, MAX_RANK, Tensor};
 
 /// The items of the lines that are staged at once, unless single lines are longer.
 const BATCH_ITEMS: usize = 2048;
+const MOST_STAGED: usize = 1 << 20;
 
 pub struct Lines<'a> {
     pub x: &'a Tensor,
@@ -20,6 +21,8 @@ pub struct Lines<'a> {
     pub dtypes: [DType; 2],
     /// For one element.
     pub nanos: f32,
+    /// Whether the kernel mostly waits for memory, so that a very large result is best streamed.
+    pub is_light: bool,
     /// The bytes that the kernel wants for itself.
     pub scratch: usize,
     /// Strides that give each line a number, for a kernel that treats lines differently.
@@ -58,7 +61,16 @@ impl<'a> Batch<'a> {
 impl<'a> Lines<'a> {
     /// For a kernel that reads and writes `dtype`.
     pub fn new(x: &'a Tensor, result: &'a Tensor, axis: usize, dtype: DType, nanos: f32) -> Self {
-        Self { x, result, axis, dtypes: [dtype; 2], nanos, scratch: 0, tag_strides: &[0; MAX_RANK] }
+        Self {
+            x,
+            result,
+            axis,
+            dtypes: [dtype; 2],
+            nanos,
+            is_light: false,
+            scratch: 0,
+            tag_strides: &[0; MAX_RANK],
+        }
     }
 
     pub fn run(&self, cpu: &'static Cpu, kernel: &(dyn Fn(Batch, Scratch) + Sync)) -> Result<()> {
@@ -75,14 +87,16 @@ impl<'a> Lines<'a> {
         let is_slice = extents.map(|(size, stride)| size == 1 || stride == 1);
         let mut direct = [0, 1].map(|i| is_slice[i] && operands[i].dtype() == self.dtypes[i]);
         let in_place = self.x.address() == self.result.address();
-        let streams = direct[1]
+        let streams = self.is_light
+            && direct[1]
             && !in_place
             && extents[1].0 <= 4 * BATCH_ITEMS
             && is_worth_streaming(self.result);
         direct[0] &= !(direct[1] && in_place);
         direct[1] &= !streams;
-        // Lines that cross memory are staged a cache line's worth at a time.
-        let least = if is_slice == [true; 2] { 1 } else { 16 };
+        // Lines that cross memory are staged a cache line's worth at a time, if they are not huge.
+        let least =
+            if is_slice == [true; 2] { 1 } else { (MOST_STAGED / extents[0].0).clamp(1, 16) };
         let lines = walk.count().min(if direct == [true; 2] {
             usize::MAX
         } else {

@@ -55,7 +55,8 @@ impl Cpu {
     }
 
     fn start() -> Result<Self> {
-        let (tier, level) = Tier::detect()?;
+        let hardware = hardware::detect();
+        let (tier, level) = Tier::detect(&hardware)?;
         let valid = format!("a whole number from 1 to {MAX_THREADS}");
         let chosen = env::setting("TENON_THREADS", &valid, |value| {
             value.parse().ok().filter(|n| (1..=MAX_THREADS).contains(n))
@@ -64,7 +65,6 @@ impl Cpu {
         let allowed =
             || std::thread::available_parallelism().map_or(1, |n| n.get().min(MAX_THREADS));
         let threads = chosen.unwrap_or_else(allowed);
-        let hardware = hardware::detect();
         env::log(format_args!(
             "cpu: {}, tier {}, threads {threads}",
             hardware.name,

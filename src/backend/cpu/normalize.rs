@@ -151,7 +151,8 @@ pub fn norm(cpu: &'static Cpu, norm: Norm, result: &Tensor) -> Result<()> {
         .map(|vector| vector.map(|vector| as_dense(cpu, vector, dtype)).transpose());
     let (weight, bias) = (weight?, bias?);
     let norm = Norm { weight: weight.as_deref(), bias: bias.as_deref(), ..norm };
-    let lines = Lines::new(norm.x, result, result.rank() - 1, dtype, 0.2);
+    let lines =
+        Lines { is_light: true, ..Lines::new(norm.x, result, result.rank() - 1, dtype, 0.2) };
     with_real_simd!(cpu.tier, dtype, |simd| norm_lines(cpu, simd, &lines, norm))
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use super::hardware::Hardware;
 use crate::error::{Result, listed};
 use crate::sys::env;
 
@@ -23,7 +24,7 @@ pub struct Tier {
     family: Family,
     /// Has byte dot products: VNNI or dotprod.
     pub byte_dots: bool,
-    /// Has bf16 dot products.
+    /// Uses bf16 dot products.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub bf16_dots: bool,
 }
@@ -84,17 +85,19 @@ fn best(levels: &'static [Level], is_usable: impl Fn(&str) -> bool) -> &'static 
 
 impl Tier {
     /// The fastest tier that the CPU has and `TENON_CPU` allows.
-    pub fn detect() -> Result<(Self, &'static Level)> {
+    pub fn detect(hardware: &Hardware) -> Result<(Self, &'static Level)> {
         let names = || LEVELS.iter().filter_map(|level| level.name.to_str().ok());
         let valid =
             format!("one of {}", listed(names().chain(WHOLE_FAMILIES.iter().map(|alias| alias.0))));
         let cap = env::setting("TENON_CPU", &valid, |value| {
-            let value =
+            let tier =
                 WHOLE_FAMILIES.iter().find(|alias| alias.0 == value).map_or(value, |alias| alias.1);
-            names().position(|name| name == value)
+            names().position(|name| name == tier).map(|cap| (cap, tier == value))
         })?;
-        let level = best(cap.map_or(LEVELS, |cap| &LEVELS[..=cap]), is_usable);
-        Ok((level.tier, level))
+        let level = best(cap.map_or(LEVELS, |(cap, _)| &LEVELS[..=cap]), is_usable);
+        let is_named = cap.is_some_and(|(_, is_named)| is_named);
+        let bf16_dots = level.tier.bf16_dots && (hardware.has_quick_bf16 || is_named);
+        Ok((Self { bf16_dots, ..level.tier }, level))
     }
 
     #[inline(always)]

@@ -53,7 +53,7 @@ impl Chunk<'_> {
                 *output = function(a[i], b[i], c[i]);
             }
         }
-        let [a, b, c] = [0, 1, 2].map(|i: usize| self.inputs[i.min(N - 1)]);
+        let (a, b, c) = (&self.inputs[0], &self.inputs[1.min(N - 1)], &self.inputs[N - 1]);
         self.rows(
             #[inline(always)]
             |row, output| line(a.row(row), b.row(row), c.row(row), output, &function),

@@ -41,12 +41,12 @@ pub struct Operands {
 /// # Safety
 /// The CPU has `V`, and the operands are valid for `R` rows.
 pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands) {
-    let (mut col, mut fetched) = (0, 0);
     // SAFETY: the caller's promise, and each tile ends at or before the last column.
     unsafe {
         V::Isa::enable(
             #[inline(always)]
             || {
+                let (mut col, mut fetched) = (0, 0);
                 macro_rules! tiles {
                     ($($vectors:literal)*) => {$(
                         if const { R * $vectors <= STRIP_ROWS * panel_vectors::<V>() } {
@@ -267,13 +267,13 @@ unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const
 /// # Safety
 /// The CPU has `V`, and `c` has room for whole panels that are `b_panel` apart.
 pub unsafe fn pack<V: Vector, S: Source<V>>(operands: &Operands) {
-    let &Operands { depth, cols, b_step, b_panel, .. } = operands;
-    let width = panel_vectors::<V>() * V::LANES;
     // SAFETY: the caller's promise.
     unsafe {
         V::Isa::enable(
             #[inline(always)]
             || {
+                let &Operands { depth, cols, b_step, b_panel, .. } = operands;
+                let width = panel_vectors::<V>() * V::LANES;
                 for row in 0..depth {
                     let mut from = operands.b.cast::<S::Item>().offset(row as isize * b_step);
                     let mut to = operands.c.cast::<V::Lane>().add(row * width);

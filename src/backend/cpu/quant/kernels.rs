@@ -125,14 +125,15 @@ unsafe fn tile<D: Dot, const WIDE: bool, const R: usize, const P: usize>(tile: &
     if const { R > D::ROWS } {
         unreachable!("tiles have at most {} rows", D::ROWS);
     }
-    let (lanes, rounded) = (D::Floats::LANES, rounded_bytes::<D>(WIDE));
-    let quant_bytes = words(WIDE) * VECTORS * lanes * 4;
-    let block_bytes = quant_bytes + VECTORS * lanes * SCALE_BYTES;
     // SAFETY: the caller's promise.
     unsafe {
         D::Isa::enable(
             #[inline(always)]
             || {
+                // Declared in here, since what a closure captures is not a constant to it.
+                let (lanes, rounded) = (D::Floats::LANES, rounded_bytes::<D>(WIDE));
+                let quant_bytes = words(WIDE) * VECTORS * lanes * 4;
+                let block_bytes = quant_bytes + VECTORS * lanes * SCALE_BYTES;
                 let &Tile { blocks, panel: first_panel, activations, spacing, .. } = tile;
                 let panel_step = spacing * (blocks * block_bytes).next_multiple_of(64);
                 let column = |p: usize, v: usize| (p * spacing * VECTORS + v) * lanes;

@@ -4,8 +4,8 @@ mod blocks;
 mod kernels;
 mod linear;
 
-pub use self::blocks::dequantize_row;
-use self::blocks::{BLOCK, block_at, quantize_row};
+pub use self::blocks::{BLOCK, dequantize_row};
+use self::blocks::{block_at, quantize_row};
 pub use self::linear::linear;
 use super::Cpu;
 use super::copy::{copy, staged};

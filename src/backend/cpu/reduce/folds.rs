@@ -34,13 +34,11 @@ pub trait Fold: 'static {
 pub trait Combine: 'static {
     fn identity<T: Number>() -> T;
     fn combine<T: Number>(a: T, b: T) -> T;
-    /// As `combine`, but it may lose a NaN in `item`, which `LOSES_NAN` then says.
-    fn quickly<T: Number>(so_far: T, item: T) -> T;
-    const LOSES_NAN: bool;
+    fn all<T: Number>(items: &[T]) -> T;
 }
 
 macro_rules! combiners {
-    ($($name:ident: $identity:expr, $method:ident, $loses_nan:literal, |$a:ident, $b:ident| $quickly:expr;)*) => {$(
+    ($($name:ident: $identity:expr, $method:ident, $all:ident;)*) => {$(
         pub struct $name;
 
         impl Combine for $name {
@@ -55,61 +53,78 @@ macro_rules! combiners {
             }
 
             #[inline(always)]
-            fn quickly<T: Number>($a: T, $b: T) -> T {
-                $quickly
+            fn all<T: Number>(items: &[T]) -> T {
+                if T::DTYPE.is_float() && items.len() >= 8 { $all::<Self, T>(items) } else { in_order::<Self, T>(items) }
             }
-
-            const LOSES_NAN: bool = $loses_nan;
         }
     )*};
 }
 
 combiners! {
-    Sum: T::default(), plus, false, |a, b| a.plus(b);
-    Product: T::from_i64(1), times, false, |a, b| a.times(b);
-    Largest: T::LOWEST, maximum, true, |a, b| if b > a { b } else { a };
-    Smallest: T::HIGHEST, minimum, true, |a, b| if b < a { b } else { a };
+    Sum: T::default(), plus, in_lanes;
+    Product: T::from_i64(1), times, in_lanes;
+    Largest: T::LOWEST, maximum, by_bits;
+    Smallest: T::HIGHEST, minimum, by_bits;
 }
 
-/// In independent lanes, which the compiler keeps in vectors.
+/// The compiler vectorises this for integers, but may not reorder floats.
 #[inline(always)]
-fn combined<C: Combine, T: Number>(items: &[T]) -> T {
-    let (mut result, mut rest) = (C::identity(), items);
-    if items.len() >= 8 {
-        let mut narrow = [C::identity(); 8];
-        let (chunks, tail) = items.as_chunks::<32>();
-        if !chunks.is_empty() {
-            let mut wide = [C::identity(); 32];
-            let mut has_nan = [0i32; 16];
-            for chunk in chunks {
-                combine_lanes::<C, T, 32>(&mut wide, chunk);
-                for i in 0..16 {
-                    has_nan[i] |=
-                        -i32::from(C::LOSES_NAN & (chunk[i].is_nan() | chunk[i + 16].is_nan()));
-                }
-            }
-            if has_nan.iter().fold(0, |any, lane| any | lane) != 0 {
-                return T::from_f32(f32::NAN);
-            }
-            for chunk in wide.as_chunks().0 {
-                combine_lanes::<C, T, 8>(&mut narrow, chunk);
-            }
-        }
-        let chunks;
-        (chunks, rest) = tail.as_chunks::<8>();
-        for chunk in chunks {
-            (0..8).for_each(|i| narrow[i] = C::combine(narrow[i], chunk[i]));
-        }
-        let [a, b, c, d] = [0, 1, 2, 3].map(|i| C::combine(narrow[i], narrow[i + 4]));
-        result = C::combine(C::combine(a, c), C::combine(b, d));
+fn in_order<C: Combine, T: Number>(items: &[T]) -> T {
+    let mut result = C::identity();
+    for &item in items {
+        result = C::combine(result, item);
     }
-    rest.iter().fold(result, |result, &item| C::combine(result, item))
+    result
 }
 
 #[inline(always)]
-fn combine_lanes<C: Combine, T: Number, const N: usize>(lanes: &mut [T; N], items: &[T; N]) {
-    for i in 0..N {
-        lanes[i] = C::quickly(lanes[i], items[i]);
+fn in_lanes<C: Combine, T: Number>(items: &[T]) -> T {
+    #[inline(always)]
+    fn add<C: Combine, T: Number, const N: usize>(lanes: &mut [T; N], chunks: &[[T; N]]) {
+        for chunk in chunks {
+            for i in 0..N {
+                lanes[i] = C::combine(lanes[i], chunk[i]);
+            }
+        }
+    }
+    let (mut wide, mut narrow) = ([C::identity(); 64], [C::identity(); 8]);
+    let (chunks, tail) = items.as_chunks();
+    if !chunks.is_empty() {
+        add::<C, T, 64>(&mut wide, chunks);
+        add::<C, T, 8>(&mut narrow, wide.as_chunks().0);
+    }
+    let (chunks, tail) = tail.as_chunks();
+    add::<C, T, 8>(&mut narrow, chunks);
+    let pair = |i: usize| C::combine(narrow[i], narrow[i + 4]);
+    C::combine(
+        C::combine(C::combine(pair(0), pair(2)), C::combine(pair(1), pair(3))),
+        in_order::<C, T>(tail),
+    )
+}
+
+/// The largest float, the smallest, and any NaN are among the extremes of the floats' bits as signed
+/// and as unsigned integers, and those are quick to find.
+#[inline(always)]
+fn by_bits<C: Combine, T: Number>(items: &[T]) -> T {
+    macro_rules! extremes {
+        ($float:ident, $signed:ident, $unsigned:ident, $from:ident) => {{
+            let (mut most, mut least, mut unsigned) = ($signed::MIN, $signed::MAX, 0);
+            for item in items {
+                let bits = item.to::<$float>().to_bits();
+                (most, least, unsigned) =
+                    (most.max(bits as $signed), least.min(bits as $signed), bits.max(unsigned));
+            }
+            let value = |bits| T::$from($float::from_bits(bits));
+            C::combine(
+                C::combine(value(most as $unsigned), value(least as $unsigned)),
+                value(unsigned),
+            )
+        }};
+    }
+    if size_of::<T>() == 4 {
+        extremes!(f32, i32, u32, from_f32)
+    } else {
+        extremes!(f64, i64, u64, from_f64)
     }
 }
 
@@ -127,7 +142,7 @@ impl<C: Combine, T: Number, W: Number> Fold for Plain<C, T, W> {
 
     #[inline(always)]
     fn line(items: &[T], _: usize, totals: &mut Totals<W>, slot: usize) {
-        Self::merge(combined::<C, T>(items).to(), 0, totals, slot);
+        Self::merge(C::all(items).to(), 0, totals, slot);
     }
 
     #[inline(always)]
@@ -137,7 +152,8 @@ impl<C: Combine, T: Number, W: Number> Fold for Plain<C, T, W> {
         let (mut row, count) = (1, partial.len());
         // Four rows at a time spare most loads and stores of the partial results.
         while row + 4 <= block.rows() {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|i| &block.row::<T>(row + i)[..count]);
+            let line = |i: usize| &block.row::<T>(row + i)[..count];
+            let (a, b, c, d) = (line(0), line(1), line(2), line(3));
             for i in 0..count {
                 partial[i] = C::combine(
                     partial[i],
@@ -182,8 +198,8 @@ impl<C: Combine, T: Number> Fold for Position<C, T> {
     #[inline(always)]
     fn line(items: &[T], first: usize, totals: &mut Totals<T>, slot: usize) {
         // Short pieces keep the search for the position short.
-        for (piece, first) in items.chunks(256).zip((first..).step_by(256)) {
-            let best = combined::<C, T>(piece);
+        for (piece, first) in items.chunks(512).zip((first..).step_by(512)) {
+            let best = C::all(piece);
             if beats::<C, T>(best, totals.values[slot]) {
                 // It can be missing only if the host is writing the tensor as we read.
                 let position =
