@@ -23,6 +23,7 @@ is_present() {
     \<*) has_header "${1//[<>]/}" ;;
     /*) [[ -e $1 ]] ;;
     py:*) python3 -c "import ${1#py:}" &>/dev/null ;;
+    asdf:*) compgen -G "/usr/share/common-lisp/source/*/${1#asdf:}.asd" >/dev/null ;;
     *) have "$1" ;;
     esac
 }

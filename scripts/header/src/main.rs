@@ -1,4 +1,7 @@
-//! Writes `include/tenon.h` from the Rust source. With `--check`, fails if that would change it.
+//! Writes `include/tenon.h` and the Lisp's declarations from the Rust source. With `--check`, fails
+//! if that would change either.
+
+mod lisp;
 
 use std::error::Error;
 use std::fs;
@@ -22,12 +25,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut generated = Vec::new();
     bindings.write(&mut generated);
     let header = tidy(&String::from_utf8(generated)?);
+    let lisp = lisp::declarations(&header)?;
 
-    let path = root.join("include/tenon.h");
-    if !check {
-        fs::write(path, header)?;
-    } else if fs::read_to_string(path)? != header {
-        return Err("include/tenon.h is out of date; run `make header`".into());
+    for (name, text) in [("include/tenon.h", header), ("bindings/lisp/src/c-api.lisp", lisp)] {
+        let path = root.join(name);
+        if fs::read_to_string(&path).is_ok_and(|old| old == text) {
+            continue;
+        }
+        if check {
+            return Err(format!("{name} is out of date; run `make header`").into());
+        }
+        fs::write(path, text)?;
     }
     Ok(())
 }

@@ -1,0 +1,29 @@
+(in-package #:tenon-examples.smollm2)
+
+(defun generate (model prompt count &key (on-token #'identity))
+  "The ids that follow the list PROMPT when the likeliest is always taken: COUNT of them, or fewer if
+the model ends the text. ON-TOKEN is called with each as it comes."
+  (tn:with-scope
+    (loop with context = (make-context model (+ (length prompt) count))
+          repeat count
+          for tokens = prompt then (list next)
+          for next = (tn:with-scope (tn:item (tn:argmax (feed context tokens))))
+          until (eql next (model-end-token model))
+          do (funcall on-token next)
+          collect next)))
+
+(defun main (folder &key (prompt "A compiler turns source code into") (count 48) (dtype :q8-0))
+  "Prints PROMPT, and COUNT more tokens from the model in FOLDER."
+  (let ((tokenizer (load-tokenizer folder))
+        (pending '()))
+    (write-string prompt)
+    (generate (load-model folder :dtype dtype) (encode tokenizer prompt) count
+              :on-token (lambda (id)
+                          (let ((text (decode tokenizer (a:appendf pending (list id)))))
+                            ;; A token may end in the middle of a character.
+                            (unless (a:ends-with (code-char #xfffd) text)
+                              (write-string text)
+                              (finish-output)
+                              (setf pending '())))))
+    (write-line (decode tokenizer pending))
+    (values)))

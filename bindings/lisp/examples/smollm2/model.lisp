@@ -1,0 +1,131 @@
+;;;; The Llama architecture, as SmolLM2 uses it.
+
+(in-package #:tenon-examples.smollm2)
+
+(defstruct layer attention-norm query-key-value output mlp-norm gate-up down)
+
+(defstruct model
+  embedding layers final-norm heads kv-heads head-size epsilon rope-base longest-text end-token)
+
+(defun read-layer (index vector matrix)
+  "VECTOR and MATRIX are functions that load weights by name."
+  (flet ((names (&rest parts)
+           (loop for part in parts collect (format nil "model.layers.~D.~A.weight" index part))))
+    ;; Matrices that multiply the same input are stacked, to make one product of them.
+    (make-layer :attention-norm (apply vector (names "input_layernorm"))
+                :query-key-value (apply matrix (names "self_attn.q_proj" "self_attn.k_proj"
+                                                      "self_attn.v_proj"))
+                :output (apply matrix (names "self_attn.o_proj"))
+                :mlp-norm (apply vector (names "post_attention_layernorm"))
+                :gate-up (apply matrix (names "mlp.gate_proj" "mlp.up_proj"))
+                :down (apply matrix (names "mlp.down_proj")))))
+
+(defun load-model (folder &key (dtype :float32) (backend tn:*backend*))
+  "Reads the model in FOLDER, holding its matrices as DTYPE, such as :BFLOAT16 or :Q8-0."
+  (let ((config (read-json (model-file folder "config.json"))))
+    (unless (and (equal (field config "model_type") "llama")
+                 (field config "tie_word_embeddings")
+                 (notany (a:rcurry #'gethash config) '("rope_scaling" "attention_bias" "mlp_bias")))
+      (error "The model in ~A is not built like SmolLM2." folder))
+    (tn:with-scope
+      (let ((file (tn:load-tensors (model-file folder "model.safetensors") :backend backend)))
+        (flet ((loader (dtype)
+                 (lambda (&rest names)
+                   (let ((parts (loop for name in names
+                                      collect (or (gethash name file)
+                                                  (error "The weights in ~A lack ~A." folder name)))))
+                     ;; WITH-SCOPE does not look inside structures, so what goes in one is kept.
+                     (tn:with-scope (tn:keep (tn:cast (tn:concat parts) dtype)))))))
+          ;; The embedding also scores the next token, which four bits would do badly.
+          (make-model :embedding (funcall (loader (if (eq dtype :q4-0) :q8-0 dtype))
+                                          "model.embed_tokens.weight")
+                      :layers (loop for index below (field config "num_hidden_layers")
+                                    collect (read-layer index (loader :float32) (loader dtype)))
+                      :final-norm (funcall (loader :float32) "model.norm.weight")
+                      :heads (field config "num_attention_heads")
+                      :kv-heads (field config "num_key_value_heads")
+                      :head-size (/ (field config "hidden_size") (field config "num_attention_heads"))
+                      :epsilon (field config "rms_norm_eps")
+                      :rope-base (field config "rope_theta")
+                      :longest-text (field config "max_position_embeddings")
+                      :end-token (field config "eos_token_id")))))))
+
+(defstruct (context (:constructor new-context (model capacity caches)))
+  "One text in progress. A layer's cache is (heads capacity head-size): the keys, then the values."
+  model capacity caches (length 0))
+
+(defun make-context (model capacity)
+  "Room for a text of CAPACITY tokens. It belongs to the current scope."
+  (when (> capacity (model-longest-text model))
+    (error "The text would have ~D tokens, and the model takes ~D."
+           capacity (model-longest-text model)))
+  (let ((weights (model-embedding model)))
+    (new-context model capacity
+                 (loop repeat (length (model-layers model))
+                       collect (tn:zeros (list (* 2 (model-kv-heads model)) capacity
+                                               (model-head-size model))
+                                         :dtype (if (eq (tn:dtype weights) :float32)
+                                                    :float32 :float16)
+                                         :backend (tn:backend-of weights))))))
+
+(defun attend (model layer cache x start end)
+  "X is the tokens from START to END. Adds them to CACHE, and has them attend to all that it holds."
+  (let* ((queries (model-heads model))
+         (keys (model-kv-heads model))
+         (count (- end start))
+         ;; (heads count head-size): the heads of the queries, then the keys, then the values.
+         (heads (tn:transpose (tn:reshape (tn:linear x (layer-query-key-value layer))
+                                          (list count -1 (model-head-size model)))
+                              '(1 0 2)))
+         (rotated (tn:slice heads :stop (+ queries keys))))
+    (tn:rope rotated :offset start :base (model-rope-base model) :into rotated)
+    (tn:assign (tn:slice heads :start queries) (tn:slice cache :axis 1 :start start :stop end))
+    (let* ((seen (tn:slice cache :axis 1 :stop end))
+           (mixed (tn:attention (tn:slice heads :stop queries)
+                                (tn:slice seen :stop keys) (tn:slice seen :start keys)
+                                :causal t)))
+      (tn:linear (tn:reshape (tn:transpose mixed '(1 0 2)) (list count -1)) (layer-output layer)))))
+
+(defun mlp (layer x)
+  (let* ((both (tn:linear x (layer-gate-up layer)))
+         (half (/ (aref (tn:shape both) 1) 2)))
+    (tn:linear (tn:swiglu (tn:slice both :axis 1 :stop half) (tn:slice both :axis 1 :start half))
+               (layer-down layer))))
+
+(defun normalise (model x weight)
+  (tn:rms-norm x :weight weight :epsilon (model-epsilon model)))
+
+(defun run-layers (context ids)
+  "Appends the tensor IDS to the text, and returns the last token's final state."
+  (let* ((model (context-model context))
+         (start (context-length context))
+         (end (+ start (tn:size ids)))
+         (x (tn:cast (tn:take (model-embedding model) ids) :float32)))
+    (loop for layer in (model-layers model)
+          for cache in (context-caches context)
+          do (tn:with-scope
+               (tn:add x (attend model layer cache (normalise model x (layer-attention-norm layer))
+                                 start end)
+                       :into x)
+               (tn:add x (mlp layer (normalise model x (layer-mlp-norm layer))) :into x)))
+    (setf (context-length context) end)
+    (tn:view x -1)))
+
+(defconstant +chunk+ 256
+  "A long prompt goes through this many tokens at a time, which bounds the activations' memory.")
+
+(defun feed (context tokens)
+  "Appends TOKENS, a list of ids, to the text. Returns the logits of the token that comes next."
+  (let* ((model (context-model context))
+         (embedding (model-embedding model))
+         (room (- (context-capacity context) (context-length context))))
+    (unless (<= 1 (length tokens) room)
+      (error "There are ~D tokens; this context takes from 1 to ~D." (length tokens) room))
+    (tn:with-scope
+      (loop with ids = (tn:tensor (coerce tokens '(vector (signed-byte 32)))
+                                  :backend (tn:backend-of embedding))
+            for start below (length tokens) by +chunk+
+            for state = (tn:with-scope
+                          (run-layers context (tn:slice ids :start start :stop (+ start +chunk+))))
+            finally (return (tn:linear (normalise model state (model-final-norm model))
+                                       embedding))))))

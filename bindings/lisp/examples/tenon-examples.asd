@@ -1,0 +1,13 @@
+(defsystem "tenon-examples"
+  :description "K-means, a two-layer network, and a language model."
+  :license "MIT OR Apache-2.0"
+  :depends-on ("tenon" "alexandria" "babel" "yason")
+  :components ((:file "k-means")
+               (:file "two-layer")
+               (:module "smollm2"
+                :serial t
+                :components ((:file "package")
+                             (:file "json")
+                             (:file "tokenizer")
+                             (:file "model")
+                             (:file "generate")))))

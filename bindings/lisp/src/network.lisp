@@ -1,0 +1,63 @@
+;;;; The ops of neural networks.
+
+(in-package #:tenon.internal)
+
+(defun tenon:linear (x w &key bias into)
+  "X, of shape (batch... in), times the transpose of W, (out in), plus BIAS. W may be quantized."
+  (call %linear x w (:optional bias) (:into into)))
+
+(defun tenon:softmax (x &key (axis -1) into)
+  "exp(X) over its sum along AXIS, without overflow. A row of only minus infinity gives zeros."
+  (call %softmax x axis (:into into)))
+
+(defun tenon:log-softmax (x &key (axis -1) into)
+  "The logarithm of SOFTMAX, without underflow."
+  (call %log-softmax x axis (:into into)))
+
+(defun tenon:layer-norm (x &key weight bias (epsilon 1d-5) into)
+  "(X - mean) / sqrt(variance + EPSILON) * WEIGHT + BIAS, over the last axis."
+  (call %layer-norm x (:optional weight) (:optional bias) epsilon (:into into)))
+
+(defun tenon:rms-norm (x &key weight (epsilon 1d-5) into)
+  "X / sqrt(mean(X * X) + EPSILON) * WEIGHT, over the last axis."
+  (call %rms-norm x (:optional weight) epsilon (:into into)))
+
+(defun tenon:swiglu (gate up &key into)
+  "silu(GATE) * UP, with broadcasting."
+  (call %swiglu gate up (:into into)))
+
+(defun option-handle (name tensor)
+  (if tensor (handle-of name tensor) 0))
+
+(defun option-double (name value)
+  "C reads a zero field as the default, which a caller who passes zero can't mean."
+  (let ((double (to-double name (or value 0))))
+    (when (and value (not (nan-p double)) (zerop double))
+      (fail 'tenon:argument-error "~A is ~S; it can't be zero" name value))
+    double))
+
+(defun tenon:rope (x &key (offset 0) base scale dim interleaved positions frequencies into)
+  "Rotary position embedding of X, (batch... length dim). Rows are at POSITIONS, by default 0, 1, 2
+and so on, plus OFFSET, times SCALE. Pairs turn at FREQUENCIES, by default those of BASE, 10000.
+Only the first DIM elements of a row turn. INTERLEAVED pairs neighbours, and not the two halves."
+  (keeping-alive (positions frequencies)
+    (with-struct (options tenon-rope-options
+                          (offset (to-int64 "offset" offset))
+                          (base (option-double "base" base))
+                          (scale (option-double "scale" scale))
+                          (dim (to-int64 "dim" (or dim 0)))
+                          (interleaved (if interleaved 1 0))
+                          (positions (option-handle "positions" positions))
+                          (frequencies (option-handle "frequencies" frequencies)))
+      (call %rope x options (:into into)))))
+
+(defun tenon:attention (q k v &key scale mask causal into)
+  "softmax(SCALE * Q K' + MASK) V, each (batch... heads length dim). K and V may have fewer heads.
+SCALE defaults to 1 / sqrt(dim). A :BOOL MASK keeps where true. CAUSAL hides later keys, so that
+the last query sees them all."
+  (keeping-alive (mask)
+    (with-struct (options tenon-attention-options
+                          (scale (option-double "scale" scale))
+                          (mask (option-handle "mask" mask))
+                          (causal (if causal 1 0)))
+      (call %attention q k v options (:into into)))))

@@ -1,0 +1,173 @@
+;;;; The tensor class, and who frees each tensor: a scope, or else the collector.
+;;;;
+;;;; The collector's tensors are in a list of weak pointers that we sweep ourselves. Finalizers
+;;;; would run on another thread at another time, and an allocation that failed can't wait for that.
+
+(in-package #:tenon.internal)
+
+(deftype handle () '(unsigned-byte 61))
+
+(defstruct (scope (:constructor make-scope ()))
+  (cells '() :type list))
+
+(declaim (inline make-cell))
+(defstruct (cell (:constructor make-cell ()))
+  "The part of a tensor that its owner holds, and that outlives it."
+  (handle :freed :type (or handle (member :freed :saved)))
+  (scope nil :type (or null scope)))
+
+(defgeneric tensor-cell (object)
+  (:documentation "The cell of one of our tensors, or NIL for any other object.")
+  (:method (object)
+    (declare (ignore object))
+    nil))
+
+(defclass tenon:tensor (ctp:tensor)
+  ((cell :initform (make-cell) :reader tensor-cell))
+  (:documentation "A tensor in libtenon's memory. The function TENON:TENSOR makes one."))
+
+(declaim (type (or null scope) *scope*))
+(defvar *scope* nil
+  "This thread's innermost WITH-SCOPE.")
+
+(defun release (cell)
+  "Call with interrupts off. If two threads race here, the library refuses the second's handle."
+  (let ((handle (cell-handle cell)))
+    (when (integerp handle)
+      (setf (cell-handle cell) :freed)
+      (%tensor-free handle))))
+
+;;; The collector's tensors
+
+(defvar *watched* '()
+  "A (weak pointer to a tensor . its cell) for each tensor that no scope owns.")
+
+(defvar *watched-lock* (bt:make-lock "Tenon's unscoped tensors"))
+
+(defconstant +fewest-between-sweeps+ 1024)
+
+(declaim (type fixnum *until-sweep*))
+(defvar *until-sweep* +fewest-between-sweeps+
+  "Counts down from the length of the list, so that sweeping costs each tensor a constant time.")
+
+(defun sweep ()
+  "Frees the tensors that the collector has found unreachable."
+  (without-interrupts
+    (bt:with-lock-held (*watched-lock*)
+      (setf *watched* (delete-if (lambda (entry)
+                                   (unless (tg:weak-pointer-value (car entry))
+                                     (release (cdr entry)))
+                                   (not (integerp (cell-handle (cdr entry)))))
+                                 *watched*)
+            *until-sweep* (max +fewest-between-sweeps+ (length *watched*))))))
+
+(defun watch (tensor cell)
+  (let ((entry (cons (tg:make-weak-pointer tensor) cell)))
+    (when (bt:with-lock-held (*watched-lock*)
+            (push entry *watched*)
+            (minusp (decf *until-sweep*)))
+      (sweep))))
+
+(defun tenon:collect-garbage ()
+  "Runs a full collection, and frees every tensor that nothing refers to. Tenon does this by itself
+as its memory grows, and before it reports a MEMORY-ERROR."
+  (tg:gc :full t)
+  (sweep)
+  (values))
+
+(defun forget-saved-tensors ()
+  (dolist (entry (shiftf *watched* '()))
+    (when (integerp (cell-handle (cdr entry)))
+      (setf (cell-handle (cdr entry)) :saved))))
+
+;;; Changes of owner
+
+(defun give (tensor scope)
+  "Makes SCOPE, or with NIL the collector, the owner of TENSOR. Call with interrupts off."
+  (let ((cell (tensor-cell tensor)))
+    (setf (cell-scope cell) scope)
+    (if scope
+        (push cell (scope-cells scope))
+        (watch tensor cell))))
+
+(defun adopt (tensor handle)
+  "Puts a handle from the library into a new TENSOR. Call with interrupts off."
+  (setf (cell-handle (tensor-cell tensor)) handle)
+  (give tensor *scope*))
+
+(deftype container () '(or cons (array t) hash-table))
+
+(defun map-tensors (function object)
+  "Calls FUNCTION on OBJECT if it is a tensor, or on those in its conses, arrays and hash tables."
+  (if (typep object 'container)
+      (let ((seen (make-hash-table :test 'eq))
+            (pending (list object)))
+        (flet ((visit (part)
+                 (cond ((not (typep part 'container))
+                        (map-tensors function part))
+                       ((not (shiftf (gethash part seen) t))
+                        (push part pending)))))
+          (loop for next = (pop pending)
+                while next
+                do (etypecase next
+                     (cons (visit (car next))
+                      (visit (cdr next)))
+                     (array (dotimes (index (array-total-size next))
+                              (visit (row-major-aref next index))))
+                     (hash-table (a:maphash-values #'visit next))))))
+      (when (tensor-cell object)
+        (funcall function object))))
+
+(defun call-with-scope (body)
+  (declare (function body))
+  (let ((scope (make-scope))
+        (escaped nil))
+    (labels ((hand-up (tensor)
+               (without-interrupts
+                 (when (eq (cell-scope (tensor-cell tensor)) scope)
+                   (give tensor *scope*)
+                   (setf escaped t))))
+             (finish (&rest results)
+               (declare (dynamic-extent results))
+               (when (scope-cells scope)
+                 (dolist (result results)
+                   (map-tensors #'hand-up result)))
+               (values-list results)))
+      (declare (dynamic-extent #'hand-up #'finish))
+      (multiple-value-prog1
+          (with-resource nil
+              (multiple-value-call #'finish (let ((*scope* scope)) (funcall body)))
+            (dolist (cell (shiftf (scope-cells scope) '()))
+              (when (eq (cell-scope cell) scope)
+                (release cell))))
+        (when (and escaped (null *scope*))
+          (collect-if-due))))))
+
+(defmacro tenon:with-scope (&body body)
+  "Runs BODY, then frees the tensors that this thread made in it, except those given to KEEP and
+those in BODY's values, alone or inside lists, arrays and hash tables. These pass to the enclosing
+scope, or to the collector. A non-local exit returns no values, so it spares only what was kept."
+  (a:with-gensyms (scoped)
+    `(flet ((,scoped () ,@body))
+       (declare (dynamic-extent #',scoped))
+       (call-with-scope #',scoped))))
+
+(defun tenon:keep (object)
+  "Takes a tensor, or those inside lists, arrays and hash tables, out of every scope, and returns
+OBJECT. They then live until FREE, or until nothing refers to them."
+  (map-tensors (lambda (tensor)
+                 (without-interrupts
+                   (when (cell-scope (tensor-cell tensor))
+                     (give tensor nil))))
+               object)
+  (collect-if-due)
+  object)
+
+(defun tenon:free (object)
+  "Frees a tensor now, or those inside lists, arrays and hash tables. Freeing twice does nothing.
+Views are tensors of their own, and the memory goes with the last of them."
+  (unless (typep object '(or null container tenon:tensor))
+    (fail 'tenon:argument-error "object is ~S; it must be a tensor, or a list, array or hash table"
+          object))
+  (map-tensors (lambda (tensor) (without-interrupts (release (tensor-cell tensor)))) object)
+  (values))

@@ -1,0 +1,43 @@
+;;;; TENON holds only the exported names, and uses no package, since many of them (MAX, EXP, NOT)
+;;;; are also Common Lisp's. The code is in TENON.INTERNAL, where a bare MAX is always CL:MAX.
+
+(defpackage #:tenon
+  (:use)
+  (:documentation "Tensors from libtenon. Refer to it by a prefix or a local nickname, not by :USE.")
+  (:import-from #:cl-tensor-protocol #:backend-of #:dtype #:shape #:rank #:size #:to-array)
+  (:export
+   ;; The library
+   #:load-library #:library-version #:thread-count
+   ;; Backends
+   #:backend #:*backend* #:best-backend #:backend-available-p #:list-backends
+   #:list-capabilities #:supports-p #:synchronize
+   ;; Memory
+   #:with-scope #:keep #:free #:live-p #:collect-garbage #:memory-stats #:memory-limit #:trim-memory
+   ;; To and from Lisp, and files
+   #:tensor #:to-array #:item #:with-borrowed #:from-bytes #:to-bytes
+   #:tensor-names #:load-tensor #:load-tensors
+   ;; Properties
+   #:backend-of #:dtype #:shape #:rank #:size #:strides #:byte-size #:contiguous-p #:read-only-p
+   #:declare-constant #:list-dtypes #:promote-dtypes
+   ;; Constructors
+   #:zeros #:ones #:full #:arange #:eye #:uniform #:normal
+   ;; Views and copies
+   #:ref #:view #:slice #:reshape #:transpose #:broadcast #:copy #:cast #:to #:assign #:concat
+   ;; Elementwise
+   #:neg #:abs #:sqrt #:rsqrt #:exp #:log #:sin #:cos #:tanh #:erf #:sigmoid #:relu #:gelu #:silu
+   #:floor #:ceil #:round #:not
+   #:add #:sub #:mul #:div #:floor-div #:mod #:pow #:maximum #:minimum
+   #:eq #:ne #:lt #:le #:gt #:ge #:and #:or #:where #:clamp
+   ;; Along axes
+   #:sum #:prod #:mean #:max #:min #:argmax #:argmin #:any #:all
+   #:cumsum #:take #:take-along #:scatter-add #:argsort #:top-k
+   ;; Products and networks
+   #:matmul #:linear #:softmax #:log-softmax #:layer-norm #:rms-norm #:rope #:swiglu #:attention
+   ;; Conditions
+   #:error #:error-message #:argument-error #:handle-error #:shape-error #:dtype-error
+   #:backend-error #:index-error #:unsupported-error #:unavailable-error #:library-error
+   #:memory-error #:device-error #:io-error #:format-error #:internal-error))
+
+(defpackage #:tenon.internal
+  (:use #:cl)
+  (:local-nicknames (#:a #:alexandria)))

@@ -1,0 +1,66 @@
+(in-package #:tenon.test)
+
+(defun output-of (function &rest arguments)
+  (with-output-to-string (*standard-output*)
+    (apply function arguments)))
+
+(test k-means-recovers-the-clusters
+  (multiple-value-bind (centres clusters)
+      (k-means:k-means (k-means:blobs #2A((0 0) (20 2) (-4 30)) 400) 3)
+    (let ((first-three (tn:slice clusters :stop 3)))
+      (holds 1 (tn:all (tn:eq (tn:reshape clusters '(-1 3)) first-three)))
+      ;; The mean of 400 points has a standard error of 0.05.
+      (is (< (tn:item (tn:max (tn:abs (tn:sub (tn:take centres first-three)
+                                              (floats #2A((0 0) (20 2) (-4 30)))))))
+             0.25))))
+  (says ":FLOAT32 (3 2)" (output-of #'k-means:main)))
+
+(test the-network-learns-the-spirals
+  (let ((network (two-layer:make-network 2 64 3)))
+    (flet ((accuracy (seed)
+             (multiple-value-call #'two-layer:accuracy network (two-layer:spirals 3 100 :seed seed))))
+      (is (< (accuracy 1) 0.6))
+      (is-true (multiple-value-call #'two-layer:train network (two-layer:spirals 3 100)))
+      (is (= 1 (accuracy 1)))
+      (is (> (accuracy 20) 0.95))))
+  (says "learnt three spirals" (output-of #'two-layer:main)))
+
+(defmacro with-model-folder ((folder) &body body)
+  `(let ((,folder (uiop:getenvp "TENON_TEST_MODEL")))
+     (cond (,folder ,@body)
+           ((uiop:getenvp "CI") (fiveam:fail "TENON_TEST_MODEL is not set, and CI may not skip"))
+           (t (fiveam:skip "TENON_TEST_MODEL does not name a folder with SmolLM2-135M-Instruct")))))
+
+(defun reference-cases ()
+  (smollm2:field (smollm2:read-json (merge-pathnames "tests/generate/smollm2-reference.json"
+                                                     internal::*checkout*))
+                 "cases"))
+
+(test smollm2-matches-the-reference
+  (with-model-folder (folder)
+    (let ((tokenizer (smollm2:load-tokenizer folder))
+          (model (smollm2:load-model folder)))
+      ;; The ids are those of Hugging Face's tokenizers.
+      (let ((text (format nil "<|im_start|>user~%I'll  go,~%~%  we've   12 cats!?  <|im_end|>"))
+            (ids '(1 4093 198 57 3060 216 685 28 8866 392 3543 333 33 34 7680 17 47 256 2)))
+        (is (equal ids (smollm2:encode tokenizer text)))
+        (is (equal text (smollm2:decode tokenizer ids))))
+      (is (= 3 (length (reference-cases))))
+      (dolist (case (reference-cases))
+        (flet ((expected (name) (smollm2:field case name)))
+          (let* ((prompt (smollm2:encode tokenizer (expected "prompt")))
+                 (ids (smollm2:generate model prompt 24)))
+            (is (equal (expected "prompt_ids") prompt))
+            (is (equal (expected "greedy_ids") ids))
+            (is (equal (expected "text") (smollm2:decode tokenizer ids)))
+            (multiple-value-bind (logits best)
+                (tn:top-k (smollm2:feed (smollm2:make-context model 32) prompt) 5)
+              (holds (coerce (expected "first_top5_ids") 'vector) best)
+              (check-values 'logits (coerce (expected "first_top5_logits") 'vector) logits 1d-4)))))
+      (refuses error "0 tokens" (smollm2:generate model '() 1))
+      (refuses error "the model takes 8192" (smollm2:generate model '(1) 10000)))))
+
+(test smollm2-writes-with-quantized-weights
+  (with-model-folder (folder)
+    (says "source code into machine code" (output-of #'smollm2:main folder :count 2)))
+  (refuses error "fetch-model.sh" (smollm2:main "/absent")))

@@ -1,0 +1,40 @@
+(in-package #:tenon.test)
+
+(test reading-elements-and-parts
+  (let ((x (tn:reshape (tn:arange 0 12) '(3 4))))
+    (is (eql 6 (tn:ref x 1 2)))
+    (is (eql 8 (tn:ref x -1 -4)))
+    (is (eql 1.5 (tn:ref (floats 1.5))))
+    (is (eql 11 (tn:item (tn:view x '(2) '(3)))))
+    (holds #(4 5 6 7) (tn:view x 1))
+    (holds #(3 7 11) (tn:view x t -1))
+    (holds #2A((9 11) (5 7)) (tn:view x '(nil 0 -1) '(1 nil 2)))
+    (refuses tn:index-error "index 4 is out of range for axis 1" (tn:ref x 0 4))
+    (refuses tn:index-error "index -4" (tn:view x -4))
+    (refuses ctp:shape-error "rank 2" (tn:ref x 0))
+    (refuses ctp:shape-error "3 subscripts" (tn:view x 0 0 0))
+    (refuses ctp:shape-error "one element" (tn:item x))
+    (refuses tn:argument-error "integers" (tn:ref x 0 t))
+    (refuses tn:argument-error "axis 0 is :ALL" (tn:view x :all))))
+
+(test writing-elements-and-parts
+  (let ((x (tn:zeros '(2 3) :dtype :int8)))
+    (setf (tn:view x 0) (ints #(1 2 3))
+          (tn:view x t -1) 9)
+    (is (eql 5 (incf (tn:ref (tn:transpose x) 0 1) 5)))
+    (refuses ctp:dtype-error "128" (setf (tn:ref x 0 0) 128))
+    (refuses ctp:dtype-error "0.5" (setf (tn:view x) 0.5))
+    (holds #2A((1 2 9) (5 0 9)) x)))
+
+(test a-view-is-a-tensor-of-its-own
+  (let* ((x (ints #(1 2)))
+         (view (tn:view x t)))
+    (tn:free x)
+    (holds #(1 2) view)))
+
+(test quantized-tensors
+  (let ((x (tn:cast (tn:reshape (tn:arange 127 95 :step -1 :dtype :float32) '(1 32)) :q8-0)))
+    (is (= 34 (tn:byte-size x)))
+    (is (eql 122f0 (tn:ref x 0 5)))
+    (is (eql 96f0 (aref (tn:to-array x) 0 31)))
+    (is (equalp (tn:to-bytes x) (tn:to-bytes (tn:tensor (tn:to-array x) :dtype :q8-0))))))

@@ -1,0 +1,153 @@
+;;;; That each function reaches its op, with each argument in its place. The library's own tests
+;;;; cover the kernels.
+
+(in-package #:tenon.test)
+
+(defun truth (boolean)
+  (if boolean 1 0))
+
+(defun sigmoid (x)
+  (/ (1+ (exp (- x)))))
+
+(test unary-ops
+  (loop for (op reference inputs)
+          in `((tn:neg -) (tn:abs abs) (tn:exp exp) (tn:sin sin) (tn:cos cos) (tn:tanh tanh)
+               (tn:sqrt sqrt #(0.25 9)) (tn:log log #(0.25 9))
+               (tn:rsqrt ,(lambda (x) (/ (sqrt x))) #(0.25 9))
+               (tn:sigmoid sigmoid) (tn:silu ,(lambda (x) (* x (sigmoid x))))
+               (tn:relu ,(lambda (x) (max x 0))) (tn:floor floor) (tn:ceil ceiling) (tn:round round)
+               (tn:not ,(lambda (x) (truth (zerop x)))))
+        do (let ((inputs (or inputs #(-1.5 0 0.25 2.5))))
+             (check-values op (map 'vector reference inputs) (funcall op (floats inputs)) 2d-5)))
+  (nearly-holds 0.8427008 (tn:erf 1))
+  (nearly-holds 0.8413447 (tn:gelu 1)))
+
+(test binary-ops
+  (flet ((predicate (function) (lambda (a b) (truth (funcall function a b)))))
+    (loop with left = #(-7 2 3 0) and right = #(2 2 -1 4)
+          for (op reference)
+            in `((tn:add +) (tn:sub -) (tn:mul *) (tn:div /) (tn:floor-div floor) (tn:mod mod)
+                 (tn:pow expt) (tn:maximum max) (tn:minimum min)
+                 (tn:eq ,(predicate '=)) (tn:ne ,(predicate '/=)) (tn:lt ,(predicate '<))
+                 (tn:le ,(predicate '<=)) (tn:gt ,(predicate '>)) (tn:ge ,(predicate '>=))
+                 (tn:and ,(predicate (lambda (a b) (/= 0 (* a b))))))
+          do (check-values op (map 'vector reference left right)
+                           (funcall op (floats left) (floats right)) 2d-5)))
+  (holds #(0 1 1) (tn:or (ints #(0 0 2)) (ints #(0 3 0)))))
+
+(test numbers-are-weak-operands
+  (is (eq :int8 (tn:dtype (tn:add (tn:tensor 1 :dtype :int8) 1))))
+  (is (eq :float16 (tn:dtype (tn:mul 0.5d0 (tn:ones 1 :dtype :float16)))))
+  (holds #(9 8) (tn:sub 10 (ints #(1 2))))
+  (holds #(0.25 0.5) (tn:mul (ints #(1 2)) 1/4))
+  (holds (1- (ash 1 64)) (tn:add (tn:tensor 0 :dtype :uint64) (1- (ash 1 64))))
+  (refuses ctp:dtype-error "300" (tn:add (tn:tensor 1 :dtype :int8) 300))
+  (refuses ctp:dtype-error "fits no dtype" (tn:add (ints 1) (ash 1 64)))
+  (refuses ctp:dtype-error "not a real number" (tn:add (ints 1) #C(0 1))))
+
+(test broadcasting-and-into
+  (let ((into (tn:zeros '(2 2) :dtype :int32)))
+    (is (eq into (tn:add (ints #2A((10) (20))) (ints #(1 2)) :into into)))
+    (holds #2A((11 12) (21 22)) into)
+    (tn:add into (tn:transpose into) :into into)
+    (holds #2A((22 33) (33 44)) into)
+    (refuses ctp:shape-error "into is [2, 2]" (tn:neg (ints #(1)) :into into))
+    (refuses tn:argument-error "into is 0" (tn:neg into :into 0))))
+
+(test reductions
+  (let ((x (ints #2A((3 0 2) (4 6 5)))))
+    (loop for (op expected) in '((tn:sum #(5 15)) (tn:prod #(0 120)) (tn:mean #(5/3 5))
+                                 (tn:max #(3 6)) (tn:min #(0 4)) (tn:argmax #(0 1))
+                                 (tn:argmin #(1 0)) (tn:any #(1 1)) (tn:all #(0 1)))
+          do (check-values op expected (funcall op x :axis -1) 2d-5))
+    (holds 20 (tn:sum x))
+    (holds #2A((20)) (tn:sum x :axis '(0 1) :keep-dims t))
+    (holds #2A((3 0 2) (4 6 5)) (tn:sum x :axis #()))
+    (holds #2A((3 3 5) (4 10 15)) (tn:cumsum x))
+    (holds #2A((3 0 2) (7 6 7)) (tn:cumsum x :axis 0))))
+
+(test selecting-and-sorting
+  (let ((x (ints #2A((3 0 2) (4 6 5)))))
+    (holds #2A((3 -1 2) (4 6 5)) (tn:where x x -1))
+    (holds #2A((3 1 2) (4 5 5)) (tn:clamp x :low 1 :high 5))
+    (holds #2A((2 0 2) (2 2 2)) (tn:clamp x :high 2))
+    (holds #2A((2 3) (5 4)) (tn:take x (ints #(-1 0)) :axis 1))
+    (holds #2A((3 2 0) (6 5 4)) (tn:take-along x (tn:argsort x :descending t)))
+    (holds #2A((3 0 2) (24 26 25)) (tn:scatter-add x (ints #(1 1)) 10))
+    (multiple-value-bind (best positions) (tn:top-k x 2)
+      (holds #2A((3 2) (6 5)) best)
+      (holds #2A((0 2) (1 2)) positions)
+      (is (eq positions (nth-value 1 (tn:top-k x 2 :largest nil :indices-into positions))))
+      (holds #2A((1 2) (0 2)) positions))
+    (refuses tn:index-error "7" (tn:take x 7))))
+
+(test views-and-copies
+  (let ((x (ints #2A((1 2 3) (4 5 6)))))
+    (holds #(1 4 2 5 3 6) (tn:reshape (tn:transpose x) -1))
+    (is (equalp #(1 3) (tn:strides (tn:transpose x))))
+    (is-false (tn:contiguous-p (tn:transpose x)))
+    (is-true (tn:contiguous-p (tn:copy (tn:transpose x))))
+    (holds #2A((3 2 1) (6 5 4)) (tn:slice x :axis 1 :step -1))
+    (holds #2A((1 2) (1 2)) (tn:broadcast (ints #(1 2)) #(2 2)))
+    (holds #2A((1 2 3 1) (4 5 6 4)) (tn:concat (vector x (tn:view x t '(0 1))) :axis 1))
+    (holds #(1 -1 127) (tn:cast (floats #(1.9 -1.9 1000)) :int8))
+    (holds #2A((7 8 9) (7 8 9)) (tn:assign (floats #(7.5 8 9)) x))))
+
+(test constructors
+  (holds #2A((0 0)) (tn:zeros '(1 2)))
+  (holds #(1 1) (tn:ones 2 :dtype :bool))
+  (holds (vector (1+ (ash 1 60))) (tn:full 1 (1+ (ash 1 60))))
+  (holds #(5 3 1) (tn:arange 5 0 :step -2))
+  (holds #(0 0.5) (tn:arange 0 1 :step 1/2))
+  (holds #2A((1 0 0) (0 1 0)) (tn:eye 2 :columns 3))
+  (holds #(7 7) (tn:full 2 7 :into (tn:zeros 2 :dtype :uint8)))
+  (refuses ctp:dtype-error "256" (tn:full 2 256 :dtype :uint8))
+  (let ((x (tn:uniform 1000 :low 2 :high 3 :seed 5)))
+    (is (<= 2 (tn:item (tn:min x)) 2.1 2.9 (tn:item (tn:max x)) 3))
+    (holds (tn:to-array x) (tn:uniform 1000 :low 2 :high 3 :seed 5)))
+  (holds 0 (tn:all (tn:eq (tn:normal 8) (tn:normal 8))))
+  (holds #(4 4) (tn:normal 2 :mean 4 :deviation 0)))
+
+(test network-ops
+  (let ((x (floats #2A((1 3)))))
+    (holds #2A((17 23)) (tn:linear x (floats #2A((1 2) (0 1))) :bias (floats #(10 20))))
+    (holds #2A((1 1)) (tn:softmax x :axis 0))
+    (nearly-holds #2A((0.11920292 0.880797)) (tn:softmax x))
+    (nearly-holds #2A((-2.126928 -0.126928)) (tn:log-softmax x))
+    (nearly-holds #2A((9 22)) (tn:layer-norm x :weight (floats #(2 4)) :bias (floats #(10 20))
+                                               :epsilon 3))
+    (nearly-holds #2A((1 2)) (tn:rms-norm x :weight (floats #(3 2)) :epsilon 4))
+    (nearly-holds (* 3 (sigmoid 1)) (tn:swiglu 1 3))))
+
+(test rope-options
+  (flet ((turned (&rest options)
+           (tn:view (apply #'tn:rope (floats #2A((1 1 0 0))) options) 0))
+         (halves (a b)
+           (vector (cos a) (cos b) (sin a) (sin b))))
+    (nearly-holds (halves 2 0.02) (turned :offset 2))
+    (nearly-holds (halves 1.5 0.75) (turned :positions (ints #(3)) :base 4 :scale 1/2))
+    (nearly-holds (halves 0.3 0.7) (turned :offset 1 :frequencies (floats #(0.3 0.7))))
+    (let ((first-pair (vector (- (cos 1) (sin 1)) (+ (cos 1) (sin 1)) 0 0)))
+      (nearly-holds first-pair (turned :offset 1 :interleaved t))
+      (nearly-holds first-pair (turned :offset 1 :dim 2)))))
+
+(test attention-options
+  (let ((q (tn:ones '(2 1))) (k (tn:zeros '(3 1))) (v (floats #2A((1) (2) (6)))))
+    (nearly-holds #2A((1.5) (3)) (tn:attention q k v :causal t))
+    (nearly-holds #2A((4) (4)) (tn:attention q k v :mask (tn:tensor #*011)))
+    (nearly-holds #2A((1) (1)) (tn:attention q v v :scale -50))
+    (refuses tn:argument-error "can't be zero" (tn:attention q k v :scale 0))))
+
+(test wrong-arguments-are-named
+  (let ((x (tn:ones 2))
+        (circular (a:circular-list 1)))
+    (refuses tn:argument-error "b is #(1 2), which is not a tensor" (tn:add x #(1 2)))
+    (refuses tn:argument-error "a is NIL" (tn:add nil x))
+    (refuses tn:argument-error "axis is 1.5" (tn:softmax x :axis 1.5))
+    (refuses tn:argument-error "epsilon is :SMALL" (tn:rms-norm x :epsilon :small))
+    (refuses tn:argument-error "seed is -1" (tn:normal 1 :seed -1))
+    (refuses tn:argument-error "one of tensors is 1" (tn:concat (list x 1)))
+    (refuses tn:argument-error "tensors is" (tn:concat x))
+    (refuses ctp:shape-error "shape is (1 1 1" (tn:zeros circular))
+    (refuses ctp:shape-error "shape is (2.0)" (tn:reshape x '(2.0)))
+    (refuses ctp:shape-error "add: a is [2] and b is [3]" (tn:add x (tn:ones 3)))))
