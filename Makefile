@@ -3,8 +3,10 @@
 # A folder with a Hugging Face model for `make demo`, in place of the one that it downloads.
 MODEL =
 export MODEL
+# The Lisp of `make repl`: sbcl or ecl.
+LISP = sbcl
 
-.PHONY: build demo test bench lint header clean help
+.PHONY: build demo repl test bench lint header clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -15,16 +17,21 @@ build: ## the library in target/release/, and the programs in build/bin/
 demo: build ## run the examples, then a language model (MODEL=folder names your own)
 	@scripts/demo.sh
 
+repl: build ## a Lisp with tenon loaded (LISP=ecl for ECL)
+	@bindings/lisp/scripts/install.sh $(LISP)
+	@bindings/lisp/scripts/lisp.sh $(LISP)
+
 test: ## every test (PARTS="rust hosts emulated" picks some)
 	@scripts/test.sh $(PARTS)
 
-bench: build ## time Tenon beside OpenBLAS and ggml
+bench: build ## time Tenon beside OpenBLAS and ggml, and the Lisp beside C
 	@benches/run.sh
+	@benches/lisp/run.sh
 
 lint: ## formatters, linters and the header drift check (PARTS="rust c" picks some)
 	@scripts/lint.sh $(PARTS)
 
-header: ## regenerate include/tenon.h
+header: ## regenerate include/tenon.h and the Lisp's declarations
 	cargo run -q -p tenon-header
 
 clean: ## remove what was built; downloads stay in the cache

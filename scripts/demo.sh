@@ -12,6 +12,12 @@ show() {
 show build/bin/tenon-info
 show build/bin/hello
 
+if bindings/lisp/scripts/install.sh sbcl; then
+    show bindings/lisp/scripts/lisp.sh sbcl bindings/lisp/scripts/demo.lisp
+else
+    say "The Lisp part is left out, because SBCL or its libraries could not be installed."
+fi
+
 model=${MODEL:-}
 # Not every shell expands the ~ in `make demo MODEL=~/folder`.
 [[ $model != \~/* ]] || model=$HOME/${model#\~/}

@@ -21,7 +21,7 @@ part_rust() {
 }
 
 part_header() {
-    say "include/tenon.h against the Rust source"
+    say "include/tenon.h and the Lisp's declarations against the Rust source"
     cargo run -q -p tenon-header -- --check
 }
 

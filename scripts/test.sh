@@ -16,11 +16,12 @@ part_rust() {
 # Programs in other languages, against the built library.
 part_hosts() {
     scripts/setup.sh build python test
+    bindings/lisp/scripts/install.sh sbcl ecl
     local model=${TENON_TEST_MODEL:-}
     if [[ -z $model ]] && ! model=$(scripts/fetch-model.sh); then
         skip "the tests on a real model" "it could not be downloaded, and TENON_TEST_MODEL is unset"
     fi
-    say "C, C++ and tenon-generate tests"
+    say "C, C++, Lisp and tenon-generate tests"
     cmake -S . -B build -DTENON_TESTS=ON -DTENON_TEST_PYTHON="$TENON_TEST_PYTHON" \
         -DTENON_TEST_MODEL="$model"
     cmake --build build --parallel "$jobs"

@@ -31,3 +31,4 @@ set_tests_properties(examples/info PROPERTIES
 add_subdirectory(c)
 add_subdirectory(cpp)
 add_subdirectory(generate)
+add_subdirectory(../bindings/lisp lisp)
