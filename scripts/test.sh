@@ -30,7 +30,7 @@ part_hosts() {
 
 # emulate CPU TIER CARGO: the cases must pass on that CPU, where the library must pick that tier.
 emulate() {
-    say "The table of cases on an emulated $1, expecting the tier $2"
+    say "The table of cases on an emulated ${1%,*}, expecting the tier $2"
     env -u TENON_CPU QEMU_CPU="$1" TENON_TEST_TIER="$2" "$3" test --release --test cases
 }
 
@@ -43,11 +43,12 @@ part_emulated() {
     emulate cortex-a53 neon scripts/cargo-aarch64.sh
     emulate cortex-a76 neon-dotprod scripts/cargo-aarch64.sh
     local -x CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=qemu-x86_64
-    emulate Nehalem scalar cargo
-    emulate SandyBridge scalar cargo
-    emulate Haswell avx2 cargo
+    # Without check=off, every new thread warns about system features that qemu leaves out.
+    emulate Nehalem,check=off scalar cargo
+    emulate SandyBridge,check=off scalar cargo
+    emulate Haswell,check=off avx2 cargo
     # CPUID still lists AVX2, but no OS can save its registers.
-    emulate Haswell,-xsave scalar cargo
+    emulate Haswell,-xsave,check=off scalar cargo
 }
 
 run_parts "rust hosts emulated" "$@"
