@@ -13,7 +13,8 @@ use crate::tensor::{DType, Tensor};
 /// About what a copy through the cache takes.
 pub const NANOS_PER_ITEM: f32 = 0.12;
 
-const STAGE_BYTES: usize = 16 << 10;
+const TILE_ITEMS: usize = 16 << 10;
+const STAGE_BYTES: usize = 8 << 10;
 
 /// `x` broadcasts to the result.
 pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
@@ -23,8 +24,9 @@ pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
     if x.dtype().is_quantized() || result.dtype().is_quantized() {
         return quant::cast(cpu, x, result);
     }
-    let streams = is_worth_streaming(result);
-    let tiles = Tiles::new(result, &[x], STAGE_BYTES / result.dtype().item_bytes(), streams);
+    let streams = is_worth_streaming(cpu, result);
+    let items = if streams { STAGE_BYTES / result.dtype().item_bytes() } else { TILE_ITEMS };
+    let tiles = Tiles::new(result, &[x], items);
     cpu.ranges(tiles.count(), tiles.items() as f32 * NANOS_PER_ITEM, 0, &|numbers, _| {
         let (writer, mut stack) = (Writer::new(cpu.tier, streams), Stack::<STAGE_BYTES>::new());
         let room = stack.scratch();

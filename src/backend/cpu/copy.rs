@@ -1,5 +1,6 @@
 //! Copying one grid to another of any strides and dense dtype. Every kernel stages through this.
 
+use super::Cpu;
 use super::element::{Bf16, Bool, Element, F16, odd_f32, with_bits, with_type};
 use super::grid::{Grid, pieces};
 use super::parallel::{Scratch, Stack};
@@ -42,10 +43,12 @@ pub fn staged<'a>(tier: Tier, from: Grid<'a>, dtype: DType, room: &Scratch<'a>) 
 }
 
 /// Whether a result is so large that it would leave the cache before its next use. Writing it past
-/// the cache saves reading it first: a quarter of an add's time on Zen 3, more on Sapphire Rapids.
+/// the cache saves reading it first: a fifth of a norm's time on Zen 3. It pays only where the op
+/// has little else to do, since the staged result is written in bursts.
 #[inline]
-pub fn is_worth_streaming(result: &Tensor) -> bool {
-    cfg!(target_arch = "x86_64") && result.items() >= (12 << 20) / result.dtype().item_bytes()
+pub fn is_worth_streaming(cpu: &Cpu, result: &Tensor) -> bool {
+    cfg!(target_arch = "x86_64")
+        && result.items() >= cpu.hardware.l3_bytes / 2 / result.dtype().item_bytes()
 }
 
 /// A run of [`copy`] calls, which write past the cache if they are asked to and can.

@@ -4,29 +4,36 @@ pub struct Hardware {
     pub name: String,
     /// One core's level 2 cache.
     pub l2_bytes: usize,
+    /// The level 3 cache that a core reaches.
+    pub l3_bytes: usize,
     /// Whether a bf16 dot product beats widening to f32. AMD's issues as often as a multiply-add, for
     /// twice the work. On Sapphire Rapids it made `linear` a third slower.
     pub has_quick_bf16: bool,
 }
 
-/// What most CPUs have at least.
 const USUAL_L2_BYTES: usize = 512 << 10;
+const USUAL_L3_BYTES: usize = 32 << 20;
 
 #[cfg(target_arch = "x86_64")]
 pub fn detect() -> Hardware {
     let cpuid = raw_cpuid::CpuId::new();
     let name = cpuid.get_processor_brand_string().map(|brand| brand.as_str().trim().to_string());
-    let listed =
-        cpuid.get_cache_parameters().and_then(|mut caches| caches.find(|cache| cache.level() == 2));
-    let listed = listed.map(|l2| {
-        l2.associativity() * l2.physical_line_partitions() * l2.coherency_line_size() * l2.sets()
-    });
-    let legacy =
-        || cpuid.get_l2_l3_cache_and_tlb_info().map(|info| usize::from(info.l2cache_size()) << 10);
+    let listed = |level: u8| {
+        let cache = cpuid.get_cache_parameters()?.find(|cache| cache.level() == level)?;
+        Some(
+            cache.associativity()
+                * cache.physical_line_partitions()
+                * cache.coherency_line_size()
+                * cache.sets(),
+        )
+    };
+    let legacy = cpuid.get_l2_l3_cache_and_tlb_info();
+    let l2 = listed(2).or(legacy.as_ref().map(|info| usize::from(info.l2cache_size()) << 10));
     Hardware {
         name: name.filter(|name| !name.is_empty()).unwrap_or_else(|| "x86-64 CPU".into()),
         // A hypervisor may report anything.
-        l2_bytes: listed.or_else(legacy).unwrap_or(USUAL_L2_BYTES).clamp(256 << 10, 2 << 20),
+        l2_bytes: l2.unwrap_or(USUAL_L2_BYTES).clamp(256 << 10, 2 << 20),
+        l3_bytes: listed(3).unwrap_or(USUAL_L3_BYTES).clamp(8 << 20, 128 << 20),
         has_quick_bf16: cpuid
             .get_vendor_info()
             .is_some_and(|vendor| vendor.as_str() == "AuthenticAMD"),
@@ -35,5 +42,10 @@ pub fn detect() -> Hardware {
 
 #[cfg(target_arch = "aarch64")]
 pub fn detect() -> Hardware {
-    Hardware { name: "Arm CPU".into(), l2_bytes: USUAL_L2_BYTES, has_quick_bf16: false }
+    Hardware {
+        name: "Arm CPU".into(),
+        l2_bytes: USUAL_L2_BYTES,
+        l3_bytes: USUAL_L3_BYTES,
+        has_quick_bf16: false,
+    }
 }

@@ -91,7 +91,7 @@ impl<'a> Lines<'a> {
             && direct[1]
             && !in_place
             && extents[1].0 <= 4 * BATCH_ITEMS
-            && is_worth_streaming(self.result);
+            && is_worth_streaming(cpu, self.result);
         direct[0] &= !(direct[1] && in_place);
         direct[1] &= !streams;
         // Lines that cross memory are staged a cache line's worth at a time, if they are not huge.

@@ -29,6 +29,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use once_cell::race::OnceBox;
 
+use self::hardware::Hardware;
 use self::memory::Memory;
 use self::pool::{MAX_THREADS, Pool};
 use self::tier::Tier;
@@ -40,7 +41,7 @@ use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor};
 pub struct Cpu {
     description: Description,
     tier: Tier,
-    l2_bytes: usize,
+    hardware: Hardware,
     memory: Memory,
     pool: Pool,
     threads: AtomicUsize,
@@ -72,12 +73,12 @@ impl Cpu {
         ))?;
         Ok(Self {
             description: Description {
-                device: CString::new(hardware.name).unwrap_or_default(),
+                device: CString::new(&*hardware.name).unwrap_or_default(),
                 architecture: level.name,
                 features: CString::new(level.features.join(" ")).unwrap_or_default(),
             },
             tier,
-            l2_bytes: hardware.l2_bytes,
+            hardware,
             memory: Memory::default(),
             pool: Pool::default(),
             threads: AtomicUsize::new(threads),

@@ -2,13 +2,10 @@
 
 use super::grid::{Grid, piece};
 use super::walk::{Axis, Walk};
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 /// The result, then up to three inputs.
 pub const OPERANDS: usize = 4;
-
-/// A streamed result is staged, and in short tiles its writing overlaps the reading of the next.
-const STREAMED_ITEMS: usize = 512;
 
 pub struct Tiles<'a> {
     operands: [&'a Tensor; OPERANDS],
@@ -16,6 +13,8 @@ pub struct Tiles<'a> {
     rows: Axis<OPERANDS>,
     /// The result's fastest axis.
     cols: Axis<OPERANDS>,
+    /// Whether an input runs down the rows.
+    is_crossed: bool,
     height: usize,
     width: usize,
     down: usize,
@@ -24,7 +23,7 @@ pub struct Tiles<'a> {
 
 impl<'a> Tiles<'a> {
     /// Tiles of at most `items`, for inputs that broadcast to the result.
-    pub fn new(result: &'a Tensor, inputs: &[&'a Tensor], mut items: usize, streams: bool) -> Self {
+    pub fn new(result: &'a Tensor, inputs: &[&'a Tensor], items: usize) -> Self {
         let operands =
             std::array::from_fn(|i| inputs.get(i.wrapping_sub(1)).copied().unwrap_or(result));
         let shape = &result.layout().shape;
@@ -40,25 +39,37 @@ impl<'a> Tiles<'a> {
         };
         let crossing = outer.axes.iter().rposition(is_fastest);
         let rows = if let Some(axis) = crossing { outer.axes.remove(axis) } else { outer.pop() };
-        if streams && crossing.is_none() {
-            items = items.min(STREAMED_ITEMS);
-        }
-        let width = cols.size.min(if crossing.is_some() {
-            (items / rows.size).max(1 << items.ilog2().div_ceil(2))
-        } else {
-            items
-        });
-        let height = rows.size.min(items / width);
-        Self {
+        let untiled = Self {
             operands,
             outer,
             rows,
             cols,
-            height,
-            width,
-            down: rows.size.div_ceil(height),
-            across: cols.size.div_ceil(width),
-        }
+            is_crossed: crossing.is_some(),
+            height: 0,
+            width: 0,
+            down: 0,
+            across: 0,
+        };
+        untiled.resized(items)
+    }
+
+    pub fn resized(self, items: usize) -> Self {
+        let (rows, cols) = (self.rows.size, self.cols.size);
+        let width = cols.min(if self.is_crossed {
+            (items / rows).max(1 << items.ilog2().div_ceil(2))
+        } else {
+            items
+        });
+        let height = rows.min(items / width);
+        Self { height, width, down: rows.div_ceil(height), across: cols.div_ceil(width), ..self }
+    }
+
+    /// Whether the operands have `dtypes`, and rows that are slices of at least `length`.
+    pub fn has_rows_of(&self, dtypes: impl Iterator<Item = DType>, length: usize) -> bool {
+        let fits = |(i, dtype): (usize, DType)| {
+            self.operands[i].dtype() == dtype && self.cols.strides[i] == 1
+        };
+        self.cols.size >= length && dtypes.enumerate().all(fits)
     }
 
     pub fn count(&self) -> usize {

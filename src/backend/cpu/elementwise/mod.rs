@@ -4,7 +4,7 @@ mod kernels;
 
 use self::kernels::{Chunk, Kernel};
 use super::Cpu;
-use super::copy::{Writer, copy, is_worth_streaming};
+use super::copy::copy;
 use super::grid::Grid;
 use super::parallel::{Scratch, Stack};
 use super::tiles::{OPERANDS, Tiles};
@@ -16,6 +16,8 @@ use crate::tensor::{DType, Scalar, Tensor};
 const STAGE_BYTES: usize = 8 << 10;
 /// A row this long is worth a kernel call of its own, rather than a copy that closes the gaps.
 const LONG_ROW: usize = 64;
+/// A tile that needs no staging can be large enough to make its set-up negligible.
+const UNSTAGED_ITEMS: usize = 16 << 10;
 
 pub fn map(
     cpu: &'static Cpu,
@@ -33,11 +35,11 @@ pub fn map(
     let kernel = Kernel::new(op, working);
     let count = result.items();
     let is_plain = |x: &Tensor, dtype| x.dtype() == dtype && x.is_dense() && x.items() == count;
-    // A result that has just been read as an input is in the cache already.
+
     let is_apart = inputs.iter().all(|x| x.address() != result.address());
-    let streams = is_apart && is_worth_streaming(result);
+
     let inputs_are_plain = inputs.iter().zip(kernel.inputs).all(|(x, dtype)| is_plain(x, dtype));
-    if is_apart && !streams && inputs_are_plain && is_plain(result, kernel.output) {
+    if is_apart && inputs_are_plain && is_plain(result, kernel.output) {
         let output = Grid::flat(result);
         let whole = Chunk {
             inputs: std::array::from_fn(|i| inputs.get(i).map_or(output, |x| Grid::flat(x))),
@@ -60,7 +62,7 @@ pub fn map(
         });
     }
 
-    map_in_tiles(cpu, &kernel, inputs, result, streams)
+    map_in_tiles(cpu, &kernel, inputs, result, is_apart)
 }
 
 #[inline(never)]
@@ -69,9 +71,13 @@ fn map_in_tiles(
     kernel: &Kernel,
     inputs: &[&Tensor],
     result: &Tensor,
-    streams: bool,
+    is_apart: bool,
 ) -> Result<()> {
-    let tiles = Tiles::new(result, inputs, STAGE_BYTES / kernel.inputs[1].item_bytes(), streams);
+    let mut tiles = Tiles::new(result, inputs, STAGE_BYTES / kernel.inputs[1].item_bytes());
+    let dtypes = [kernel.output].into_iter().chain(kernel.inputs).take(1 + inputs.len());
+    if is_apart && tiles.has_rows_of(dtypes, LONG_ROW) {
+        tiles = tiles.resized(UNSTAGED_ITEMS);
+    }
     cpu.ranges(tiles.count(), tiles.items() as f32 * kernel.nanos, 0, &|numbers, _| {
         let mut stack = Stack::<{ OPERANDS * STAGE_BYTES }>::new();
         let mut scratch = stack.scratch();
@@ -79,7 +85,7 @@ fn map_in_tiles(
             room: scratch.take(DType::U8, STAGE_BYTES),
             holds: None,
         });
-        let writer = Writer::new(cpu.tier, streams);
+
         for number in numbers {
             let tile = tiles.tile(number);
             let target = tile(0);
@@ -88,11 +94,11 @@ fn map_in_tiles(
                 chunk.inputs[i] = stages[i + 1].load(cpu, tile(i + 1), kernel.inputs[i]);
                 in_place |= chunk.inputs[i].at::<u8>(0, 0) == target.at(0, 0);
             }
-            if in_place || streams || !is_usable(target, kernel.output) {
+            if in_place || !is_usable(target, kernel.output) {
                 chunk.output = stages[0].room.grid(kernel.output, target.rows(), target.cols());
             }
             (kernel.run)(cpu.tier, &chunk.flattened());
-            writer.copy(chunk.output, target);
+            copy(cpu.tier, chunk.output, target);
         }
     })
 }

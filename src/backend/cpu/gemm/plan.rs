@@ -105,7 +105,7 @@ impl Plan {
         let is_small = k.saturating_mul(n) <= SMALL_BYTES / bytes;
         let in_place = b.has_rows_of(reader.source)
             && (m <= 2 * STRIP_ROWS || is_small && reader.source == working);
-        let block_items = cpu.l2_bytes / 2 / bytes;
+        let block_items = cpu.hardware.l2_bytes / 2 / bytes;
         let (mut method, mut cols) =
             (Method::Packed, even_block(n, block_items / LEAST_DEPTH, kernels.panel));
         let mut most_depth = (block_items / cols.next_multiple_of(kernels.panel)).min(MOST_DEPTH);

@@ -165,8 +165,8 @@ impl Linear<'_> {
     ) -> Result<()> {
         let (rows, blocks, kernels) = (result.rows(), self.weights.cols(), self.kernels);
         // A band of activations stays in the level 2 cache while every panel passes.
-        let most_rows =
-            (self.cpu.l2_bytes / 2 / (blocks * kernels.rounded_bytes)).clamp(4 * kernels.rows, 256);
+        let most_rows = (self.cpu.hardware.l2_bytes / 2 / (blocks * kernels.rounded_bytes))
+            .clamp(4 * kernels.rows, 256);
         let band_rows = rows.div_ceil(rows.div_ceil(most_rows)).next_multiple_of(kernels.rows);
         let products = (band_rows.min(rows) * kernels.panel_rows) as f32 * (blocks * BLOCK) as f32;
         let nanos = self.panel_bytes as f32 * NANOS_PER_BYTE + products * NANOS_PER_PRODUCT;

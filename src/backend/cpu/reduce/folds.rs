@@ -10,6 +10,8 @@ use crate::backend::cpu::grid::Grid;
 
 /// The most results that are worked on at once.
 pub const WIDTH: usize = 1024;
+/// The most items of a line that are summed in their own precision: 128 in each lane.
+const SUMMED_AT_ONCE: usize = 8192;
 
 /// A result so far. Only `ARGMAX` and `ARGMIN` use the position.
 pub struct Totals<'a, T> {
@@ -142,7 +144,9 @@ impl<C: Combine, T: Number, W: Number> Fold for Plain<C, T, W> {
 
     #[inline(always)]
     fn line(items: &[T], _: usize, totals: &mut Totals<W>, slot: usize) {
-        Self::merge(C::all(items).to(), 0, totals, slot);
+        for block in items.chunks(SUMMED_AT_ONCE) {
+            Self::merge(C::all(block).to(), 0, totals, slot);
+        }
     }
 
     #[inline(always)]
@@ -197,15 +201,21 @@ impl<C: Combine, T: Number> Fold for Position<C, T> {
 
     #[inline(always)]
     fn line(items: &[T], first: usize, totals: &mut Totals<T>, slot: usize) {
-        // Short pieces keep the search for the position short.
-        for (piece, first) in items.chunks(512).zip((first..).step_by(512)) {
+        const PIECE: usize = 1024;
+        let mut winner = None;
+        for (number, piece) in items.chunks(PIECE).enumerate() {
             let best = C::all(piece);
             if beats::<C, T>(best, totals.values[slot]) {
-                // It can be missing only if the host is writing the tensor as we read.
-                let position =
-                    piece.iter().position(|&item| item == best || item.is_nan()).unwrap_or(0);
-                (totals.values[slot], totals.positions[slot]) = (best, (first + position) as i64);
+                (totals.values[slot], winner) = (best, Some((number * PIECE, piece)));
             }
+        }
+        if let Some((start, piece)) = winner {
+            // Without an early exit, this vectorises.
+            let (best, mut position) = (totals.values[slot], piece.len() as u32 - 1);
+            for (i, &item) in (0u32..).zip(piece) {
+                position = position.min(if (item == best) | item.is_nan() { i } else { u32::MAX });
+            }
+            totals.positions[slot] = (first + start + position as usize) as i64;
         }
     }
 

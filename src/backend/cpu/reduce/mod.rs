@@ -18,7 +18,7 @@ use crate::backend::Op;
 use crate::error::Result;
 use crate::tensor::{DType, Shape, Tensor};
 
-/// The items in a staged block, and the most that are summed in their own precision along a line.
+/// The items in a staged block.
 const BLOCK: usize = 4096;
 /// The most rows that are summed in their own precision.
 const BLOCK_ROWS: usize = 64;
@@ -231,8 +231,13 @@ impl<'a> Plan<'a> {
             // Lines that interleave in memory are staged together, so that it is read only once.
             let all = all.transposed();
             let interleaved = all.row_stride().unsigned_abs() < all.col_stride().unsigned_abs();
-            let span = all.cols().min(if interleaved { BLOCK / count.min(8) } else { BLOCK });
-            for slots in pieces(0..count, BLOCK / span) {
+            let (span, height) = if is_direct(all) {
+                (all.cols(), count)
+            } else {
+                let span = all.cols().min(if interleaved { BLOCK / count.min(8) } else { BLOCK });
+                (span, BLOCK / span)
+            };
+            for slots in pieces(0..count, height) {
                 for cols in pieces(0..all.cols(), span) {
                     let block = load(all.part(slots.clone(), cols.clone()));
                     tier.run(
