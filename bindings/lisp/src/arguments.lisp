@@ -3,26 +3,30 @@
 
 (in-package #:tenon.internal)
 
-(declaim (ftype (function (string t) (values handle &optional)) handle-of))
+(declaim (ftype (function (string t t) nil) refuse-tensor))
+(defun refuse-tensor (name tensor handle)
+  (cond ((eq handle :freed)
+         (fail 'tenon:handle-error "~A has been freed, by FREE or at the end of its WITH-SCOPE or ~
+                                    WITH-BORROWED" name))
+        ((eq handle :saved)
+         (fail 'tenon:handle-error "~A was made before this image was saved, and tensors are not ~
+                                    saved with it" name))
+        ((typep tensor 'ctp:tensor)
+         (fail 'tenon:backend-error "~A is a ~S, which is on a backend that is not Tenon's"
+               name (type-of tensor)))
+        ((complexp tensor)
+         (fail 'tenon:dtype-error "~A is ~S, which is not a real number" name tensor))
+        (t
+         (fail 'tenon:argument-error "~A is ~S, which is not a tensor; TENON:TENSOR makes one ~
+                                      from an array" name tensor))))
+
+#+sbcl (declaim (inline handle-of))
 (defun handle-of (name tensor)
   (let* ((cell (tensor-cell tensor))
          (handle (and cell (cell-handle cell))))
-    (cond ((integerp handle)
-           handle)
-          ((eq handle :freed)
-           (fail 'tenon:handle-error "~A has been freed, by FREE or at the end of its WITH-SCOPE or ~
-                                      WITH-BORROWED" name))
-          ((eq handle :saved)
-           (fail 'tenon:handle-error "~A was made before this image was saved, and tensors are not ~
-                                      saved with it" name))
-          ((typep tensor 'ctp:tensor)
-           (fail 'tenon:backend-error "~A is a ~S, which is on a backend that is not Tenon's"
-                 name (type-of tensor)))
-          ((complexp tensor)
-           (fail 'tenon:dtype-error "~A is ~S, which is not a real number" name tensor))
-          (t
-           (fail 'tenon:argument-error "~A is ~S, which is not a tensor; TENON:TENSOR makes one ~
-                                        from an array" name tensor)))))
+    (if (typep handle 'handle)
+        handle
+        (refuse-tensor name tensor handle))))
 
 (defun to-int64 (name value)
   (if (typep value '(signed-byte 64))

@@ -33,20 +33,28 @@
 (defun to-keyword (c-name)
   (a:make-keyword (substitute #\- #\_ (string-upcase c-name))))
 
-(defun run-call (attempt &optional (may-retry t))
-  "Calls ATTEMPT, which returns a status, and signals if it failed."
-  (declare (function attempt))
-  (ensure-library)
-  (multiple-value-bind (status message)
-      (without-interrupts
-        (let ((status (funcall attempt)))
-          ;; Read here, before an interrupt's own calls can replace it.
-          (values status (unless (eql status +ok+) (%last-error)))))
-    (cond ((eql status +ok+))
-          ((and may-retry (eql status +err-memory+))
-           (tenon:collect-garbage)
-           (run-call attempt nil))
-          (t (signal-status status message)))))
+(defun recover (status message retried)
+  "Returns if the failed call is worth making again, and otherwise signals."
+  (if (and (= status +err-memory+) (not retried))
+      (tenon:collect-garbage)
+      (signal-status status message)))
+
+(defmacro run-call (call &body on-success)
+  (a:with-gensyms (retried status message)
+    `(loop initially (ensure-library)
+           for ,retried = nil then t
+           do (let ((,status +ok+) (,message nil))
+                (without-interrupts
+                  (if (eql (setf ,status ,call) +ok+)
+                      (progn ,@on-success)
+                      ;; Read here, before an interrupt's own calls can replace it.
+                      (setf ,message (last-error)))
+                  nil)
+                (if ,message (recover ,status ,message ,retried) (return))))))
+
+(defun last-error ()
+  "Out of line, since decoding a string takes much code."
+  (%last-error))
 
 (defun free-handles (handles)
   (without-interrupts
@@ -79,7 +87,7 @@
 
   (defun plan-tensor-result (plan into)
     ;; The instance is made ahead, so that little runs while interrupts are held back.
-    (let ((tensor (plan-binding plan `(or ,into (make-instance 'tenon:tensor)))))
+    (let ((tensor (plan-binding plan `(or ,into (make-instance 'tenon:tensor 'cell (make-cell))))))
       (push `(when (null ,into) (adopt ,tensor ,(plan-out plan 'tenon-tensor)))
             (plan-on-success plan))
       (push tensor (plan-results plan))
@@ -130,27 +138,21 @@
       1))
 
   (defun expand-plan (plan function)
-    (a:with-gensyms (attempt status)
-      (let ((scalars (plan-scalars plan))
-            (run `(flet ((,attempt ()
-                           (let ((,status (,function ,@(reverse (plan-c-arguments plan)))))
-                             (when (eql ,status +ok+)
-                               ,@(plan-on-success plan))
-                             ,status)))
-                    (declare (dynamic-extent #',attempt))
-                    (keeping-alive ,(plan-alive plan)
-                      (run-call #',attempt)))))
-        (dolist (wrapper (plan-wrappers plan))
-          (setf run (append wrapper (list run))))
-        (let ((form `(let* ,(reverse (plan-bindings plan))
-                       ,run
-                       ,@(when (plan-makes-tensor-p plan) '((unless *scope* (collect-if-due))))
-                       (values ,@(reverse (plan-results plan))))))
-          (if (member scalars (a:flatten (plan-bindings plan)))
-              `(let ((,scalars '()))
-                 (unwind-protect ,form
-                   (when ,scalars (free-handles ,scalars))))
-              form))))))
+    (let ((scalars (plan-scalars plan))
+          (run `(keeping-alive ,(plan-alive plan)
+                  (run-call (,function ,@(reverse (plan-c-arguments plan)))
+                    ,@(plan-on-success plan)))))
+      (dolist (wrapper (plan-wrappers plan))
+        (setf run (append wrapper (list run))))
+      (let ((form `(let* ,(reverse (plan-bindings plan))
+                     ,run
+                     ,@(when (plan-makes-tensor-p plan) '((unless *scope* (collect-if-due))))
+                     (values ,@(reverse (plan-results plan))))))
+        (if (member scalars (a:flatten (plan-bindings plan)))
+            `(let ((,scalars '()))
+               (unwind-protect ,form
+                 (when ,scalars (free-handles ,scalars))))
+            form)))))
 
 (defmacro call (function &rest arguments)
   "Calls FUNCTION of c-api.lisp, and returns its outputs. An argument is a form, converted as its C

@@ -30,7 +30,8 @@
      #+sbcl (declaim (inline ,name))
      (defun ,name ,(mapcar #'first parameters)
        (cffi:foreign-funcall-pointer
-        (or (entry-point-address (load-time-value (intern-entry-point ,c-name)))
+        (or (entry-point-address
+             (the entry-point (load-time-value (intern-entry-point ,c-name))))
             (fail 'tenon:library-error "libtenon is not loaded"))
         ()
         ,@(loop for (variable type) in parameters collect type collect variable)

@@ -6,16 +6,37 @@
 (error "Tenon runs on SBCL and ECL. To port it to ~A, extend host.lisp." (lisp-implementation-type))
 
 (defmacro without-interrupts (&body body)
-  "Holds back C-c and timeouts. One that unwound through the library would leave its locks taken."
-  `(#+sbcl sb-sys:without-interrupts #+ecl mp:without-interrupts ,@body))
+  "Holds back C-c and timeouts: one that unwound through the library would leave its locks taken.
+BODY gives one value and must return normally, which spares SBCL's own macro's UNWIND-PROTECT."
+  #+sbcl `(prog1 (let ((sb-sys:*interrupts-enabled* nil)
+                       (sb-sys:*allow-with-interrupts* nil))
+                   ,@body)
+            (when sb-sys:*interrupt-pending*
+              (take-pending-interrupt)))
+  #+ecl `(values (mp:without-interrupts ,@body)))
+
+#+sbcl
+(defun take-pending-interrupt ()
+  "SBCL's macro does so as it exits, unless its caller too is holding interrupts back."
+  (sb-sys:without-interrupts))
 
 (defmacro with-resource (acquire form &body release)
   "Runs ACQUIRE, FORM and RELEASE. Only FORM can be interrupted, so RELEASE is never missed."
-  `(without-interrupts
-     (unwind-protect (progn ,acquire
-                            (#+sbcl sb-sys:with-local-interrupts #+ecl mp:with-local-interrupts
-                             ,form))
-       ,@release)))
+  (destructuring-bind (hold allow) #+sbcl '(sb-sys:without-interrupts sb-sys:with-local-interrupts)
+                                   #+ecl '(mp:without-interrupts mp:with-local-interrupts)
+    `(,hold (unwind-protect (progn ,acquire (,allow ,form))
+              ,@release))))
+
+(defmacro read-sole-slot (object class reader)
+  "Calls the generic READER of the one slot of CLASS. On SBCL a direct instance skips the dispatch,
+of which a small op would need four."
+  (declare (ignorable class))
+  #+sbcl `(if (and (sb-kernel:%instancep ,object)
+                   (eq (sb-kernel:%instance-layout ,object)
+                       (load-time-value (sb-kernel:%instance-layout (make-instance ',class)) t)))
+              (sb-mop:standard-instance-access ,object 0)
+              (,reader ,object))
+  #-sbcl `(,reader ,object))
 
 (declaim (notinline touch))
 (defun touch (object)
@@ -24,8 +45,9 @@
 
 (defmacro keeping-alive ((&rest variables) &body body)
   "Stops the collector from taking the values of VARIABLES before BODY has returned."
-  `(multiple-value-prog1 (progn ,@body)
-     ,@(loop for variable in variables collect `(touch ,variable))))
+  #+sbcl `(sb-sys:with-pinned-objects ,variables ,@body)
+  #-sbcl `(multiple-value-prog1 (progn ,@body)
+            ,@(loop for variable in variables collect `(touch ,variable))))
 
 (declaim (inline nan-p infinity-p))
 (defun nan-p (number)

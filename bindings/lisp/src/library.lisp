@@ -20,11 +20,11 @@
   (let* ((rtld-now 2)
          ;; Asked for first, since looking up a symbol clears the loader's error.
          (dlerror (cffi:foreign-symbol-pointer "dlerror")))
-    (without-interrupts
-      (let ((handle (cffi:foreign-funcall "dlopen" utf-8-string path :int rtld-now :pointer)))
-        (if (cffi:null-pointer-p handle)
-            (values nil (cffi:foreign-funcall-pointer dlerror () utf-8-string))
-            handle)))))
+    (let ((handle (without-interrupts
+                    (cffi:foreign-funcall "dlopen" utf-8-string path :int rtld-now :pointer))))
+      (if (cffi:null-pointer-p handle)
+          (values nil (cffi:foreign-funcall-pointer dlerror () utf-8-string))
+          handle))))
 
 (defun dlsym (handle path name)
   (let ((address (cffi:foreign-funcall "dlsym" :pointer handle :string name :pointer)))

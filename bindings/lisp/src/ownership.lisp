@@ -7,8 +7,10 @@
 
 (deftype handle () '(unsigned-byte 61))
 
+(declaim (inline make-scope))
 (defstruct (scope (:constructor make-scope ()))
-  (cells '() :type list))
+  (cells '() :type list)
+  (feeds-collector-p nil))
 
 (declaim (inline make-cell))
 (defstruct (cell (:constructor make-cell ()))
@@ -16,20 +18,25 @@
   (handle :freed :type (or handle (member :freed :saved)))
   (scope nil :type (or null scope)))
 
-(defgeneric tensor-cell (object)
-  (:documentation "The cell of one of our tensors, or NIL for any other object.")
+(defgeneric dispatch-for-cell (object)
   (:method (object)
     (declare (ignore object))
     nil))
 
 (defclass tenon:tensor (ctp:tensor)
-  ((cell :initform (make-cell) :reader tensor-cell))
+  ((cell :initarg cell :initform (make-cell) :reader dispatch-for-cell))
   (:documentation "A tensor in libtenon's memory. The function TENON:TENSOR makes one."))
+
+#+sbcl (declaim (inline tensor-cell))
+(defun tensor-cell (object)
+  "The cell of one of our tensors, or NIL for any other object."
+  (the (or null cell) (values (read-sole-slot object tenon:tensor dispatch-for-cell))))
 
 (declaim (type (or null scope) *scope*))
 (defvar *scope* nil
   "This thread's innermost WITH-SCOPE.")
 
+#+sbcl (declaim (inline release))
 (defun release (cell)
   "Call with interrupts off. If two threads race here, the library refuses the second's handle."
   (let ((handle (cell-handle cell)))
@@ -82,6 +89,7 @@ as its memory grows, and before it reports a MEMORY-ERROR."
 
 ;;; Changes of owner
 
+#+sbcl (declaim (inline give adopt))
 (defun give (tensor scope)
   "Makes SCOPE, or with NIL the collector, the owner of TENSOR. Call with interrupts off."
   (let ((cell (tensor-cell tensor)))
@@ -118,39 +126,44 @@ as its memory grows, and before it reports a MEMORY-ERROR."
       (when (tensor-cell object)
         (funcall function object))))
 
+(defun hand-up (object scope)
+  "Passes the tensors in OBJECT that SCOPE owns to the current owner of new ones."
+  (flet ((pass (tensor)
+           (when (eq (cell-scope (tensor-cell tensor)) scope)
+             (without-interrupts (give tensor *scope*))
+             (setf (scope-feeds-collector-p scope) (null *scope*)))))
+    (declare (dynamic-extent #'pass))
+    (map-tensors #'pass object)))
+
+(defun close-scope (scope)
+  (without-interrupts
+    (dolist (cell (shiftf (scope-cells scope) '()))
+      (when (eq (cell-scope cell) scope)
+        (release cell)))))
+
+#+sbcl (declaim (inline call-with-scope))
 (defun call-with-scope (body)
   (declare (function body))
+  ;; The values wait in a list, since carrying an unknown number of them through the cleanup costs
+  ;; SBCL more than a small op does.
   (let ((scope (make-scope))
-        (escaped nil))
-    (labels ((hand-up (tensor)
-               (without-interrupts
-                 (when (eq (cell-scope (tensor-cell tensor)) scope)
-                   (give tensor *scope*)
-                   (setf escaped t))))
-             (finish (&rest results)
-               (declare (dynamic-extent results))
-               (when (scope-cells scope)
-                 (dolist (result results)
-                   (map-tensors #'hand-up result)))
-               (values-list results)))
-      (declare (dynamic-extent #'hand-up #'finish))
-      (multiple-value-prog1
-          (with-resource nil
-              (multiple-value-call #'finish (let ((*scope* scope)) (funcall body)))
-            (dolist (cell (shiftf (scope-cells scope) '()))
-              (when (eq (cell-scope cell) scope)
-                (release cell))))
-        (when (and escaped (null *scope*))
-          (collect-if-due))))))
+        (results '()))
+    (unwind-protect
+         (dolist (result (setf results (multiple-value-list (let ((*scope* scope)) (funcall body)))))
+           (when (and (scope-cells scope) (not (typep result '(or symbol number))))
+             (hand-up result scope)))
+      (close-scope scope))
+    (when (scope-feeds-collector-p scope)
+      (collect-if-due))
+    (if (and results (null (rest results)))
+        (first results)
+        (values-list results))))
 
 (defmacro tenon:with-scope (&body body)
   "Runs BODY, then frees the tensors that this thread made in it, except those given to KEEP and
 those in BODY's values, alone or inside lists, arrays and hash tables. These pass to the enclosing
 scope, or to the collector. A non-local exit returns no values, so it spares only what was kept."
-  (a:with-gensyms (scoped)
-    `(flet ((,scoped () ,@body))
-       (declare (dynamic-extent #',scoped))
-       (call-with-scope #',scoped))))
+  `(call-with-scope (lambda () ,@body)))
 
 (defun tenon:keep (object)
   "Takes a tensor, or those inside lists, arrays and hash tables, out of every scope, and returns
