@@ -7,20 +7,22 @@
 (cffi:load-foreign-library (truename "build/bench/from_c.so"))
 
 (defmacro timer (count form)
-  "A function that runs FORM, which does COUNT operations, and returns the seconds for each."
+  "A function that runs FORM, which does COUNT operations, and returns the CPU seconds for each."
   `(lambda ()
-     (let ((start (now)))
+     ;; Once untimed, or whoever follows the slow loop would pay for its cold caches.
+     ,form
+     (let ((start (now :cpu)))
        ,form
-       (/ (- (now) start) ,count))))
+       (/ (- (now :cpu) start) ,count))))
 
-(defmacro from-lisp (count form)
-  `(timer ,count (loop repeat ,count do (tn:with-scope ,form nil))))
+(defmacro from-lisp (count form &optional (batch 1))
+  `(timer ,count (loop repeat (/ ,count ,batch) do (tn:with-scope (loop repeat ,batch do ,form)))))
 
-(defmacro from-c (count name a b)
+(defmacro from-c (count name a b &optional batch)
   `(timer ,count (assert (zerop (cffi:foreign-funcall ,name
                                                       :uint64 (tenon.internal::handle-of "a" ,a)
                                                       :uint64 (tenon.internal::handle-of "b" ,b)
-                                                      :int ,count :int)))))
+                                                      :int ,count ,@(and batch `(:int ,batch)) :int)))))
 
 (defun medians (&rest timers)
   (values-list (mapcar #'a:median (apply #'take-turns 41 timers))))
@@ -45,23 +47,24 @@
     (let ((difference (tn:sub (ctp:mm a b) (tn:tensor (apply #'declared-product arrays)))))
       (assert (< (tn:item (tn:max (tn:abs difference))) 1e-3)))
     (multiple-value-bind (lisp c loop)
-        (medians (from-lisp 40 (ctp:mm a b))
-                 (from-c 40 "matmul_from_c" a b)
+        (medians (from-lisp 20 (ctp:mm a b))
+                 (from-c 20 "matmul_from_c" a b)
                  (timer 1 (apply #'declared-product arrays)))
       (row work (microseconds lisp) (format nil "C: ~A" (microseconds c))
            (format nil "~,1@F%" (* 100 (1- (/ lisp c)))) "within 5%" (<= lisp (* 1.05 c)))
       (row work (microseconds lisp) (format nil "a declared loop: ~A" (microseconds loop))
            (format nil "~D times as fast" (round loop lisp)) "30 times" (>= loop (* 30 lisp))))))
 
-(defun time-small-add ()
+(defun time-small-add (batch)
+  (declare (type (integer 1 16) batch))
   (let ((a (tn:ones 16))
         (b (tn:ones 16)))
     (multiple-value-bind (c direct generic)
-        (medians (from-c 20000 "add_from_c" a b)
-                 (from-lisp 20000 (tn:add a b))
-                 (from-lisp 20000 (ctp:add a b)))
+        (medians (from-c 10000 "add_from_c" a b batch)
+                 (from-lisp 10000 (tn:add a b) batch)
+                 (from-lisp 10000 (ctp:add a b) batch))
       (loop for (name lisp) in `(("tenon:add" ,direct) ("ctp:add" ,generic))
-            do (row (format nil "`~A` of 16, with its scope" name)
+            do (row (format nil "`~A` of 16 elements, ~D to a scope" name batch)
                     (format nil "~D ns" (round lisp 1d-9)) (format nil "C: ~D ns" (round c 1d-9))
                     (format nil "~@D ns" (round (- lisp c) 1d-9)) "at most +200 ns"
                     (<= (- lisp c) 200d-9))))))
@@ -83,5 +86,6 @@
 (setf (tn:thread-count) 1)
 (start-table "Calls, on one thread")
 (time-product)
-(time-small-add)
+(time-small-add 10)
+(time-small-add 1)
 (time-crossing)

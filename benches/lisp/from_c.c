@@ -12,12 +12,15 @@ int matmul_from_c(tenon_tensor a, tenon_tensor b, int count) {
     return failures;
 }
 
-int add_from_c(tenon_tensor a, tenon_tensor b, int count) {
+// As a scope does, this frees `batch` results together, the newest first. `batch` is at most 16.
+int add_from_c(tenon_tensor a, tenon_tensor b, int count, int batch) {
     int failures = 0;
-    while (count-- > 0) {
-        tenon_tensor sum = 0;
-        failures += tenon_binary(TENON_OP_ADD, a, b, TENON_NEW, &sum) != TENON_OK;
-        tenon_tensor_free(sum);
+    tenon_tensor sums[16] = {0};
+    for (; count > 0; count -= batch) {
+        for (int i = 0; i < batch; ++i)
+            failures += tenon_binary(TENON_OP_ADD, a, b, TENON_NEW, &sums[i]) != TENON_OK;
+        for (int i = batch - 1; i >= 0; --i)
+            tenon_tensor_free(sums[i]);
     }
     return failures;
 }

@@ -8,11 +8,10 @@
 
 (in-package #:tenon.bench)
 
-(defun now ()
-  "In seconds. GET-INTERNAL-REAL-TIME moves only every few milliseconds."
-  (let ((clock-monotonic 1))
-    (multiple-value-bind (seconds nanoseconds) (sb-unix::clock-gettime clock-monotonic)
-      (+ seconds (* 1d-9 nanoseconds)))))
+(defun now (&optional (clock :wall))
+  "In seconds, by one of Linux's clocks. GET-INTERNAL-REAL-TIME moves only every few milliseconds."
+  (multiple-value-bind (seconds nanoseconds) (sb-unix::clock-gettime (ecase clock (:wall 1) (:cpu 2)))
+    (+ seconds (* 1d-9 nanoseconds))))
 
 (defun take-turns (rounds &rest contenders)
   "Calls CONTENDERS in turn, ROUNDS times. Returns the list of each one's results."
