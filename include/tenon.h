@@ -382,8 +382,8 @@ typedef struct {
 } tenon_memory_info;
 
 /**
- * Tells the host that Tenon is done with borrowed memory. It runs on whichever of the host's
- * threads let go last, may call Tenon, and must return normally.
+ * Tells the host that Tenon is done with borrowed memory. It runs at the end of whichever call let
+ * go of it last, on that call's thread. It may call Tenon, and must return normally.
  */
 typedef void (*tenon_release_callback)(void *context);
 
@@ -467,7 +467,7 @@ typedef struct {
 typedef struct {
   size_t struct_size;
   /**
-   * Multiplies the scores. Default: 1 / sqrt(dim).
+   * Multiplies the scores. Default, and so the meaning of 0: 1 / sqrt(dim).
    */
   double scale;
   /**
@@ -588,8 +588,8 @@ tenon_status tenon_tensor_data(tenon_tensor tensor, void **out);
 
 /**
  * Promises that the host will not write the memory of this tensor and its views through a pointer,
- * so that Tenon may keep faster copies of it. Writing them through Tenon is still fine. The promise
- * lasts until the next `tenon_tensor_data`.
+ * so that Tenon may keep faster copies of it. Ops may still write this tensor and its views, but
+ * not another borrow of the same buffer. The promise lasts until the next `tenon_tensor_data`.
  */
 tenon_status tenon_tensor_declare_constant(tenon_tensor tensor);
 
@@ -792,7 +792,7 @@ tenon_status tenon_where(tenon_tensor condition,
                          tenon_tensor *out);
 
 /**
- * `minimum(maximum(x, low), high)`, with broadcasting. A bound of 0 is no bound.
+ * `minimum(maximum(x, low), high)`, with broadcasting. Pass the handle 0 to leave a bound out.
  */
 tenon_status tenon_clamp(tenon_tensor x,
                          tenon_tensor low,
@@ -802,7 +802,8 @@ tenon_status tenon_clamp(tenon_tensor x,
 
 /**
  * Reduces the `count` axes with an op from `TENON_OP_SUM` to `TENON_OP_ALL`. NULL axes reduces
- * them all. `keep_dims` leaves them in the result with size 1. `ARGMAX` and `ARGMIN` give the first
+ * them all, while a count of 0 with any other pointer reduces none.
+ * `keep_dims` leaves them in the result with size 1. `ARGMAX` and `ARGMIN` give the first
  * best position as i64, counted in row-major order over the reduced axes.
  */
 tenon_status tenon_reduce(tenon_op op,
@@ -961,6 +962,7 @@ tenon_status tenon_tensor_from(tenon_backend backend,
 /**
  * Makes a weak scalar: a read-only tensor of rank 0 that goes with any backend and never widens
  * another operand's dtype. With a bool or integer tensor it gives f32. Free it like any tensor.
+ * `tenon_view` keeps it weak; any other op or view gives an ordinary tensor.
  */
 tenon_status tenon_scalar_f64(double value, tenon_tensor *out);
 

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use super::guard::guard;
 use super::handle::Kind;
 use super::objects::{TENSORS, make, not_live};
+use super::release::Release;
 use super::tensor::inspect;
 use super::{args, tenon_dtype, tenon_status, tenon_tensor};
 use crate::backend::registry;
@@ -16,8 +17,8 @@ pub const TENON_BORROW_READ_ONLY: u64 = 1;
 /// A flag of `tenon_borrow_options`: as if `tenon_tensor_declare_constant` were called at once.
 pub const TENON_BORROW_CONSTANT: u64 = 2;
 
-/// Tells the host that Tenon is done with borrowed memory. It runs on whichever of the host's
-/// threads let go last, may call Tenon, and must return normally.
+/// Tells the host that Tenon is done with borrowed memory. It runs at the end of whichever call let
+/// go of it last, on that call's thread. It may call Tenon, and must return normally.
 pub type tenon_release_callback = Option<unsafe extern "C" fn(context: *mut c_void)>;
 
 /// The options of `tenon_tensor_borrow`.
@@ -62,12 +63,8 @@ pub unsafe extern "C" fn tenon_tensor_borrow(
         }
         registry::get(BackendId::CPU)?;
 
-        let context = context.expose_provenance();
-        let loan = Loan::new(Box::new(move || {
-            if let Some(release) = release {
-                release(std::ptr::with_exposed_provenance_mut(context));
-            }
-        }));
+        let release = release.map(|callback| Release::new(callback, context));
+        let loan = Loan::new(Box::new(move || release.into_iter().for_each(Release::queue)));
         let mut storage =
             Storage::borrowed(Block { address: args::buffer(data, bytes)?, bytes }, loan);
         storage.read_only = flags & TENON_BORROW_READ_ONLY != 0;
@@ -115,8 +112,8 @@ pub unsafe extern "C" fn tenon_tensor_data(
 }
 
 /// Promises that the host will not write the memory of this tensor and its views through a pointer,
-/// so that Tenon may keep faster copies of it. Writing them through Tenon is still fine. The promise
-/// lasts until the next `tenon_tensor_data`.
+/// so that Tenon may keep faster copies of it. Ops may still write this tensor and its views, but
+/// not another borrow of the same buffer. The promise lasts until the next `tenon_tensor_data`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_tensor_declare_constant(tensor: tenon_tensor) -> tenon_status {
     inspect("tensor_declare_constant", tensor, |x| {

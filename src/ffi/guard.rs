@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_char;
 
-use super::{TENON_OK, tenon_status};
+use super::{TENON_OK, release, tenon_status};
 use crate::error::Result;
 use crate::sys::float_state::DefaultFloatState;
 use crate::sys::{fork, panics};
@@ -29,8 +29,12 @@ pub fn guard(name: &str, body: impl FnOnce() -> Result<()>) -> tenon_status {
         panics::catch(body)?
     }
     fork::watch();
-    let _float_state = DefaultFloatState::enter();
-    match run(body) {
+    let float_state = DefaultFloatState::enter();
+    let outcome = run(body);
+    drop(float_state);
+    // Before the message is recorded, since a callback may make calls of its own that fail.
+    release::run_due();
+    match outcome {
         Ok(()) => TENON_OK,
         Err(error) => {
             record(name, error.message());

@@ -52,7 +52,7 @@ pub unsafe extern "C" fn tenon_where(
     })
 }
 
-/// `minimum(maximum(x, low), high)`, with broadcasting. A bound of 0 is no bound.
+/// `minimum(maximum(x, low), high)`, with broadcasting. Pass the handle 0 to leave a bound out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_clamp(
     x: tenon_tensor,
@@ -69,7 +69,8 @@ pub unsafe extern "C" fn tenon_clamp(
 }
 
 /// Reduces the `count` axes with an op from `TENON_OP_SUM` to `TENON_OP_ALL`. NULL axes reduces
-/// them all. `keep_dims` leaves them in the result with size 1. `ARGMAX` and `ARGMIN` give the first
+/// them all, while a count of 0 with any other pointer reduces none.
+/// `keep_dims` leaves them in the result with size 1. `ARGMAX` and `ARGMIN` give the first
 /// best position as i64, counted in row-major order over the reduced axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_reduce(

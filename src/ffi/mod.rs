@@ -16,6 +16,7 @@ mod library;
 mod math;
 mod network;
 mod objects;
+mod release;
 mod tensor;
 mod view;
 

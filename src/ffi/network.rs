@@ -32,7 +32,7 @@ pub struct tenon_rope_options {
 #[repr(C)]
 pub struct tenon_attention_options {
     pub struct_size: usize,
-    /// Multiplies the scores. Default: 1 / sqrt(dim).
+    /// Multiplies the scores. Default, and so the meaning of 0: 1 / sqrt(dim).
     pub scale: f64,
     /// Broadcast to [batch.., heads, queries, keys]. A bool mask keeps where true, and a float mask
     /// is added to the scores.

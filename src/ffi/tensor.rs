@@ -38,6 +38,7 @@ pub unsafe extern "C" fn tenon_tensor_from(
 
 /// Makes a weak scalar: a read-only tensor of rank 0 that goes with any backend and never widens
 /// another operand's dtype. With a bool or integer tensor it gives f32. Free it like any tensor.
+/// `tenon_view` keeps it weak; any other op or view gives an ordinary tensor.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_scalar_f64(value: f64, out: *mut tenon_tensor) -> tenon_status {
     make("scalar_f64", out, || create::weak_scalar(Scalar::Float(value)))

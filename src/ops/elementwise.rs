@@ -46,6 +46,14 @@ pub fn clamp(
     high: Option<&Tensor>,
     into: Option<&Tensor>,
 ) -> Output {
+    // A weak integer beyond the dtype's range on its own side bounds nothing, as in NumPy.
+    let stays_integer =
+        [low, high].iter().flatten().all(|bound| bound.weak().and_then(Scalar::integer).is_some());
+    let range = x.dtype().integer_range().filter(|_| stays_integer);
+    let compared = |bound: &Tensor| bound.weak().and_then(Scalar::integer).zip(range.as_ref());
+    let low = low.filter(|low| compared(low).is_none_or(|(value, range)| value >= *range.start()));
+    let high =
+        high.filter(|high| compared(high).is_none_or(|(value, range)| value <= *range.end()));
     match (low, high) {
         (Some(low), Some(high)) => map(Op::Clamp, [x, low, high], into),
         (Some(low), None) => map(Op::Maximum, [x, low], into),

@@ -75,10 +75,18 @@ pub fn copy(x: &Tensor, into: Option<&Tensor>) -> Output {
     Call::converting(Op::Copy, &[Some(x)], x.dtype(), into)?.run(&x.shape(), Job::Cast(x))
 }
 
-/// NumPy's `into[...] = x`: broadcasts and converts.
+/// NumPy's `into[...] = x`: drops spare leading axes of size 1, broadcasts and converts.
 pub fn assign(x: &Tensor, into: &Tensor) -> Result<()> {
     check_range("x", x, into.dtype())?;
-    cast(&broadcast_to("x", x, &into.shape())?, into.dtype(), Some(into)).map(drop)
+    let mut layout = *x.layout();
+    while layout.shape.len() > into.rank()
+        && layout.shape[0] == 1
+        && (layout.shape.len() > 1 || !x.dtype().is_quantized())
+    {
+        layout = layout.without_axis(0);
+    }
+    cast(&broadcast_to("x", &x.repeated(layout), &into.shape())?, into.dtype(), Some(into))
+        .map(drop)
 }
 
 /// `parts` holds one tensor or more, and no `None`.

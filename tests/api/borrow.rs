@@ -240,3 +240,32 @@ fn a_tensor_can_be_written_through_its_address() {
     row.write(&[0; 8]).unwrap();
     assert_eq!(x.values(), [0.0, 1.0, 0.0, 0.0]);
 }
+
+/// The callback would wait for its own thread if it ran while that still used `first`.
+#[test]
+fn a_callback_may_revoke_memory_that_its_call_was_using() {
+    extern "C" fn revoke(context: *mut c_void) {
+        call!(tenon_tensor_revoke(context.addr() as u64)).unwrap();
+    }
+    let (host, other) = (Host::new(&[1.0]), Host::new(&[1.0]));
+    let wide = |x: Tensor| x.broadcast(&[400, 400]).unwrap();
+    for round in 1..=20 {
+        let first = wide(host.lend(&[1]).unwrap());
+        let context = std::ptr::without_provenance_mut(first.0 as usize);
+        let options = tenon_borrow_options { release: Some(revoke), context, ..other.options() };
+        let second = wide(Tensor::borrow(F32, &[1], other.bytes(), &options).unwrap());
+        let (a, b, passes) = (first.0, second.0, AtomicUsize::new(0));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while compute!(tenon_matmul(a, b)).is_ok() {
+                    passes.fetch_add(1, SeqCst);
+                }
+            });
+            while passes.load(SeqCst) == 0 {
+                thread::yield_now();
+            }
+            drop(second);
+        });
+        assert_eq!(host.releases.load(SeqCst), round);
+    }
+}

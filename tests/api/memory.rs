@@ -165,3 +165,21 @@ fn attention_needs_memory_only_in_proportion_to_length() {
         assert!(result.values().iter().all(|value| (value - 1.0).abs() < 2e-5));
     });
 }
+
+#[test]
+fn ops_that_touch_little_take_little() {
+    alone(&[], || {
+        let x = cpu().full(F16, &[1 << 14, 512], 1.0).unwrap();
+        let line = cpu().full(F32, &[1 << 22], 1.0).unwrap();
+        let blocks = x.cast(Q8_0).unwrap();
+        let (index, one) =
+            (cpu().full(I32, &[1], 5.0).unwrap(), cpu().full(F16, &[], 1.0).unwrap());
+        let best = floats(&[2]);
+        trim();
+        let before = cpu().memory().in_use;
+        compute!(tenon_scatter_add(x.0, index.0, one.0, 0), x.0).unwrap();
+        compute!(tenon_top_k(line.0, 2, 0, 1, best.0, std::ptr::null_mut())).unwrap();
+        compute!(tenon_take(blocks.0, index.0, 1)).unwrap();
+        assert!(cpu().memory().peak - before < MIB, "{}", cpu().memory().peak - before);
+    });
+}

@@ -30,6 +30,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 
   c_test(exports ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:tenon>
     -DHEADER=${PROJECT_SOURCE_DIR}/include/tenon.h -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
+
+  c_test(quota ${CMAKE_CURRENT_SOURCE_DIR}/quota.sh $<TARGET_FILE:c-rules>)
+  set_tests_properties(c/quota PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
 c_test(inlining ${PROJECT_SOURCE_DIR}/scripts/check-inlining.sh $<TARGET_FILE:tenon>)

@@ -5,7 +5,7 @@ use tenon::ffi::{ErrorKind, Op, tenon_attention_options};
 
 use crate::common::abi::{Backend, Tensor, cpu};
 use crate::common::array::Array;
-use crate::common::number::power_of_two;
+use crate::common::number::{Number, power_of_two};
 use crate::reference::create::philox;
 
 type Check = fn(Backend);
@@ -26,6 +26,12 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("subnormals_in_products", subnormals_in_products),
     ("integer_division_and_powers", integer_division_and_powers),
     ("scatter_add_order", scatter_add_order),
+    ("scatter_add_rounds_each_row_once", scatter_add_rounds_each_row_once),
+    ("very_long_products", very_long_products),
+    ("norms_of_huge_values", norms_of_huge_values),
+    ("top_k_of_a_long_line", top_k_of_a_long_line),
+    ("bounds_too_wide_to_bind", bounds_too_wide_to_bind),
+    ("assign_drops_leading_ones", assign_drops_leading_ones),
     ("indices_out_of_range", indices_out_of_range),
     ("philox_vectors", philox_vectors),
     ("moments_of_random_numbers", moments_of_random_numbers),
@@ -221,6 +227,56 @@ fn moments_of_random_numbers(backend: Backend) {
     let [mean, square] =
         moments(compute!(tenon_uniform(backend.0, F64 as i32, &10_000, 1, 0.0, 1.0, 7)).unwrap());
     assert!((mean - 0.5).abs() < 0.015 && (square - 1.0 / 3.0).abs() < 0.015, "{mean} {square}");
+}
+
+/// In f16, 2048 + 1 is 2048 again.
+fn scatter_add_rounds_each_row_once(backend: Backend) {
+    let x = backend.full(F16, &[3, 1], 2048.0).unwrap();
+    let indices = backend.tensor(I32, &[6], &[2.0, 0.0, 2.0, 0.0, -1.0, 2.0]);
+    let ones = backend.full(F16, &[], 1.0).unwrap();
+    compute!(tenon_scatter_add(x.0, indices.0, ones.0, 0), x.0).unwrap();
+    assert_eq!(x.values(), [2050.0, 2048.0, 2052.0]);
+}
+
+/// Equal terms round the same way every time, so their errors add up.
+fn very_long_products(backend: Backend) {
+    let (k, n) = (1 << 16, 256);
+    let a = backend.full(F32, &[1, k], 1.01).unwrap();
+    let b = backend.full(F32, &[1, n], 1.0).unwrap().broadcast(&[k, n]).unwrap();
+    assert_near(&a.matmul(&b).unwrap().values(), &vec![1.01 * k as f64; n], 2e-5);
+}
+
+fn norms_of_huge_values(backend: Backend) {
+    let x = backend.tensor(F32, &[2], &[1e20, -1e20]);
+    assert_near(&compute!(tenon_rms_norm(x.0, 0, 1e-5)).unwrap().values(), &[1.0, -1.0], 2e-5);
+    assert_near(&compute!(tenon_layer_norm(x.0, 0, 0, 1e-5)).unwrap().values(), &[1.0, -1.0], 2e-5);
+}
+
+/// Far more values than are held at once, in rising pairs so that most displace another.
+fn top_k_of_a_long_line(backend: Backend) {
+    let values: Vec<f64> = (0..3000).map(|i| f64::from(i / 2)).collect();
+    let x = backend.tensor(F32, &[3000], &values);
+    for (largest, want) in [(1, [2998.0, 2999.0, 2996.0]), (0, [0.0, 1.0, 2.0])] {
+        let best = backend.full(F32, &[3], 0.0).unwrap();
+        let positions = compute!(tenon_top_k(x.0, 3, 0, largest, best.0, std::ptr::null_mut()));
+        assert_eq!(positions.unwrap().values(), want);
+        assert_eq!(best.values(), want.map(|position| values[position as usize]));
+    }
+}
+
+fn bounds_too_wide_to_bind(backend: Backend) {
+    let x = backend.tensor(U8, &[2], &[0.0, 255.0]);
+    let [below, inside, above] =
+        [-1, 9, 300].map(|bound| Tensor::weak(I64, Number::Integer(bound)));
+    assert_eq!(compute!(tenon_clamp(x.0, below.0, above.0)).unwrap().values(), [0.0, 255.0]);
+    assert_eq!(compute!(tenon_clamp(x.0, below.0, inside.0)).unwrap().values(), [0.0, 9.0]);
+    assert!(compute!(tenon_clamp(x.0, above.0, 0)).is_err());
+}
+
+fn assign_drops_leading_ones(backend: Backend) {
+    let (x, into) = (backend.counting(F32, &[1, 1, 3]), backend.full(I8, &[3], 9.0).unwrap());
+    call!(tenon_assign(x.0, into.0)).unwrap();
+    assert_eq!(into.values(), [0.0, 1.0, 2.0]);
 }
 
 /// Takes 2 GiB.

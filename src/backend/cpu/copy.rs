@@ -1,7 +1,7 @@
 //! Copying one grid to another of any strides and dense dtype. Every kernel stages through this.
 
 use super::Cpu;
-use super::element::{Bf16, Bool, Element, F16, odd_f32, with_bits, with_type};
+use super::element::{Bf16, Bool, Element, F16, Number, odd_f32, with_bits, with_type};
 use super::grid::{Grid, pieces};
 use super::parallel::{Scratch, Stack};
 use super::simd::{Simd, Single, Source, transpose, with_simd};
@@ -85,6 +85,20 @@ impl Drop for Writer {
         if self.streams {
             #[cfg(target_arch = "x86_64")]
             super::simd::stream::fence();
+        }
+    }
+}
+
+/// Adds a row of `source` to row `at` of `target`, which is apart from it. Both hold `T`.
+#[inline]
+pub fn add_row<T: Number>(source: Grid, row: usize, target: Grid, at: usize) {
+    if source.col_stride() == 1 && target.col_stride() == 1 {
+        // SAFETY: the grids are apart.
+        let sums = unsafe { target.row_mut::<T>(at) };
+        sums.iter_mut().zip(source.row::<T>(row)).for_each(|(sum, &item)| *sum = sum.plus(item));
+    } else {
+        for col in 0..target.cols() {
+            target.set(at, col, target.get::<T>(at, col).plus(source.get(row, col)));
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Reading and adding at positions given by a tensor.
+//! Reading at positions given by a tensor.
 
-use super::cast::{NANOS_PER_ITEM, cast, dense_copy, distinct_copy, through_dense};
+use super::cast::{NANOS_PER_ITEM, dense_copy, through_dense};
 use super::copy::copy;
-use super::element::{Number, with_bits, with_type};
+use super::element::with_bits;
 use super::grid::{Extent, Grid, SINGLE};
 use super::walk::Walk;
 use super::{Cpu, quant};
@@ -11,7 +11,7 @@ use crate::tensor::{DType, Layout, Tensor};
 
 /// The indices in row-major order, as u64 positions along `axis` of `x`. The copy is private, so a
 /// host that writes `indices` meanwhile can't undo the check.
-fn positions(cpu: &'static Cpu, indices: &Tensor, x: &Tensor, axis: usize) -> Result<Tensor> {
+pub fn positions(cpu: &'static Cpu, indices: &Tensor, x: &Tensor, axis: usize) -> Result<Tensor> {
     let (copy, size) = (dense_copy(cpu, indices, DType::I64)?, x.shape()[axis] as i128);
     // SAFETY: the copy is ours alone.
     for slot in unsafe { Grid::flat(&copy).row_mut::<i64>(0) } {
@@ -31,7 +31,7 @@ fn positions(cpu: &'static Cpu, indices: &Tensor, x: &Tensor, axis: usize) -> Re
     Ok(copy)
 }
 
-fn extent(layout: &Layout, axis: usize) -> Extent {
+pub fn extent(layout: &Layout, axis: usize) -> Extent {
     (layout.shape[axis], layout.strides[axis])
 }
 
@@ -131,80 +131,4 @@ pub fn take_along(
             });
         }
     })
-}
-
-pub fn scatter_add(
-    cpu: &'static Cpu,
-    x: &Tensor,
-    indices: &Tensor,
-    updates: &Tensor,
-    axis: usize,
-    result: &Tensor,
-) -> Result<()> {
-    let positions = positions(cpu, indices, x, axis)?;
-    if updates.elements() == 0 {
-        return cast(cpu, x, result);
-    }
-    // Bools are counted, and any count but 0 converts back to true.
-    let dtype = if result.dtype() == DType::Bool { DType::I64 } else { result.dtype().working() };
-    let converted;
-    let updates = if updates.dtype() == dtype {
-        updates
-    } else {
-        let distinct = distinct_copy(cpu, updates, dtype)?;
-        converted = distinct.view(
-            distinct.layout().broadcast(&updates.shape()).expect("it was cut from that shape"),
-        );
-        &converted
-    };
-    let add = |sums: &Tensor| {
-        cast(cpu, x, sums)?;
-        let positions = Grid::flat(&positions).row::<u64>(0);
-        with_type!(dtype, T in number => add_at::<T>(sums, positions, updates, axis));
-        Ok(())
-    };
-    if result.dtype() == dtype { add(result) } else { through_dense(cpu, result, dtype, add) }
-}
-
-/// In the order of the indices, on one thread, so that float sums are the same from run to run.
-fn add_at<T: Number>(sums: &Tensor, positions: &[u64], updates: &Tensor, axis: usize) {
-    let (to, from) = (sums.layout(), updates.layout());
-    let after = from.shape.len() - (to.shape.len() - axis - 1);
-    let outer = Walk::over(&to.shape[..axis], [&to.strides, &from.strides]);
-    let picks = Walk::over(&from.shape[axis..after], [&from.strides[axis..]]);
-    let inner =
-        Walk::over(&to.shape[axis + 1..], [&to.strides[axis + 1..], &from.strides[after..]]);
-    for [to_offset, from_offset] in (0..outer.count()).map(|index| outer.offsets(index)) {
-        for run in inner.runs(0..inner.count(), usize::MAX) {
-            let target =
-                Grid::of(sums, to_offset + run.offsets[0], extent(to, axis), run.axis.extent(0));
-            for some in picks.runs(0..positions.len(), usize::MAX) {
-                let source = Grid::of(
-                    updates,
-                    from_offset + run.offsets[1] + some.offsets[0],
-                    some.axis.extent(0),
-                    run.axis.extent(1),
-                );
-                for (row, &at) in positions[some.positions()].iter().enumerate() {
-                    add_row::<T>(source, row, target, at as usize);
-                }
-            }
-        }
-    }
-}
-
-#[inline]
-fn add_row<T: Number>(source: Grid, row: usize, target: Grid, at: usize) {
-    if source.col_stride() == 1 && target.col_stride() == 1 {
-        // SAFETY: the result is apart from the updates.
-        for (sum, &update) in
-            unsafe { target.row_mut::<T>(at) }.iter_mut().zip(source.row::<T>(row))
-        {
-            *sum = sum.plus(update);
-        }
-    } else {
-        (0..target.cols()).for_each(|col| {
-            target.set(at, col, target.get::<T>(at, col).plus(source.get(row, col)))
-        });
-    }
 }

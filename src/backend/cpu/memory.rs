@@ -121,8 +121,8 @@ fn small_layout(bytes: usize) -> Layout {
 }
 
 fn obtain(bytes: usize) -> Option<Block> {
-    // SAFETY: no class is empty.
     let address = if bytes <= LARGE {
+        // SAFETY: no class is empty.
         NonNull::new(unsafe { alloc(small_layout(bytes)) })
     } else {
         pages::map(bytes)

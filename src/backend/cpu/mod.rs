@@ -19,6 +19,7 @@ mod quant;
 mod reduce;
 mod rope;
 mod scan;
+mod scatter;
 mod simd;
 mod tier;
 mod tiles;
@@ -157,7 +158,7 @@ impl Backend for Cpu {
             Job::Take { x, indices, axis } => index::take(cpu, x, indices, axis, result),
             Job::TakeAlong { x, indices, axis } => index::take_along(cpu, x, indices, axis, result),
             Job::ScatterAdd { x, indices, updates, axis } => {
-                index::scatter_add(cpu, x, indices, updates, axis, result)
+                scatter::scatter_add(cpu, x, indices, updates, axis, result)
             }
             Job::Matmul { a, b } => gemm::matmul(cpu, a, b, result),
             Job::Linear { x, w, bias } if w.dtype().is_quantized() => {

@@ -142,7 +142,14 @@ fn moments<V: Float>(simd: Simd<V>, values: &[V::Lane], center: V::Lane) -> (f64
         totals.0 += ((sums[0] + sums[1]) + (sums[2] + sums[3])).sum().to::<f64>();
         totals.1 += ((squares[0] + squares[1]) + (squares[2] + squares[3])).sum().to::<f64>();
     }
-    totals
+    if totals.1.is_finite() { totals } else { wide_moments(values, center.lanes()[0]) }
+}
+
+/// As [`moments`], for values whose squares overflow an f32.
+#[cold]
+fn wide_moments<T: Element>(values: &[T], center: T) -> (f64, f64) {
+    let differences = values.iter().map(|value| value.to::<f64>() - center.to::<f64>());
+    differences.fold((0.0, 0.0), |(sum, squares), value| (sum + value, squares + value * value))
 }
 
 pub fn norm(cpu: &'static Cpu, norm: Norm, result: &Tensor) -> Result<()> {

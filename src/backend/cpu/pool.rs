@@ -59,9 +59,8 @@ impl Pool {
         loop {
             let current = self.crew.load(Acquire);
             // SAFETY: a crew is never freed.
-            if let Some(crew) =
-                unsafe { current.as_ref() }.filter(|crew| crew.epoch == fork::epoch())
-            {
+            let existing = unsafe { current.as_ref() };
+            if let Some(crew) = existing.filter(|crew| crew.epoch == fork::epoch()) {
                 return crew;
             }
             let crew =

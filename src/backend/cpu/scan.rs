@@ -1,7 +1,7 @@
 //! Running sums and sorting along an axis.
 
 use super::Cpu;
-use super::element::{Element, Number};
+use super::element::{Element, Number, with_type};
 use super::lines::Lines;
 use super::parallel::Scratch;
 use crate::error::Result;
@@ -40,13 +40,14 @@ fn running<T: Element, W: Number>(
 
 const SIGN: u64 = 1 << 63;
 
-/// An unsigned number that orders as the float does, with both zeros equal and NaN the largest.
-fn float_key(bits: u64) -> u64 {
-    let value = f64::from_bits(bits) + 0.0;
-    match value.to_bits() {
-        _ if value.is_nan() => u64::MAX,
-        bits if bits & SIGN == 0 => bits | SIGN,
-        bits => !bits,
+/// An unsigned number that orders as `value` does, with both zeros equal and NaN the largest.
+#[inline(always)]
+fn key<T: Number>(value: T) -> u64 {
+    match (T::DTYPE.class(), (value.to::<f64>() + 0.0).to_bits()) {
+        (Class::Float, _) if value.is_nan() => u64::MAX,
+        (Class::Float, bits) => bits ^ ((bits as i64 >> 63) as u64 | SIGN),
+        (Class::Signed, _) => value.to::<u64>() ^ SIGN,
+        _ => value.to(),
     }
 }
 
@@ -57,30 +58,51 @@ pub fn argsort(
     descending: bool,
     result: &Tensor,
 ) -> Result<()> {
-    let (wide, key): (_, fn(u64) -> u64) = match x.dtype().class() {
-        Class::Float => (DType::F64, float_key),
-        Class::Signed => (DType::I64, |bits| bits ^ SIGN),
-        _ => (DType::U64, |bits| bits),
-    };
-    let flip = if descending { u64::MAX } else { 0 };
-    let length = x.layout().shape[axis];
-    let scratch = Scratch::size(&[(DType::U64, length.saturating_mul(2))]);
+    let dtype = if x.dtype() == DType::Bool { DType::U8 } else { x.dtype().working() };
+    let (length, wanted) = (x.layout().shape[axis], result.layout().shape[axis]);
+    let room = length.min(wanted.saturating_mul(2).max(256));
+    let scratch = Scratch::size(&[(DType::U64, room.saturating_mul(2))]);
+    let nanos = if room < length { 1.0 } else { 20.0 };
     let lines =
-        Lines { dtypes: [wide, DType::I64], scratch, ..Lines::new(x, result, axis, wide, 20.0) };
+        Lines { dtypes: [dtype, DType::I64], scratch, ..Lines::new(x, result, axis, dtype, nanos) };
+    let flip = if descending { u64::MAX } else { 0 };
     lines.run(cpu, &|batch, mut scratch| {
-        // Sorting a private copy keeps the order consistent even if the host writes `x` meanwhile,
-        // and the positions in it break ties, which makes the sort stable.
-        let pairs = scratch.slice::<u64>(2 * length).as_chunks_mut::<2>().0;
-        let order = |pair: &[u64; 2]| u128::from(pair[0]) << 64 | u128::from(pair[1]);
-        for (input, output, _) in batch.lines::<u64, u64>() {
-            for (position, (pair, &bits)) in pairs.iter_mut().zip(input).enumerate() {
-                *pair = [key(bits) ^ flip, position as u64];
-            }
-            if output.len() < length {
-                pairs.select_nth_unstable_by_key(output.len(), order);
-            }
-            pairs[..output.len()].sort_unstable_by_key(order);
-            output.iter_mut().zip(&*pairs).for_each(|(position, pair)| *position = pair[1]);
-        }
+        let pairs = scratch.slice::<u64>(2 * room).as_chunks_mut().0;
+        with_type!(dtype, T in number => for (input, output, _) in batch.lines::<T, u64>() {
+            first_positions(input.iter().map(|&value| key(value) ^ flip), pairs, output);
+        });
     })
+}
+
+/// Fills `output` with the positions of the smallest keys, in order. `pairs` has room for all the
+/// keys, or else for more than `output` takes.
+///
+/// Sorting a private copy keeps the order consistent even if the host writes the tensor meanwhile,
+/// and the positions in it break ties, which makes the sort stable.
+fn first_positions(keys: impl Iterator<Item = u64>, pairs: &mut [[u64; 2]], output: &mut [u64]) {
+    let (mut count, mut cutoff) = (0, None);
+    for (position, key) in (0..).zip(keys) {
+        if cutoff.is_some_and(|cutoff| key >= cutoff) {
+            continue;
+        }
+        if count == pairs.len() {
+            (count, cutoff) = (output.len(), Some(keep_smallest(pairs, output.len())));
+        }
+        pairs[count] = [key, position];
+        count += 1;
+    }
+    if count > output.len() {
+        keep_smallest(&mut pairs[..count], output.len());
+    }
+    pairs[..output.len()].sort_unstable_by_key(rank);
+    output.iter_mut().zip(pairs).for_each(|(position, pair)| *position = pair[1]);
+}
+
+fn rank(&[key, position]: &[u64; 2]) -> u128 {
+    u128::from(key) << 64 | u128::from(position)
+}
+
+/// Moves the `count` smallest pairs to the front, and returns the largest key among them.
+fn keep_smallest(pairs: &mut [[u64; 2]], count: usize) -> u64 {
+    pairs.select_nth_unstable_by_key(count - 1, rank).1[0]
 }

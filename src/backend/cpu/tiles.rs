@@ -38,13 +38,16 @@ impl<'a> Tiles<'a> {
             (1..OPERANDS).any(|i| axis.strides[i] == 1 && cols.strides[i].unsigned_abs() > 1)
         };
         let crossing = outer.axes.iter().rposition(is_fastest);
-        let rows = if let Some(axis) = crossing { outer.axes.remove(axis) } else { outer.pop() };
+        let mut rows =
+            if let Some(axis) = crossing { outer.axes.remove(axis) } else { outer.pop() };
+        let is_crossed =
+            !outer.trade_short(&mut rows, 64 / cols.size, |_| true) && crossing.is_some();
         let untiled = Self {
             operands,
             outer,
             rows,
             cols,
-            is_crossed: crossing.is_some(),
+            is_crossed,
             height: 0,
             width: 0,
             down: 0,

@@ -80,6 +80,25 @@ impl<const N: usize> Walk<N> {
         self.axes.pop().unwrap_or_default()
     }
 
+    /// Trades a short `axis`, which is not in the walk, for the walk's longest `eligible` one. A
+    /// kernel that is called for every few items spends its time on the calls.
+    pub fn trade_short(
+        &mut self,
+        axis: &mut Axis<N>,
+        short: usize,
+        eligible: impl Fn(&Axis<N>) -> bool,
+    ) -> bool {
+        if axis.size >= short {
+            return false;
+        }
+        let longest =
+            self.axes.iter_mut().filter(|other| eligible(other)).max_by_key(|other| other.size);
+        longest
+            .filter(|other| other.size > 2 * axis.size)
+            .map(|other| std::mem::swap(other, axis))
+            .is_some()
+    }
+
     /// Each operand's offset at the position numbered `index`.
     #[inline]
     pub fn offsets(&self, mut index: usize) -> [isize; N] {

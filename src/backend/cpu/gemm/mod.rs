@@ -19,6 +19,9 @@ const CYCLES_PER_NANO: f32 = 3.0;
 /// What one core reads from memory in a nanosecond. A skinny product waits for little else.
 const BYTES_PER_NANO: f32 = 20.0;
 
+/// With fewer rows or columns than this, a batch that shares the other operand serves better.
+const FEW: usize = 16;
+
 /// Products that share shapes and strides. The walk's operands are `a`, `b` and `c`.
 struct Batch<'a> {
     operands: [&'a Tensor; 3],
@@ -36,10 +39,14 @@ pub fn matmul(cpu: &'static Cpu, a: &Tensor, b: &Tensor, c: &Tensor) -> Result<(
     let batch = Walk::over(&target.shape[..row], [&left.strides, &right.strides, &target.strides]);
     let m = Axis { size: target.shape[row], strides: [left.strides[row], 0, target.strides[row]] };
     let k = Axis { size: left.shape[col], strides: [left.strides[col], right.strides[row], 0] };
-    let n = Axis { size: target.shape[col], strides: [0, right.strides[col], target.strides[col]] };
+    let mut n =
+        Axis { size: target.shape[col], strides: [0, right.strides[col], target.strides[col]] };
     // Matrices that share one `b` are just more rows, where their strides agree.
     let mut walk = Walk::new(batch.axes.iter().copied().chain([m]));
-    let m = if walk.axes.last().is_some_and(|axis| axis.strides[1] == 0) { walk.pop() } else { m };
+    let mut m =
+        if walk.axes.last().is_some_and(|axis| axis.strides[1] == 0) { walk.pop() } else { m };
+    walk.trade_short(&mut m, FEW, |axis| axis.strides[1] == 0);
+    walk.trade_short(&mut n, FEW, |axis| axis.strides[0] == 0);
     Batch { operands: [a, b, c], bias: None, walk, m, k, n }.run(cpu)
 }
 
@@ -56,7 +63,8 @@ pub fn linear(
         &target.shape[..last],
         [&left.strides, &[0; crate::tensor::MAX_RANK], &target.strides],
     );
-    let m = walk.pop();
+    let mut m = walk.pop();
+    walk.trade_short(&mut m, FEW, |_| true);
     let k = Axis { size: left.shape[last], strides: [left.strides[last], right.strides[1], 0] };
     let n = Axis { size: target.shape[last], strides: [0, right.strides[0], target.strides[last]] };
     Batch { operands: [x, w, y], bias, walk, m, k, n }.run(cpu)

@@ -3,7 +3,8 @@
 use super::kernels::{Kernels, Right};
 use super::micro::STRIP_ROWS;
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::copy::{copy, staged};
+use crate::backend::cpu::copy::{add_row, copy, staged};
+use crate::backend::cpu::element::with_type;
 use crate::backend::cpu::grid::{Grid, pieces};
 use crate::backend::cpu::parallel::Scratch;
 use crate::backend::cpu::tier::Tier;
@@ -53,6 +54,8 @@ pub struct Plan {
     /// How many rows of `a` are staged at once, if it is.
     staged_rows: Option<usize>,
     stages_c: bool,
+    /// The depth that is summed apart before it joins the rest, if the whole is too deep.
+    group: Option<usize>,
     /// An estimate, good enough to choose by.
     pub cycles: f32,
 }
@@ -61,7 +64,9 @@ pub struct Plan {
 const SMALL_BYTES: usize = 24 << 10;
 /// The least depth of a packed block. Each block adds to `c` once, so deeper means less traffic.
 const LEAST_DEPTH: usize = 256;
-const MOST_DEPTH: usize = 2048;
+const MOST_DEPTH: usize = 1024;
+/// Past this many blocks along the depth, they are summed in groups, or rounding errors pile up.
+const MOST_BLOCKS: usize = 256;
 
 /// The size of equal blocks of at most about `most`, in multiples of `unit`, that cover `size`.
 fn even_block(size: usize, most: usize, unit: usize) -> usize {
@@ -137,7 +142,7 @@ impl Plan {
                 m as f32 * n.next_multiple_of(4) as f32 * (vectors(k) * 0.58 + 3.0) + staging;
             if dots < cycles {
                 (method, cycles, cols, most_depth) =
-                    (Method::Dots, dots, n.min(4096), 2 * MOST_DEPTH);
+                    (Method::Dots, dots, n.min(4096), 4 * MOST_DEPTH);
                 staged_rows = (staging > 0.0).then_some(m);
             }
         }
@@ -145,10 +150,17 @@ impl Plan {
         if stages_c {
             cycles += copying(c.transposed()).max(copying(c)) + 50.0;
         }
-        let rows =
-            if stages_c { even_block(m, (block_items / cols).max(512), STRIP_ROWS) } else { m };
         let depth = even_block(k, most_depth, 8);
+        let blocks = k.div_ceil(depth);
+        let group = (blocks > MOST_BLOCKS && working.is_float())
+            .then(|| blocks.isqrt().max(MOST_BLOCKS / 2) * depth);
+        let rows = if stages_c || group.is_some() {
+            even_block(m, (block_items / cols).max(512), STRIP_ROWS)
+        } else {
+            m
+        };
         Self {
+            group,
             transposed,
             method,
             reader,
@@ -162,19 +174,17 @@ impl Plan {
         }
     }
 
-    /// For staged `a`, packed `b` and staged `c`. A staged row has a cache line to spare, so that
-    /// rows fall in different cache sets.
-    fn buffers(&self) -> [(DType, usize); 3] {
+    /// For staged `a`, packed `b`, staged `c` and a group's sums. A staged row has a cache line to
+    /// spare, so that rows fall in different cache sets.
+    fn buffers(&self) -> [(DType, usize); 4] {
         let kernels = self.kernels;
         let panels =
             if self.method == Method::Packed { self.cols.div_ceil(kernels.panel) } else { 0 };
         let a = self.staged_rows.map_or(0, |rows| rows * (self.depth + 16));
-        [
-            a,
-            panels * kernels.panel_stride(self.depth),
-            if self.stages_c { self.rows * self.cols } else { 0 },
-        ]
-        .map(|count| (kernels.working, count))
+        let [c, group] = [self.stages_c, self.group.is_some()]
+            .map(|needed| if needed { self.rows * self.cols } else { 0 });
+        [a, panels * kernels.panel_stride(self.depth), c, group]
+            .map(|count| (kernels.working, count))
     }
 
     pub fn scratch(&self) -> usize {
@@ -195,7 +205,7 @@ impl Plan {
     }
 
     fn run_in_blocks(&self, tier: Tier, Product { a, b, bias, c }: Product, mut scratch: Scratch) {
-        let [a_room, b_room, c_room] =
+        let [a_room, b_room, c_room, group_room] =
             self.buffers().map(|(dtype, count)| scratch.take(dtype, count));
         let working = self.kernels.working;
         for cols in pieces(0..c.cols(), self.cols) {
@@ -209,17 +219,24 @@ impl Plan {
                 if let Some(bias) = bias {
                     copy(tier, bias.part(rows.clone(), cols.clone()), sums);
                 }
-                for depth in pieces(0..a.cols(), self.depth) {
-                    let (a, b) =
-                        (a.part(rows.clone(), depth.clone()), b.part(depth.clone(), cols.clone()));
-                    self.block(
-                        tier,
-                        a,
-                        b,
-                        sums,
-                        bias.is_some() || depth.start > 0,
-                        [&a_room, &b_room],
-                    );
+                for group in pieces(0..a.cols(), self.group.unwrap_or(usize::MAX)) {
+                    let is_first = group.start == 0;
+                    let to = if is_first {
+                        sums
+                    } else {
+                        group_room.grid(working, rows.len(), cols.len())
+                    };
+                    for depth in pieces(group.clone(), self.depth) {
+                        let (a, b) = (
+                            a.part(rows.clone(), depth.clone()),
+                            b.part(depth.clone(), cols.clone()),
+                        );
+                        let accumulate = depth.start > group.start || is_first && bias.is_some();
+                        self.block(tier, a, b, to, accumulate, [&a_room, &b_room]);
+                    }
+                    if !is_first {
+                        with_type!(working, T in real => (0..rows.len()).for_each(|row| add_row::<T>(to, row, sums, row)));
+                    }
                 }
                 if self.stages_c {
                     copy(tier, sums, target);

@@ -87,9 +87,8 @@ pub fn dequantize_row(tier: Tier, from: Grid, to: Grid) {
         #[inline(always)]
         || {
             // SAFETY: the grids are apart.
-            for (col, values) in
-                unsafe { to.row_mut::<f32>(0) }.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate()
-            {
+            let row = unsafe { to.row_mut::<f32>(0) };
+            for (col, values) in row.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
                 // SAFETY: the block is inside the grid.
                 let (head, quants) = unsafe { &*block_at(from, 0, col) }.split_at(SCALE_BYTES);
                 let scale: f32 = F16(u16::from_le_bytes([head[0], head[1]])).to();

@@ -63,15 +63,13 @@ impl<'a> Plan<'a> {
             strides: [stride, result.layout().strides[axis]],
         });
         let mut outer = Walk::new(kept).in_memory_order();
-        let along = outer.pop();
+        let mut along = outer.pop();
+        outer.trade_short(&mut along, 8, |_| true);
         if !matches!(op, Op::Argmax | Op::Argmin) {
             reduced = reduced.in_memory_order();
-            // A short fastest axis would make for a call for every few items.
-            if let [.., slower, fastest] = &mut reduced.axes[..]
-                && fastest.size < 16.min(slower.size)
-            {
-                std::mem::swap(slower, fastest);
-            }
+            let mut line = reduced.pop();
+            reduced.trade_short(&mut line, 16, |_| true);
+            reduced.axes.push(line);
         }
         let line = reduced.axes.last().copied().unwrap_or_default();
         let by_lines = match (line.size < 8, along.size < 8) {
