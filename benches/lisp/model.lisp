@@ -12,7 +12,7 @@
   (subseq (smollm2:encode *tokenizer* (format nil "~{~D~^, ~}" (a:iota 512 :start 1))) 0 512)
   "Counting has one sure continuation, so rounding can't send the two sides different ways.")
 
-(defun run-lisp (model)
+(defun time-generation (model)
   "A plist of the :TEXT, and of the tokens a second for the :PROMPT and for the :DECODE after it."
   (let* ((start (now))
          (prompted nil)
@@ -24,6 +24,14 @@
     (list :text (smollm2:decode *tokenizer* ids)
           :prompt (/ (length *prompt*) (- prompted start))
           :decode (/ (1- (length ids)) (- end prompted)))))
+
+(defun run-lisp (dtype)
+  "Starts as tenon-generate does: with fresh memory, and the weights repacked before the clock runs."
+  (tn:collect-garbage)
+  (tn:trim-memory)
+  (let ((model (smollm2:load-model *folder* :dtype dtype)))
+    (smollm2:generate model '(1) 1)
+    (time-generation model)))
 
 (defun run-c++ (dtype)
   (multiple-value-bind (text report)
@@ -39,23 +47,17 @@
       (list :text text :prompt (rate "prompt:") :decode (rate "decode:")))))
 
 (defun compare (dtype)
-  (let ((model (smollm2:load-model *folder* :dtype dtype)))
-    ;; tenon-generate, too, has the weights repacked before its clock starts.
-    (smollm2:generate model '(1) 1)
-    (destructuring-bind (lisp c++)
-        (take-turns 5
-                    ;; A new process starts with no cached memory, so neither side gets any.
-                    (lambda () (tn:trim-memory) (run-lisp model))
-                    (lambda () (run-c++ dtype)))
-      (flet ((all (key runs) (mapcar (a:rcurry #'getf key) runs)))
-        (assert (equal (all :text lisp) (all :text c++)))
-        (dolist (phase '(:prompt :decode))
-          (let ((ours (a:median (all phase lisp)))
-                (theirs (a:median (all phase c++))))
-            (row (format nil "~(~A, ~A~)" dtype phase)
-                 (format nil "~D tokens/s" (round ours)) (format nil "C++: ~D" (round theirs))
-                 (format nil "~,1@F%" (* 100 (1- (/ ours theirs)))) "within 10%"
-                 (>= ours (* 0.9 theirs)))))))))
+  (destructuring-bind (lisp c++) (take-turns 7 (a:curry #'run-lisp dtype) (a:curry #'run-c++ dtype))
+    (flet ((all (key runs) (mapcar (a:rcurry #'getf key) runs)))
+      (assert (equal (all :text lisp) (all :text c++)))
+      (dolist (phase '(:prompt :decode))
+        ;; The fastest run, since other load on the machine only ever slows one.
+        (let ((ours (reduce #'max (all phase lisp)))
+              (theirs (reduce #'max (all phase c++))))
+          (row (format nil "~(~A, ~A~)" dtype phase)
+               (format nil "~D tokens/s" (round ours)) (format nil "C++: ~D" (round theirs))
+               (format nil "~,1@F%" (* 100 (1- (/ ours theirs)))) "within 10%"
+               (>= ours (* 0.9 theirs))))))))
 
 (start-table (format nil "SmolLM2-135M, on ~R thread~:P" (tn:thread-count)))
 (mapc #'compare '(:q8-0 :q4-0))
