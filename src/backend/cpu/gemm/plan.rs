@@ -63,7 +63,7 @@ pub struct Plan {
 /// A `b` of this size stays in the level 1 cache.
 const SMALL_BYTES: usize = 24 << 10;
 /// The least depth of a packed block. Each block adds to `c` once, so deeper means less traffic.
-const LEAST_DEPTH: usize = 256;
+const LEAST_DEPTH: usize = 384;
 const MOST_DEPTH: usize = 1024;
 /// Past this many blocks along the depth, they are summed in groups, or rounding errors pile up.
 const MOST_BLOCKS: usize = 256;
@@ -110,7 +110,8 @@ impl Plan {
         let is_small = k.saturating_mul(n) <= SMALL_BYTES / bytes;
         let in_place = b.has_rows_of(reader.source)
             && (m <= 2 * STRIP_ROWS || is_small && reader.source == working);
-        let block_items = cpu.hardware.l2_bytes / 2 / bytes;
+        // Measured on Zen 3 and Sapphire Rapids, with 512 KiB and 2 MiB.
+        let block_items = (cpu.hardware.l2_bytes * 3 / 4).min(1 << 20) / bytes;
         let (mut method, mut cols) =
             (Method::Packed, even_block(n, block_items / LEAST_DEPTH, kernels.panel));
         let mut most_depth = (block_items / cols.next_multiple_of(kernels.panel)).min(MOST_DEPTH);
