@@ -33,15 +33,53 @@
   "A tensor of ones, by default :FLOAT32."
   (tenon:full shape 1f0 :dtype dtype :backend backend :into into))
 
+(defun rounding-error (number)
+  "How far NUMBER may be from the value that was written. A whole float is taken as exact."
+  (if (or (rationalp number) (integerp (rational number)))
+      0
+      (/ (abs (rational number)) (ash 1 (float-digits number)))))
+
+(defun arange-stop (start stop step)
+  "A bound halfway between two values, so that rounding can't let STOP itself in: as floats, 0.3 is
+just over three times 0.1. What the library will refuse or count exactly keeps its STOP."
+  (let ((numbers (list start stop step)))
+    (when (or (some (a:disjoin (complement #'realp) #'nan-p #'infinity-p) numbers)
+              (zerop step)
+              (every #'integerp (mapcar #'rational numbers)))
+      (return-from arange-stop stop)))
+  (let* ((stride (rational step))
+         (steps (/ (- (rational stop) (rational start)) stride))
+         (slack (/ (+ (rounding-error start) (rounding-error stop) (* steps (rounding-error step)))
+                   (abs stride))))
+    (if (and (< slack 1/2) (< 1/2 steps))
+        (+ (rational start) (* (- (ceiling (- steps slack)) 1/2) stride))
+        stop)))
+
+(defun arange-exactly (start stop step dtype backend into)
+  "For integers that a double can't hold. The arithmetic wraps, and so is exact in any dtype."
+  (let ((count (max 0 (ceiling (- stop start) step))))
+    (when (plusp count)
+      (fitted start dtype)
+      (fitted (+ start (* (1- count) step)) dtype))
+    (tenon:with-scope
+      (let ((range (call %arange backend :uint64 0 count 1 (:into nil))))
+        (tenon:mul range (ldb (byte 64 0) step) :into range)
+        (tenon:add range (ldb (byte 64 0) start) :into range)
+        (tenon:cast range dtype :into into)))))
+
 (defun tenon:arange (start stop &key (step 1) dtype backend into)
   "The vector START, START + STEP, ... up to but not including STOP. DTYPE defaults to :INT64 if all
 three are integers, :FLOAT64 if any is a double float, and otherwise :FLOAT32."
   (let* ((numbers (list start stop step))
          (default (cond ((every #'integerp numbers) :int64)
                         ((some (a:of-type 'double-float) numbers) :float64)
-                        (t :float32))))
-    (call %arange (result-backend backend into) (result-dtype dtype into default) start stop step
-          (:into into))))
+                        (t :float32)))
+         (dtype (result-dtype dtype into default))
+         (backend (result-backend backend into)))
+    (if (and (eq default :int64) (integer-dtype-p dtype) (/= step 0)
+             (notevery (a:of-type '(signed-byte 52)) numbers))
+        (arange-exactly start stop step dtype backend into)
+        (call %arange backend dtype start (arange-stop start stop step) step (:into into)))))
 
 (defun tenon:eye (rows &key (columns rows) dtype backend into)
   "A matrix with ones on its main diagonal and zeros elsewhere, by default :FLOAT32."
