@@ -87,6 +87,9 @@
   (let ((limit (case dtype
                  (:float64 nil)
                  (:float16 65520d0)
+                 ;; A block's scale is a 16-bit float: its largest value over 127, or over 8.
+                 (:q8-0 (* 127 65519d0))
+                 (:q4-0 (* 8 65519d0))
                  (:bfloat16 (scale-float (- 2 (scale-float 1d0 -8)) 127))
                  (t (scale-float (- 2 (scale-float 1d0 -24)) 127)))))
     (lambda (value)

@@ -32,6 +32,13 @@
     (tn:free x)
     (holds #(1 2) view)))
 
+(test a-finite-value-is-never-quantized-to-infinity
+  (loop for (dtype largest) in '((:q8-0 8319008) (:q4-0 524032))
+        do (holds largest (tn:max (tn:cast (tn:full 32 largest :dtype dtype) :float32)))
+           (let ((array (make-array 32 :element-type 'single-float :initial-element 0f0)))
+             (setf (aref array 5) (* 1.001 largest))
+             (refuses tn:dtype-error "index (5)" (tn:tensor array :dtype dtype)))))
+
 (test quantized-tensors
   (let ((x (tn:cast (tn:reshape (tn:arange 127 95 :step -1 :dtype :float32) '(1 32)) :q8-0)))
     (is (= 34 (tn:byte-size x)))
