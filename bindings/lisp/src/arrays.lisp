@@ -143,6 +143,11 @@ for the rest. A value that is not real, or does not fit DTYPE, is a DTYPE-ERROR.
           (t
            (tenon:with-scope (specialised-array (tenon:cast tensor :float32)))))))
 
+(defun boxed-bytes (array)
+  "The heap that an element of ARRAY may need once boxed: a pointer, the number, and the copy of it
+that a collection makes. SBCL dies if there is no room for that copy."
+  (+ 8 (* 2 (if (eq (direct-dtype array) :uint64) 32 16))))
+
 (defun retype-array (array type)
   (let* ((dtype (or (dtype-holding type)
                     (and (subtypep type 'integer) (subtypep (array-element-type array) 'float)
@@ -153,7 +158,7 @@ for the rest. A value that is not real, or does not fit DTYPE, is a DTYPE-ERROR.
           ((and dtype (a:type= type (element-type dtype)))
            (tenon:with-scope (specialised-array (tenon:tensor array :dtype dtype :backend :cpu))))
           (t
-           (convert-elements array (allocate-array (array-dimensions array) type 24)
+           (convert-elements array (allocate-array (array-dimensions array) type (boxed-bytes array))
                              (lambda (value)
                                (ignore-errors (coerce (funcall converter value) type)))
                              type)))))

@@ -89,6 +89,13 @@
 (test an-array-too-large-for-the-heap-is-an-error
   (refuses tn:memory-error "heap" (tn:to-array (tn:broadcast (floats 1) (list (ash 1 40))))))
 
+#+sbcl
+(test boxed-elements-need-room-for-a-collection-too
+  (tn:collect-garbage)
+  ;; The doubles, the pointers and the boxes would fit, but not a second copy of the boxes.
+  (let ((x (tn:broadcast (tn:tensor 1d0) (list (floor (internal::heap-room) 36)))))
+    (refuses tn:memory-error "heap" (length (tn:to-array x :element-type t)))))
+
 (test raw-bytes
   (let ((x (tn:from-bytes (typed '(unsigned-byte 8) '(0 #x3c 0 #xc0)) :float16 '(2))))
     (holds #(1 -2) x)
