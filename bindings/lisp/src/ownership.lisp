@@ -149,10 +149,15 @@ as its memory grows, and before it reports a MEMORY-ERROR."
   (let ((scope (make-scope))
         (results '()))
     (unwind-protect
-         (dolist (result (setf results (multiple-value-list (let ((*scope* scope)) (funcall body)))))
-           (when (and (scope-cells scope) (not (typep result '(or symbol number))))
-             (hand-up result scope)))
-      (close-scope scope))
+         (progn
+           (setf results (multiple-value-list (let ((*scope* scope)) (funcall body))))
+           (dolist (result results)
+             (when (and (scope-cells scope) (not (typep result '(or symbol number))))
+               (hand-up result scope)))
+           ;; Not left to the cleanup, which an interrupt that landed at its start would abandon.
+           (close-scope scope))
+      (when (scope-cells scope)
+        (close-scope scope)))
     (when (scope-feeds-collector-p scope)
       (collect-if-due))
     (if (and results (null (rest results)))

@@ -40,3 +40,12 @@
   (let ((x (tn:ones '(600 600))))
     (signals bt:timeout (bt:with-timeout (0.05) (loop (tn:free (tn:matmul x x)))))
     (holds 600 (tn:min (tn:matmul x x)))))
+
+#+sbcl
+(test timeouts-leak-nothing-from-a-scope
+  (tn:collect-garbage)
+  (let ((before (bytes-in-use)))
+    (dotimes (round 2000)
+      (handler-case (bt:with-timeout (0.001) (loop (tn:with-scope (tn:ones 3) nil)))
+        (bt:timeout ())))
+    (is (<= (bytes-in-use) before))))
