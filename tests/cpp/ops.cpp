@@ -26,6 +26,18 @@ TEST_CASE("constructors") {
     CHECK(gives({1, 0, 0, 0, 1, 0}, [&](Into out) { return eye(2, 3, DType::f32, cpu, out); }));
 }
 
+TEST_CASE("constructors keep integers that a double can't hold") {
+    const int64_t big = int64_t{1} << 60;
+    CHECK(full({}, big + 1, DType::i64).item<int64_t>() == big + 1);
+    CHECK(full({}, UINT64_MAX - 1, DType::u64).item<uint64_t>() == UINT64_MAX - 1);
+    CHECK(arange(big, big + 3).to_vector<int64_t>() == Shape{big, big + 1, big + 2});
+    CHECK(arange(1, -2 * big, -big - 1).to_vector<int64_t>() == Shape{1, -big});
+    CHECK(arange(big, 0).size() == 0);
+    const Tensor last = zeros({1}, DType::u64);
+    arange(UINT64_MAX - 1, UINT64_MAX, 1, DType::u64, {}, into(last));
+    CHECK(last.item<uint64_t>() == UINT64_MAX - 1);
+}
+
 TEST_CASE("random numbers") {
     const Tensor u = uniform({10000}, 2, 4, 1), n = normal({10000}, 5, 0.5, 1);
     CHECK(all(u >= 2 && u < 4).item<bool>());

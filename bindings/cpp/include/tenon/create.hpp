@@ -1,7 +1,7 @@
 // Making tensors: from values, from a rule, from other tensors, and over the host's own memory.
 #pragma once
 
-#include "tensor.hpp"
+#include "elementwise.hpp"
 
 #include <functional>
 #include <memory>
@@ -48,6 +48,36 @@ Tensor tensor(std::initializer_list<std::initializer_list<T>> rows, Backend back
         .reshape({static_cast<int64_t>(rows.size()), static_cast<int64_t>(columns)});
 }
 
+namespace detail {
+
+/// Whether `dtype` holds digits of `values` that the C API's doubles might drop.
+template <class... T>
+bool needs_integers(DType dtype, T... values) {
+    const auto is_large = [](double value) { return value >= 0x1p51 || value <= -0x1p51; };
+    return (dtype == DType::i64 || dtype == DType::u64) &&
+           (is_large(static_cast<double>(values)) || ...);
+}
+
+/// `arange` in u64, whose arithmetic wraps, and so is exact for i64 too.
+template <class Start, class Stop, class Step>
+Tensor arange_exactly(Start start, Stop stop, Step step, DType dtype, Backend backend, Into out) {
+    const auto bits = [](auto value) { return static_cast<uint64_t>(value); };
+    const auto ordered = [&](auto value) {
+        return std::pair(value > 0 || value == 0, bits(value));
+    };
+    const bool up = step > 0;
+    const uint64_t span = up ? bits(stop) - bits(start) : bits(start) - bits(stop);
+    const bool empty = up ? ordered(stop) <= ordered(start) : ordered(start) <= ordered(stop);
+    const uint64_t count = empty ? 0 : (span - 1) / (up ? bits(step) : 0 - bits(step)) + 1;
+    const Tensor values = compute({}, tenon_arange, backend.handle(), raw(DType::u64), 0.0,
+                                  static_cast<double>(count), 1.0);
+    values *= bits(step);
+    values += bits(start);
+    return compute(out, tenon_cast, values.handle(), raw(dtype));
+}
+
+} // namespace detail
+
 inline Tensor zeros(const Shape &shape, DType dtype = DType::f32, Backend backend = {},
                     Into out = {}) {
     return detail::compute(out, tenon_zeros, backend.handle(), detail::raw(dtype), shape.data(),
@@ -58,6 +88,16 @@ inline Tensor full(const Shape &shape, double value, DType dtype = DType::f32, B
                    Into out = {}) {
     return detail::compute(out, tenon_full, backend.handle(), detail::raw(dtype), shape.data(),
                            shape.size(), value);
+}
+
+/// An integer is written exactly, even one that a double can't hold.
+template <class T, detail::IfInteger<T> = 0>
+Tensor full(const Shape &shape, T value, DType dtype = DType::f32, Backend backend = {},
+            Into out = {}) {
+    Tensor result = full(shape, static_cast<double>(value), dtype, backend, out);
+    if (detail::needs_integers(dtype, value))
+        result.assign(value);
+    return result;
 }
 
 inline Tensor ones(const Shape &shape, DType dtype = DType::f32, Backend backend = {},
@@ -71,8 +111,11 @@ template <class Start, class Stop, class Step = int, detail::IfNumber<Stop> = 0,
 Tensor arange(Start start, Stop stop, Step step = 1, std::optional<DType> dtype = {},
               Backend backend = {}, Into out = {}) {
     constexpr bool whole = std::is_integral_v<std::common_type_t<Start, Stop, Step>>;
-    return detail::compute(out, tenon_arange, backend.handle(),
-                           detail::raw(dtype.value_or(whole ? DType::i64 : DType::f32)),
+    const DType type = dtype.value_or(whole ? DType::i64 : DType::f32);
+    if constexpr (whole)
+        if (step != 0 && detail::needs_integers(type, start, stop, step))
+            return detail::arange_exactly(start, stop, step, type, backend, out);
+    return detail::compute(out, tenon_arange, backend.handle(), detail::raw(type),
                            static_cast<double>(start), static_cast<double>(stop),
                            static_cast<double>(step));
 }
