@@ -45,7 +45,7 @@ def describe(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def write_gguf(folder: Path, dtype: str, path: Path) -> None:
-    """Every matrix gets `dtype`, the embedding too, so that both sides hold the same numbers."""
+    """As in tenon-generate, the embedding gets Q8_0 and every other matrix `dtype`."""
     config = json.loads((folder / "config.json").read_text())
     block_type = gguf.GGMLQuantizationType[dtype.upper()]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -61,7 +61,8 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
         if heads := rotated.get(name.split(".")[-2]):
             values = interleave_halves(values, heads)
         if values.ndim == 2:
-            writer.add_tensor(gguf_name, gguf.quantize(values, block_type), raw_dtype=block_type)
+            blocks = gguf.GGMLQuantizationType.Q8_0 if "embed_tokens" in name else block_type
+            writer.add_tensor(gguf_name, gguf.quantize(values, blocks), raw_dtype=blocks)
         else:
             writer.add_tensor(gguf_name, values)
     writer.write_header_to_file()
