@@ -63,7 +63,7 @@ template <class Start, class Stop, class Step>
 Tensor arange_exactly(Start start, Stop stop, Step step, DType dtype, Backend backend, Into out) {
     const auto bits = [](auto value) { return static_cast<uint64_t>(value); };
     const auto ordered = [&](auto value) {
-        return std::pair(value > 0 || value == 0, bits(value));
+        return std::pair(static_cast<double>(value) >= 0, bits(value));
     };
     const bool up = step > 0;
     const uint64_t span = up ? bits(stop) - bits(start) : bits(start) - bits(stop);
