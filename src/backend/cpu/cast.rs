@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::copy::{Writer, copy, is_worth_streaming};
-
 use super::parallel::Stack;
 use super::tiles::Tiles;
 use super::{Cpu, quant};
@@ -72,17 +71,16 @@ pub fn distinct_copy(cpu: &'static Cpu, x: &Tensor, dtype: DType) -> Result<Tens
     dense_copy(cpu, &x.view(distinct), dtype)
 }
 
-/// Has `write` fill a dense tensor of `dtype`, which is the result itself where it can be.
+/// Has `write` fill a dense tensor, which is the result itself where it can be.
 pub fn through_dense(
     cpu: &'static Cpu,
     result: &Tensor,
-    dtype: DType,
     write: impl FnOnce(&Tensor) -> Result<()>,
 ) -> Result<()> {
-    if result.dtype() == dtype && result.is_dense() {
+    if result.is_dense() {
         return write(result);
     }
-    let dense = Tensor::allocate(cpu, dtype, &result.shape())?;
+    let dense = Tensor::allocate(cpu, result.dtype(), &result.shape())?;
     write(&dense)?;
     cast(cpu, &dense, result)
 }

@@ -50,7 +50,7 @@ pub fn take(
     let inner = Walk::over(&layout.shape[axis + 1..], [&layout.strides[axis + 1..]]);
     let (along, width) = (extent(layout, axis), inner.count() * block);
 
-    through_dense(cpu, result, result.dtype(), |result| {
+    through_dense(cpu, result, |result| {
         let picks = outer.count() * positions.len();
         let target = Grid::of(result, 0, (picks, width as isize), (width, 1));
         cpu.ranges(picks, width as f32 * NANOS_PER_ITEM + 2.0, 0, &|picks, _| {

@@ -35,9 +35,7 @@ pub fn map(
     let kernel = Kernel::new(op, working);
     let count = result.items();
     let is_plain = |x: &Tensor, dtype| x.dtype() == dtype && x.is_dense() && x.items() == count;
-
     let is_apart = inputs.iter().all(|x| x.address() != result.address());
-
     let inputs_are_plain = inputs.iter().zip(kernel.inputs).all(|(x, dtype)| is_plain(x, dtype));
     if is_apart && inputs_are_plain && is_plain(result, kernel.output) {
         let output = Grid::flat(result);

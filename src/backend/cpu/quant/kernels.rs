@@ -7,6 +7,7 @@
 use super::blocks::{BLOCK, SCALE_BYTES, block_at, largest_magnitude};
 use crate::backend::cpu::grid::Grid;
 use crate::backend::cpu::simd::dot::{self, Bytes, Dot};
+use crate::backend::cpu::simd::math::ROUNDER;
 use crate::backend::cpu::simd::{Isa, Single, Vector, prefetch};
 use crate::backend::cpu::tier::{Family, Tier};
 use crate::tensor::DType;
@@ -223,8 +224,6 @@ unsafe fn block_sums<D: Dot, const WIDE: bool, const R: usize>(
 }
 
 unsafe fn round<D: Dot, const WIDE: bool>(values: &[f32], to: *mut u8, stride: usize) {
-    /// Adding this leaves the nearest whole number in a float's lowest bits.
-    const ROUNDER: f32 = 12_582_912.0;
     // SAFETY: the caller's promise.
     unsafe {
         D::Isa::enable(

@@ -68,9 +68,7 @@ pub fn linear(
     if rows.axes.len() <= 1 {
         return run(result, rows.pop().extent(0));
     }
-    through_dense(cpu, result, result.dtype(), |dense| {
-        run(dense, (rows.count(), weights.rows() as isize))
-    })
+    through_dense(cpu, result, |dense| run(dense, (rows.count(), weights.rows() as isize)))
 }
 
 fn last_axis(x: &Tensor) -> (usize, isize) {

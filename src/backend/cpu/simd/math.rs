@@ -31,7 +31,7 @@ pub trait Bits: Single {
 }
 
 /// Adding this rounds a float under 2^22 to a whole number, which lands in the lowest bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub const ROUNDER: f32 = 12_582_912.0;
 /// As [`ROUNDER`], and a shift by 23 then gives two to the power of that number.
 const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
 /// ln 2 minus its nearest f32.
