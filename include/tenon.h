@@ -152,6 +152,38 @@ enum {
    * GGML's 34-byte blocks of 32 values: an f16 scale and 8 bits a value.
    */
   TENON_Q8_0 = 15,
+  /**
+   * GGML's 20-byte blocks of 32: an f16 scale, an f16 minimum and 4 bits a value.
+   */
+  TENON_Q4_1 = 16,
+  /**
+   * GGML's 22-byte blocks of 32: an f16 scale and 5 bits a value.
+   */
+  TENON_Q5_0 = 17,
+  /**
+   * GGML's 24-byte blocks of 32: an f16 scale, an f16 minimum and 5 bits a value.
+   */
+  TENON_Q5_1 = 18,
+  /**
+   * GGML's 84-byte blocks of 256: a scale and a minimum for each 16, and 2 bits a value.
+   */
+  TENON_Q2_K = 19,
+  /**
+   * GGML's 110-byte blocks of 256: a scale for each 16, and 3 bits a value.
+   */
+  TENON_Q3_K = 20,
+  /**
+   * GGML's 144-byte blocks of 256: a scale and a minimum for each 32, and 4 bits a value.
+   */
+  TENON_Q4_K = 21,
+  /**
+   * GGML's 176-byte blocks of 256: a scale and a minimum for each 32, and 5 bits a value.
+   */
+  TENON_Q5_K = 22,
+  /**
+   * GGML's 210-byte blocks of 256: a scale for each 16, and 6 bits a value.
+   */
+  TENON_Q6_K = 23,
 };
 
 /**

@@ -26,7 +26,7 @@ output_test(examples/hello hello "f32 [2, 2] on cpu\n[[14, 32],\n [32, 77]]\n")
 add_test(NAME examples/info COMMAND tenon-info)
 set_tests_properties(examples/info PROPERTIES
   ENVIRONMENT "TENON_CPU=scalar;TENON_THREADS=3"
-  PASS_REGULAR_EXPRESSION "tier +scalar\n.*threads +3\n.*f32 f64 q4_0 q8_0 +no limit +cast")
+  PASS_REGULAR_EXPRESSION "tier +scalar\n.*threads +3\n.*f32 f64 q4_0 q8_0 q4_1 q5_0 q5_1 q2_k q3_k q4_k q5_k q6_k +no limit +cast")
 
 add_subdirectory(c)
 add_subdirectory(cpp)

@@ -5,6 +5,7 @@ use std::fmt;
 /// The values of `tenon_dtype`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
+#[allow(non_camel_case_types)]
 pub enum DType {
     /// One byte, of which any non-zero value is true.
     Bool = 1,
@@ -26,6 +27,22 @@ pub enum DType {
     Q4_0 = 14,
     /// GGML's 34-byte blocks of 32 values: an f16 scale and 8 bits a value.
     Q8_0 = 15,
+    /// GGML's 20-byte blocks of 32: an f16 scale, an f16 minimum and 4 bits a value.
+    Q4_1 = 16,
+    /// GGML's 22-byte blocks of 32: an f16 scale and 5 bits a value.
+    Q5_0 = 17,
+    /// GGML's 24-byte blocks of 32: an f16 scale, an f16 minimum and 5 bits a value.
+    Q5_1 = 18,
+    /// GGML's 84-byte blocks of 256: a scale and a minimum for each 16, and 2 bits a value.
+    Q2_K = 19,
+    /// GGML's 110-byte blocks of 256: a scale for each 16, and 3 bits a value.
+    Q3_K = 20,
+    /// GGML's 144-byte blocks of 256: a scale and a minimum for each 32, and 4 bits a value.
+    Q4_K = 21,
+    /// GGML's 176-byte blocks of 256: a scale and a minimum for each 32, and 5 bits a value.
+    Q5_K = 22,
+    /// GGML's 210-byte blocks of 256: a scale for each 16, and 6 bits a value.
+    Q6_K = 23,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +85,14 @@ const ROWS: &[Row] = &[
     row(DType::F64, "f64\0", Class::Float, 8, 1),
     row(DType::Q4_0, "q4_0\0", Class::Quantized, 18, 32),
     row(DType::Q8_0, "q8_0\0", Class::Quantized, 34, 32),
+    row(DType::Q4_1, "q4_1\0", Class::Quantized, 20, 32),
+    row(DType::Q5_0, "q5_0\0", Class::Quantized, 22, 32),
+    row(DType::Q5_1, "q5_1\0", Class::Quantized, 24, 32),
+    row(DType::Q2_K, "q2_k\0", Class::Quantized, 84, 256),
+    row(DType::Q3_K, "q3_k\0", Class::Quantized, 110, 256),
+    row(DType::Q4_K, "q4_k\0", Class::Quantized, 144, 256),
+    row(DType::Q5_K, "q5_k\0", Class::Quantized, 176, 256),
+    row(DType::Q6_K, "q6_k\0", Class::Quantized, 210, 256),
 ];
 
 impl DType {

@@ -5,7 +5,7 @@ use tenon::ffi::ErrorKind::{Argument, Dtype};
 use tenon::ffi::{self, Op, TENON_TENSOR_CONTIGUOUS, TENON_TENSOR_READ_ONLY, TENON_TENSOR_WEAK};
 
 use crate::common::abi::{Tensor, c_text, cpu, list, text};
-use crate::common::number::{ALL, DENSE, Facts, INTEGERS, Number};
+use crate::common::number::{ALL, DENSE, Facts, INTEGERS, Number, QUANTIZED};
 use crate::support::{fails, weak_float, weak_integer};
 
 fn named(name: &str) -> i32 {
@@ -33,15 +33,23 @@ fn the_documented_promotion_table_is_the_real_one() {
         .lines()
         .skip_while(|line| !line.starts_with("| | bool"))
         .take_while(|line| !line.is_empty());
+    let dtypes = |cell: &str| match cell {
+        "quantized" => QUANTIZED.iter().map(|&dtype| dtype as i32).collect(),
+        _ => vec![named(cell)],
+    };
     let cells =
-        |line: &str| line.split(['|', ' ', '*']).filter(|it| !it.is_empty()).map(named).collect();
-    let table: Vec<Vec<i32>> = lines.filter(|line| !line.starts_with("|-")).map(cells).collect();
+        |line: &str| line.split(['|', ' ', '*']).filter(|it| !it.is_empty()).map(dtypes).collect();
+    let table: Vec<Vec<Vec<i32>>> =
+        lines.filter(|line| !line.starts_with("|-")).map(cells).collect();
     let all: Vec<_> = ALL.iter().map(|&dtype| dtype as i32).collect();
-    assert_eq!((&table[0], table.len()), (&all, all.len() + 1));
+    assert_eq!((table[0].concat(), table.len()), (all, DENSE.len() + 2));
 
-    for (&a, row) in ALL.iter().zip(&table[1..]) {
-        assert_eq!((row[0], row.len()), (a as i32, all.len() + 1));
-        for (&b, &documented) in ALL.iter().zip(&row[1..]) {
+    let place = |dtype: DType| (dtype as usize).min(DENSE.len() + 1);
+    for &a in ALL {
+        let row = &table[place(a)];
+        assert!(row[0].contains(&(a as i32)) && row.len() == table.len());
+        for &b in ALL {
+            let documented = row[place(b)][0];
             assert_eq!(
                 ask!(tenon_dtype_promote(a as i32, b as i32)).unwrap(),
                 documented,

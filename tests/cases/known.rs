@@ -5,7 +5,7 @@ use tenon::ffi::{ErrorKind, Op, tenon_attention_options};
 
 use crate::common::abi::{Backend, Tensor, cpu};
 use crate::common::array::Array;
-use crate::common::number::{Number, power_of_two};
+use crate::common::number::{Number, QUANTIZED, power_of_two};
 use crate::reference::create::philox;
 
 type Check = fn(Backend);
@@ -111,7 +111,7 @@ fn large_quantized_sums(backend: Backend) {
 }
 
 fn blocks_of_zeros_and_tiny_values(backend: Backend) {
-    for dtype in [Q4_0, Q8_0] {
+    for &dtype in QUANTIZED {
         for value in [0.0, 1e-37, -1e-37, 1e-44] {
             let blocks = backend.full(F32, &[256], value).unwrap().cast(dtype).unwrap();
             assert_eq!(blocks.values(), [0.0; 256]);

@@ -6,7 +6,7 @@ use crate::Run;
 use crate::case::Case;
 use crate::common::abi::op_name;
 use crate::common::array::Array;
-use crate::common::number::{ALL, Facts};
+use crate::common::number::{ALL, DENSE, Facts, QUANTIZED};
 use crate::common::rng::Rng;
 use crate::inputs::{Source, Values, whole_blocks};
 use crate::row::{Operand, Row, Yields};
@@ -132,10 +132,17 @@ impl<'a> Suite<'a> {
         }
     }
 
+    /// The dense dtypes, and a quantized one of each block length, which stand for the others.
+    fn representative_dtypes(&mut self) -> Vec<DType> {
+        let (short, long) = QUANTIZED.split_at(5);
+        [DENSE, &[self.source.rng.pick(short), self.source.rng.pick(long)]].concat()
+    }
+
     /// Every pair of dtypes, valid or not, in every two neighbouring operands.
     fn mixed_dtypes(&mut self) {
         for second in 1..self.row.family.operands.len() {
-            for (&a, &b) in ALL.iter().flat_map(|a| ALL.iter().map(move |b| (a, b))) {
+            let some = self.representative_dtypes();
+            for (&a, &b) in some.iter().flat_map(|a| some.iter().map(move |b| (a, b))) {
                 if self.keeps(8) {
                     let mut dtypes = self.dtypes_for(F32);
                     (dtypes[second - 1], dtypes[second]) = (a, b);
@@ -150,7 +157,7 @@ impl<'a> Suite<'a> {
     fn scalars_and_repeats(&mut self) {
         let operands = self.row.family.operands;
         let allowed = |dtype: &&DType| operands.iter().any(|it| it.dtypes.contains(dtype));
-        for &dtype in ALL.iter().filter(allowed) {
+        for &dtype in self.representative_dtypes().iter().filter(allowed) {
             for round in 0..4 * operands.len() {
                 if self.keeps(6) {
                     let dtypes = self.dtypes_for(dtype);

@@ -19,7 +19,9 @@ impl Array {
         let mut bytes = Vec::with_capacity(values.len() * dtype.item_size().min(8));
         if dtype.has_blocks() {
             let narrow: Vec<_> = values.iter().map(|x| x.to(DType::F32).real() as f32).collect();
-            narrow.chunks(32).for_each(|block| blocks::quantize(dtype, block, &mut bytes));
+            narrow
+                .chunks(dtype.item_length())
+                .for_each(|block| blocks::quantize(dtype, block, &mut bytes));
         } else {
             values.iter().for_each(|value| value.store(dtype, &mut bytes));
         }

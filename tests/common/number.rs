@@ -3,8 +3,11 @@
 
 use tenon::ffi::DType::{self, *};
 
-pub const ALL: &[DType] =
-    &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, Bf16, F32, F64, Q4_0, Q8_0];
+pub const ALL: &[DType] = &[
+    Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, Bf16, F32, F64, Q4_0, Q8_0, Q4_1, Q5_0, Q5_1,
+    Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+];
+pub const QUANTIZED: &[DType] = ALL.split_at(13).1;
 pub const DENSE: &[DType] = ALL.split_at(13).0;
 pub const NUMBERS: &[DType] = DENSE.split_at(1).1;
 pub const INTEGERS: &[DType] = NUMBERS.split_at(8).0;
@@ -30,7 +33,7 @@ impl Facts for DType {
     }
 
     fn has_blocks(self) -> bool {
-        matches!(self, Q4_0 | Q8_0)
+        self.item_length() > 1
     }
 
     fn item_size(self) -> usize {
@@ -41,11 +44,23 @@ impl Facts for DType {
             I64 | U64 | F64 => 8,
             Q4_0 => 18,
             Q8_0 => 34,
+            Q4_1 => 20,
+            Q5_0 => 22,
+            Q5_1 => 24,
+            Q2_K => 84,
+            Q3_K => 110,
+            Q4_K => 144,
+            Q5_K => 176,
+            Q6_K => 210,
         }
     }
 
     fn item_length(self) -> usize {
-        if self.has_blocks() { 32 } else { 1 }
+        match self {
+            Q4_0 | Q8_0 | Q4_1 | Q5_0 | Q5_1 => 32,
+            Q2_K | Q3_K | Q4_K | Q5_K | Q6_K => 256,
+            _ => 1,
+        }
     }
 
     fn range(self) -> (i128, i128) {
@@ -70,7 +85,7 @@ impl Facts for DType {
     }
 
     fn computed_in(self) -> DType {
-        if matches!(self, F16 | Bf16 | Q4_0 | Q8_0) { F32 } else { self }
+        if matches!(self, F16 | Bf16) || self.has_blocks() { F32 } else { self }
     }
 }
 

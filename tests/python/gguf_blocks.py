@@ -1,6 +1,6 @@
 """Converts a file between f32 values and quantized blocks with the gguf package.
 
-Usage: gguf_blocks.py quantize|dequantize Q4_0|Q8_0 INPUT OUTPUT
+Usage: gguf_blocks.py quantize|dequantize DTYPE INPUT OUTPUT
 """
 
 import sys

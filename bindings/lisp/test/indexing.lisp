@@ -33,9 +33,11 @@
     (holds #(1 2) view)))
 
 (test a-finite-value-is-never-quantized-to-infinity
-  (loop for (dtype largest) in '((:q8-0 8319008) (:q4-0 524032))
-        do (holds largest (tn:max (tn:cast (tn:full 32 largest :dtype dtype) :float32)))
-           (let ((array (make-array 32 :element-type 'single-float :initial-element 0f0)))
+  (loop for (dtype steps) in '((:q8-0 127) (:q4-0 8) (:q5-0 16) (:q4-1 1) (:q5-1 1) (:q2-k 15)
+                               (:q3-k 128) (:q4-k 63) (:q5-k 63) (:q6-k 4096))
+        for largest = (* steps -65504)
+        do (holds largest (tn:max (tn:cast (tn:full 256 largest :dtype dtype) :float32)))
+           (let ((array (make-array 256 :element-type 'single-float :initial-element 0f0)))
              (setf (aref array 5) (* 1.001 largest))
              (refuses tn:dtype-error "index (5)" (tn:tensor array :dtype dtype)))))
 

@@ -77,15 +77,14 @@ pub fn take(
 
 /// `blocks` is one column of them, and the positions count their elements.
 fn take_from_blocks(cpu: &Cpu, blocks: Grid, positions: &[u64], target: Grid) {
-    let mut values = [0f32; quant::BLOCK];
+    let mut room = [0f32; quant::LONGEST_BLOCK];
+    let (values, mut held) = (&mut room[..blocks.dtype().item_elements()], usize::MAX);
     for (row, &position) in positions.iter().enumerate() {
-        let block = position as usize / quant::BLOCK;
-        quant::dequantize_row(
-            cpu.tier,
-            blocks.some_rows(block..block + 1),
-            Grid::over(&mut values),
-        );
-        target.set(row, 0, values[position as usize % quant::BLOCK]);
+        let block = position as usize / values.len();
+        if std::mem::replace(&mut held, block) != block {
+            quant::dequantize_row(cpu.tier, blocks.some_rows(block..block + 1), Grid::over(values));
+        }
+        target.set(row, 0, values[position as usize % values.len()]);
     }
 }
 

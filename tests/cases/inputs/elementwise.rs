@@ -5,7 +5,7 @@ use tenon::ffi::DType::{self, *};
 use super::Source;
 use crate::case::Case;
 use crate::common::array::Array;
-use crate::common::number::{ALL, DENSE, FLOATS, Facts, INTEGERS, Number, power_of_two};
+use crate::common::number::{ALL, DENSE, FLOATS, Facts, INTEGERS, Number, QUANTIZED, power_of_two};
 use crate::suite::Suite;
 
 /// One operand has the whole shape, and the others may broadcast to it.
@@ -97,17 +97,21 @@ pub fn cast_edges(suite: &mut Suite) {
         suite.check(Case::of(vec![Array::new(F32, &every.shape, &every.values)]).giving(from, &[]));
         suite.check(Case::of(vec![every]).giving(F32, &[]));
     }
-    let rows = if suite.run.is_full { 150 } else { 5 };
-    for blocks in [Q4_0, Q8_0] {
+    for &blocks in QUANTIZED {
         // Halves tie between two levels, and the largest value comes with both signs.
-        let ties = suite.source.array_of(F32, &[3, 64], &|rng, i| match (i % 32, blocks) {
+        let ties = suite.source.array_of(F32, &[2, 256], &|rng, i| match (i % 32, blocks) {
             (5 | 20, Q8_0) => rng.pick(&[127.0, -127.0]),
+            (5 | 20, Q5_0) => rng.pick(&[16.0, -16.0]),
             (5 | 20, _) => rng.pick(&[8.0, -8.0]),
             _ => rng.below(31) as f64 / 2.0 - 7.5,
         });
         suite.check(Case::of(vec![ties]).giving(blocks, &[]));
-        for (from, to) in [(F32, blocks), (Bf16, blocks), (blocks, F32), (blocks, F16)] {
-            let case = suite.draw(&[from, to], &[rows, 992], false);
+        let other = suite.source.rng.pick(QUANTIZED);
+        for (from, to) in
+            [(F32, blocks), (Bf16, blocks), (blocks, F32), (blocks, F16), (other, blocks)]
+        {
+            let rows = if suite.run.is_full && suite.source.rng.one_in(8) { 150 } else { 1 };
+            let case = suite.draw(&[from, to], &[rows, 1120], false);
             suite.check(case);
         }
     }

@@ -20,7 +20,7 @@ pub fn draw_concat(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Ca
 }
 
 pub fn concat_edges(suite: &mut Suite) {
-    for dtypes in [&[F32][..], &[I8, U8, F16], &[Q4_0; 3], &[Bf16; 70]] {
+    for dtypes in [&[F32][..], &[I8, U8, F16], &[Q4_0; 3], &[Q6_K; 2], &[Q5_1, Q4_K], &[Bf16; 70]] {
         for _ in 0..3 {
             let case = draw_concat(&mut suite.source, dtypes, &[2, 3, 32]);
             suite.check(case);
@@ -53,7 +53,7 @@ pub fn draw_take(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Case
 
 /// Embedding tables.
 pub fn take_edges(suite: &mut Suite) {
-    for dtype in [F32, Bf16, Q4_0, Q8_0] {
+    for dtype in [F32, Bf16, Q4_0, Q8_0, Q6_K] {
         for tokens in [0, 1, if suite.run.is_full { 700 } else { 20 }] {
             let rows = indices(&mut suite.source, I32, &[tokens], 50);
             let table = suite.array(dtype, &[50, 192]);

@@ -53,7 +53,8 @@ pub fn whole_blocks(dtypes: &[DType], shape: &[usize]) -> Vec<usize> {
         return shape.into();
     }
     let (last, rest) = shape.split_last().unwrap_or((&1, &[]));
-    [rest, &[last.next_multiple_of(32)]].concat()
+    let block = dtypes.iter().map(|dtype| dtype.item_length()).max().unwrap();
+    [rest, &[last.next_multiple_of(block)]].concat()
 }
 
 /// `shape`, with axes of size 1 put in front until it has `rank` or more.

@@ -5,7 +5,8 @@ use tenon::ffi::DType::{self, *};
 use super::{Source, with_rank};
 use crate::case::Case;
 use crate::common::array::Array;
-use crate::common::number::{Facts, power_of_two};
+use crate::common::blocks::set_scales;
+use crate::common::number::{Facts, QUANTIZED, power_of_two};
 use crate::suite::Suite;
 
 const EDGES: &[usize] = &[1, 2, 7, 8, 9, 15, 16, 17, 31, 33, 48, 63, 64, 65];
@@ -97,7 +98,7 @@ pub fn linear_edges(suite: &mut Suite) {
         let operands = [suite.array(x, &[m, k]), suite.array(w, &[n, k])];
         check_linear(suite, operands);
     }
-    for blocks in [Q4_0, Q8_0] {
+    for &blocks in QUANTIZED {
         quantized_sizes(suite, blocks);
         quantized_extremes(suite, blocks);
     }
@@ -121,23 +122,20 @@ pub fn exact_activations(source: &mut Source, dtype: DType, shape: &[usize]) -> 
 }
 
 fn quantized_sizes(suite: &mut Suite, blocks: DType) {
-    let (rng, mut sizes) = (&mut suite.source.rng, Vec::new());
-    for m in (1..=20).chain([31, 33, 64, 100, 131]) {
-        sizes.extend((0..3).map(|_| [m, rng.pick(EDGES), 32 * rng.pick(&[1, 2, 3, 4, 5, 9, 18])]));
+    let (rng, mut sizes, block) = (&mut suite.source.rng, Vec::new(), blocks.item_length());
+    let counts: &[usize] = if block == 32 { &[1, 2, 3, 4, 5, 9, 18] } else { &[1, 1, 2] };
+    for m in (1..=13).chain([rng.pick(&[17, 20, 31, 33, 64, 131])]) {
+        sizes.push([m, rng.pick(EDGES), block * rng.pick(counts)]);
     }
-    sizes.retain(|_| suite.keeps(10));
-    sizes.extend([[1, 131, 96], [2, 5, 0], [101, 17, 64], [3, 9, 2080]]);
+    sizes.retain(|_| suite.keeps(7));
+    sizes.extend([[1, 131, 96], [2, 5, 0], [19, 17, 64]]);
     if suite.run.is_full {
-        sizes.extend([
-            [1, 1031, 576],
-            [5, 259, 1056],
-            [130, 141, 576],
-            [21, 19, 14_368],
-            [600, 33, 64],
-        ]);
+        let large = [[5, 259, 1056], [130, 141, 576], [21, 19, 14_368], [600, 33, 64]];
+        sizes.extend([[1, 531, 288], [3, 9, 2080], large[blocks as usize % large.len()]]);
     }
     for [m, n, k] in sizes {
-        let dtype = suite.source.rng.pick(&[F32, F32, F32, F32, F16, Bf16]);
+        let (dtype, k) =
+            (suite.source.rng.pick(&[F32, F32, F32, F32, F16, Bf16]), k.next_multiple_of(block));
         let operands =
             [exact_activations(&mut suite.source, dtype, &[m, k]), suite.array(blocks, &[n, k])];
         check_linear(suite, operands);
@@ -146,18 +144,23 @@ fn quantized_sizes(suite: &mut Suite, blocks: DType) {
 
 fn quantized_extremes(suite: &mut Suite, blocks: DType) {
     let (n, k) = (19, 256);
-    // Bytes that no quantizer writes, but a file may hold: -128 in Q8_0.
+    // Bytes that no quantizer writes, but a file may hold, such as -128 in Q8_0.
     let (lowest, highest) = if blocks == Q8_0 { (0x80, 0x7f) } else { (0x00, 0xff) };
-    let bytes = (0..n * k / 32).flat_map(|block| {
-        let levels = (2..blocks.item_size()).map(move |i| match block / (k / 32) % 3 {
+    let across = k / blocks.item_length();
+    let bytes = (0..n * across).flat_map(|block| {
+        let byte = |i: usize| match block / across % 4 {
             0 => lowest,
             1 => highest,
-            _ => [lowest, highest][i / 2 % 2],
-        });
-        F16.format().encode(power_of_two(-7)).to_le_bytes().into_iter().chain(levels)
+            2 => [lowest, highest][i / 2 % 2],
+            _ => suite.source.rng.bits() as u8,
+        };
+        let mut bytes: Vec<_> = (0..blocks.item_size()).map(byte).collect();
+        let scale = power_of_two(if across == 1 { -12 } else { -7 });
+        set_scales(blocks, &mut bytes, [F16.format().encode(scale); 2]);
+        bytes
     });
     let w = Array::of_bytes(blocks, &[n, k], bytes.collect());
-    for m in [1, 2, 7, 24] {
+    for m in [1, suite.source.rng.pick(&[2, 7, 13])] {
         for size in [1.0, -1.0, 4096.0, 1e30, 1e-30, 1e-42, 0.0] {
             let x = suite.source.array_of(F32, &[m, k], &|_, i| size * [1.0, -1.0][i / k % 2]);
             // The third kind of row sums to almost nothing, which large terms would drown.

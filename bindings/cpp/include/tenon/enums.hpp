@@ -23,6 +23,14 @@ enum class DType : tenon_dtype {
     f64 = TENON_F64,
     q4_0 = TENON_Q4_0,
     q8_0 = TENON_Q8_0,
+    q4_1 = TENON_Q4_1,
+    q5_0 = TENON_Q5_0,
+    q5_1 = TENON_Q5_1,
+    q2_k = TENON_Q2_K,
+    q3_k = TENON_Q3_K,
+    q4_k = TENON_Q4_K,
+    q5_k = TENON_Q5_K,
+    q6_k = TENON_Q6_K,
 };
 
 enum class Op : tenon_op {

@@ -4,7 +4,8 @@
 //! the rows' quants four bytes at a time, one row to a lane, and then their f16 scales. A tile
 //! multiplies a panel by a few rows of activations, and never has to sum across lanes.
 
-use super::blocks::{BLOCK, SCALE_BYTES, block_at, largest_magnitude};
+use super::blocks::block_at;
+use super::encode::largest_magnitude;
 use crate::backend::cpu::grid::Grid;
 use crate::backend::cpu::simd::dot::{self, Bytes, Dot};
 use crate::backend::cpu::simd::math::ROUNDER;
@@ -12,6 +13,8 @@ use crate::backend::cpu::simd::{Isa, Single, Vector, prefetch};
 use crate::backend::cpu::tier::{Family, Tier};
 use crate::tensor::DType;
 
+pub const BLOCK: usize = 32;
+const SCALE_BYTES: usize = 2;
 const VECTORS: usize = 2;
 pub const MOST_ROWS: usize = 6;
 pub const MOST_PANEL_ROWS: usize = VECTORS * crate::backend::cpu::simd::MAX_LANES;

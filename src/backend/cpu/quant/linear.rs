@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::blocks::BLOCK;
-use super::kernels::{Kernels, MOST_PANEL_ROWS, MOST_ROWS, STREAMS, Tile};
+use super::kernels::{BLOCK, Kernels, MOST_PANEL_ROWS, MOST_ROWS, STREAMS, Tile};
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::cast::{cast, through_dense};
+use crate::backend::cpu::cast::{cast, dense_copy, through_dense};
 use crate::backend::cpu::copy::{copy, fill_zeros, staged};
-use crate::backend::cpu::gemm::bias_alone;
+use crate::backend::cpu::gemm::{self, bias_alone};
 use crate::backend::cpu::grid::{Grid, SINGLE, piece, pieces};
 use crate::backend::cpu::parallel::{Scratch, Stack};
 use crate::backend::cpu::walk::Walk;
@@ -38,6 +37,9 @@ pub fn linear(
     bias: Option<&Tensor>,
     result: &Tensor,
 ) -> Result<()> {
+    if !matches!(w.dtype(), DType::Q4_0 | DType::Q8_0) {
+        return gemm::linear(cpu, x, &dense_copy(cpu, w, DType::F32)?, bias, result);
+    }
     let (weights, kernels) = (Grid::matrix(w, 0), Kernels::get(cpu.tier, w.dtype()));
     if weights.cols() == 0 {
         return bias_alone(cpu, bias, result);
