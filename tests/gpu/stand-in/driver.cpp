@@ -1,0 +1,311 @@
+#include "driver.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <dlfcn.h>
+#include <mutex>
+#include <pthread.h>
+#include <vector>
+
+#include "control.hpp"
+#include "memory.hpp"
+#include "status.hpp"
+
+namespace stand_in {
+namespace {
+
+constexpr unsigned event_without_timing = 2;
+
+std::mutex lock;
+std::atomic<bool> is_initialized, is_forked;
+std::atomic<int> default_device;
+auto &streams = *new std::deque<Stream>;
+
+/// The edge of every call but the first.
+template <class Body>
+int enter(const Body &body) {
+    if (is_forked) {
+        die("the driver was called in a forked child");
+    }
+    const std::lock_guard guard(lock);
+    try {
+        require(is_initialized, not_initialized, "the driver was not initialized");
+        body();
+        return success;
+    } catch (const Status status) {
+        return status;
+    }
+}
+
+int healthy(int device) {
+    if ((control().faulted >> device & 1) != 0) {
+        throw illegal_address;
+    }
+    return device;
+}
+
+int device_in_use() {
+    require(current_device() >= 0, invalid_context, "this thread has no context");
+    return healthy(current_device());
+}
+
+Stream &on_this_device(Stream *stream) {
+    require(stream != nullptr, invalid_handle, "the stand-in has no default stream");
+    require(stream->device == device_in_use(), invalid_handle, "the stream is another device's");
+    return *stream;
+}
+
+void inject(Calls &calls, Status status) {
+    if (calls.fails()) {
+        throw status;
+    }
+}
+
+/// Work that has been asked about is done by the next time of asking.
+void poll(Stream &stream, uint64_t position) {
+    healthy(stream.device);
+    if (stream.done() < position) {
+        stream.run_to(position);
+        throw not_ready;
+    }
+}
+
+void check_shape(const Shape &shape, const Module *module) {
+    const auto &[grid, block, dynamic_bytes] = shape;
+    const uint64_t threads = uint64_t{block.x} * block.y * block.z;
+    require(threads > 0 && std::min({grid.x, grid.y, grid.z}) > 0, invalid_value,
+            "an empty launch");
+    require(threads <= max_threads && block.z <= 64, invalid_value, "too large a block");
+    // The stricter of the two vendors' limits: HIP counts threads along an axis in 32 bits.
+    require(grid.x >> 31 == 0 && uint64_t{grid.x} * block.x >> 32 == 0 &&
+                std::max(grid.y, grid.z) <= 65535,
+            invalid_value, "too large a grid");
+    if (module != nullptr) {
+        require(threads <= module->launch_bound, invalid_value, "a block past __launch_bounds__");
+        // The linker pads the static part by less than this.
+        const unsigned padding = 128;
+        require(dynamic_bytes <= max_shared_bytes &&
+                    dynamic_bytes + static_shared_bytes(*module) <= max_shared_bytes + padding,
+                invalid_value, "more than 64 KiB of shared memory");
+    }
+}
+
+} // namespace
+
+int &current_device() {
+    thread_local int device = default_device;
+    return device;
+}
+
+int initialize(int first_device) {
+    require_masked_traps("the driver's start");
+    if (control().devices == 0) {
+        return no_device;
+    }
+    default_device = first_device;
+    if (!is_initialized.exchange(true)) {
+        pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+    }
+    return enter([] {});
+}
+
+int check_device(int device) {
+    return enter([&] {
+        require(device >= 0 && device < control().devices, invalid_device, "no such device");
+    });
+}
+
+int memory_info(size_t *free, size_t *total) {
+    return enter([&] {
+        *total = control().memory;
+        *free = *total - std::min(*total, bytes_in_use(device_in_use()));
+    });
+}
+
+int allocate_on_device(void **out, size_t bytes) {
+    return enter([&] { *out = allocate(device_in_use(), bytes); });
+}
+
+int allocate_pinned(void **out, size_t bytes) {
+    return enter([&] {
+        device_in_use();
+        *out = allocate(pinned, bytes);
+    });
+}
+
+int free_memory(void *start) {
+    return enter([&] {
+        const int device = device_in_use();
+        for (Stream &stream : streams) {
+            if (stream.device == device) {
+                stream.finish();
+            }
+        }
+        if (start != nullptr) {
+            release(start);
+        }
+    });
+}
+
+int pinned_address(void **out, void *host) {
+    return enter([&] {
+        require(owner_of(host, 1) == pinned, invalid_value, "the memory is not pinned");
+        *out = host;
+    });
+}
+
+int copy(Copy kind, void *to, const void *from, size_t bytes, Stream *stream) {
+    return enter([&] {
+        Stream &queue = on_this_device(stream);
+        if (bytes == 0) {
+            return;
+        }
+        const int target = owner_of(to, bytes), source = owner_of(from, bytes);
+        require((target < 0) == (kind == Copy::download) && (source < 0) == (kind == Copy::upload),
+                invalid_value, "a copy has host memory for device memory, or the reverse");
+        if (kind == Copy::within) {
+            const auto distance = static_cast<char *>(to) - static_cast<const char *>(from);
+            require(size_t(std::abs(distance)) >= bytes, invalid_value, "a copy overlaps itself");
+            inject(control().device_copies, unknown);
+        } else {
+            const bool is_up = kind == Copy::upload;
+            inject(is_up ? control().uploads : control().downloads, unknown);
+            (is_up ? control().uploaded_bytes : control().downloaded_bytes) += bytes;
+        }
+        queue.add([=] { std::memcpy(to, from, bytes); });
+        if (target == pageable || source == pageable) {
+            queue.finish();
+        }
+    });
+}
+
+int fill(void *to, unsigned char value, size_t bytes, Stream *stream) {
+    return enter([&] {
+        Stream &queue = on_this_device(stream);
+        require(bytes == 0 || owner_of(to, bytes) == queue.device, invalid_value,
+                "a fill of memory that is not this device's");
+        inject(control().fills, unknown);
+        queue.add([=] { std::memset(to, value, bytes); });
+    });
+}
+
+int create_stream(Stream **out) {
+    return enter([&] { *out = &streams.emplace_back(device_in_use()); });
+}
+
+int wait_for_stream(Stream *stream) {
+    return enter([&] {
+        control().waits++;
+        on_this_device(stream).finish();
+    });
+}
+
+int query_stream(Stream *stream) {
+    return enter([&] { poll(on_this_device(stream), stream->added()); });
+}
+
+int queue_wait(Stream *stream, Event *event) {
+    return enter([&] {
+        if (event->stream != nullptr) {
+            on_this_device(stream).add([it = *event] { it.stream->run_to(it.position); });
+        }
+    });
+}
+
+int create_event(Event **out, unsigned flags) {
+    return enter([&] {
+        *out = new Event{device_in_use(), (flags & event_without_timing) == 0};
+        control().live_events++;
+    });
+}
+
+int record_event(Event *event, Stream *stream) {
+    return enter([&] {
+        Stream &queue = on_this_device(stream);
+        require(event->device == queue.device, invalid_handle, "the event is another device's");
+        if (event->is_timed) {
+            event->time = std::make_shared<Event::Clock::time_point>();
+            queue.add([time = event->time] { *time = Event::Clock::now(); });
+        }
+        event->stream = stream;
+        event->position = queue.added();
+    });
+}
+
+int wait_for_event(Event *event) {
+    return enter([&] {
+        healthy(event->device);
+        control().waits++;
+        if (event->stream != nullptr) {
+            event->stream->run_to(event->position);
+        }
+    });
+}
+
+int query_event(Event *event) {
+    return enter([&] {
+        if (event->stream != nullptr) {
+            poll(*event->stream, event->position);
+        }
+    });
+}
+
+int elapsed_time(float *milliseconds, Event *start, Event *end) {
+    return enter([&] {
+        for (const Event *event : {start, end}) {
+            require(event->time != nullptr, invalid_handle, "the event has no time");
+            poll(*event->stream, event->position);
+        }
+        *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+    });
+}
+
+int destroy_event(Event *event) {
+    return enter([&] {
+        delete event;
+        control().live_events--;
+    });
+}
+
+int load_module(Kernel **out, const void *code) {
+    require_masked_traps("the driver's module loader");
+    return enter([&] {
+        inject(control().loads, invalid_image);
+        const char *const text = static_cast<const char *>(code);
+        Module *module = nullptr;
+        if (std::strncmp(text, code_prefix, std::strlen(code_prefix)) == 0) {
+            void *library = dlopen(text + std::strlen(code_prefix), RTLD_NOW);
+            require(library != nullptr, invalid_image, dlerror());
+            module = static_cast<Module *>(dlsym(library, "stand_in_module"));
+        } else {
+            require(std::strncmp(text, "\177ELF", 4) == 0, invalid_image, "not a code object");
+        }
+        *out = new Kernel{device_in_use(), module};
+    });
+}
+
+int find_kernel(Kernel **out, Kernel *module, const char *name) {
+    return enter([&] {
+        const Module *const loaded = module->module;
+        require(loaded == nullptr || std::strcmp(loaded->name, name) == 0, not_found, name);
+        *out = module;
+    });
+}
+
+int launch(Kernel *kernel, const Shape &shape, Stream *stream, void **arguments) {
+    return enter([&] {
+        Stream &queue = on_this_device(stream);
+        require(kernel->device == queue.device, invalid_handle, "the kernel is another device's");
+        Module *const module = kernel->module;
+        check_shape(shape, module);
+        inject(control().launches, launch_out_of_resources);
+        if (module != nullptr) {
+            const char *const start = static_cast<const char *>(arguments[0]);
+            queue.add([=, argument = std::vector<char>(start, start + module->argument_bytes)] {
+                run_grid(*module, shape, control().wave_size(), argument.data());
+            });
+        }
+    });
+}
+
+} // namespace stand_in

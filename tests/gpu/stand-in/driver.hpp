@@ -1,0 +1,50 @@
+// What the HIP and CUDA faces of the stand-in share. Each function returns a Status.
+#pragma once
+
+#include <cstddef>
+
+#include "fibers.hpp"
+#include "stream.hpp"
+
+namespace stand_in {
+
+/// Starts the stand-in's code objects, and is followed by the path of a shared library.
+constexpr char code_prefix[] = "tenon stand-in: ";
+
+/// A module and its one kernel. Code from a real compiler has no `module`, and does nothing.
+struct Kernel {
+    int device;
+    Module *module;
+};
+
+enum class Copy { upload, download, within };
+
+/// HIP starts each thread on device 0, and CUDA with no context, which is -1.
+int &current_device();
+
+int initialize(int first_device);
+int check_device(int device);
+int memory_info(size_t *free, size_t *total);
+int allocate_on_device(void **out, size_t bytes);
+int allocate_pinned(void **out, size_t bytes);
+int free_memory(void *start);
+int pinned_address(void **out, void *host);
+int copy(Copy kind, void *to, const void *from, size_t bytes, Stream *stream);
+int fill(void *to, unsigned char value, size_t bytes, Stream *stream);
+
+int create_stream(Stream **out);
+int wait_for_stream(Stream *stream);
+int query_stream(Stream *stream);
+int queue_wait(Stream *stream, Event *event);
+int create_event(Event **out, unsigned flags);
+int record_event(Event *event, Stream *stream);
+int wait_for_event(Event *event);
+int query_event(Event *event);
+int elapsed_time(float *milliseconds, Event *start, Event *end);
+int destroy_event(Event *event);
+
+int load_module(Kernel **out, const void *code);
+int find_kernel(Kernel **out, Kernel *module, const char *name);
+int launch(Kernel *kernel, const Shape &shape, Stream *stream, void **arguments);
+
+} // namespace stand_in
