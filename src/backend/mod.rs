@@ -2,6 +2,8 @@
 
 /// cbindgen:ignore
 pub mod cpu;
+/// cbindgen:ignore
+mod gpu;
 pub mod job;
 mod op;
 pub mod registry;
@@ -50,9 +52,13 @@ pub struct Description {
     /// The hardware's own name.
     pub device: CString,
     /// The instruction set that kernels use.
-    pub architecture: &'static CStr,
+    pub architecture: CString,
     /// The hardware features in use, separated by spaces.
     pub features: CString,
+    /// The bytes of memory that the device has.
+    pub memory: usize,
+    /// The threads that a GPU runs in step, or 0.
+    pub wave: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -4,8 +4,10 @@ use std::ffi::{CStr, CString};
 
 use once_cell::race::OnceBox;
 
+use super::gpu::{Gpu, Vendor};
 use super::{Backend, cpu};
-use crate::error::{Error, Result, error, listed, quoted};
+use crate::error::{Error, Result, ensure, error, listed, quoted};
+use crate::sys::fork::CacheLock;
 use crate::tensor::BackendId;
 
 /// The values of `tenon_backend_kind`.
@@ -19,6 +21,56 @@ pub enum BackendKind {
     Auto = 5,
 }
 
+/// The devices of one kind.
+struct Family {
+    name: &'static str,
+    kind: BackendKind,
+    /// How many the machine has, usable or not. The first has an entry even where there are none.
+    devices: fn() -> usize,
+    /// Called once for each device, with its id and its index in the family.
+    start: fn(BackendId, usize) -> Result<&'static dyn Backend>,
+}
+
+const FAMILIES: [Family; 5] = [
+    Family {
+        name: "cpu",
+        kind: BackendKind::Cpu,
+        devices: || 1,
+        start: |_, _| Ok(cpu::Cpu::get()?),
+    },
+    Family {
+        name: "hip",
+        kind: BackendKind::Hip,
+        devices: || Vendor::Amd.devices(),
+        start: |id, index| Ok(Gpu::start(Vendor::Amd, id, index)?),
+    },
+    Family {
+        name: "cuda",
+        kind: BackendKind::Cuda,
+        devices: || Vendor::Nvidia.devices(),
+        start: |id, index| Ok(Gpu::start(Vendor::Nvidia, id, index)?),
+    },
+    Family {
+        name: "mlx",
+        kind: BackendKind::Mlx,
+        devices: || 1,
+        start: |_, _| Err(error!(Unavailable, "this version of Tenon has no mlx backend")),
+    },
+    Family {
+        name: "auto",
+        kind: BackendKind::Auto,
+        devices: || 1,
+        start: |_, _| Err(error!(Unavailable, "this version of Tenon has no auto backend")),
+    },
+];
+
+/// The most devices of one family.
+const DEVICES: usize = 64;
+
+/// A [`BackendId`] is less than this.
+/// cbindgen:ignore
+pub const IDS: usize = FAMILIES.len() * DEVICES;
+
 /// Why a backend can't be used.
 pub struct Unusable {
     error: Error,
@@ -28,67 +80,74 @@ pub struct Unusable {
 type Started = std::result::Result<&'static dyn Backend, Unusable>;
 
 pub struct Entry {
-    pub name: &'static CStr,
-    pub kind: BackendKind,
-    /// `None` for a name that the ABI reserves and this version does not implement.
-    start: Option<fn() -> Result<&'static dyn Backend>>,
-    /// Never blocks, so a fork in the middle of a start can't hang the child. Threads may race to
-    /// start a backend, and `start` must give them all the same one.
+    id: BackendId,
+    name: CString,
+    starting: CacheLock<()>,
     started: OnceBox<Started>,
 }
 
-const fn entry(
-    name: &'static CStr,
-    kind: BackendKind,
-    start: Option<fn() -> Result<&'static dyn Backend>>,
-) -> Entry {
-    Entry { name, kind, start, started: OnceBox::new() }
-}
-
-/// A [`BackendId`] is an index into this.
-pub static ENTRIES: [Entry; 5] = [
-    entry(c"cpu", BackendKind::Cpu, Some(|| Ok(cpu::Cpu::get()?))),
-    entry(c"hip", BackendKind::Hip, None),
-    entry(c"cuda", BackendKind::Cuda, None),
-    entry(c"mlx", BackendKind::Mlx, None),
-    entry(c"auto", BackendKind::Auto, None),
-];
+static ENTRIES: [OnceBox<Entry>; IDS] = [const { OnceBox::new() }; IDS];
 
 impl Entry {
-    pub fn label(&self) -> &'static str {
-        self.name.to_str().expect("backend names are ASCII")
+    #[inline]
+    pub fn of(id: BackendId) -> &'static Self {
+        ENTRIES[id.0].get_or_init(|| {
+            let name = match (FAMILIES[id.0 / DEVICES].name, id.0 % DEVICES) {
+                (family, 0) => family.into(),
+                (family, index) => format!("{family}:{index}"),
+            };
+            let name = CString::new(name).expect("backend names have no NUL");
+            Box::new(Self { id, name, starting: CacheLock::default(), started: OnceBox::new() })
+        })
+    }
+
+    fn family(&self) -> &'static Family {
+        &FAMILIES[self.id.0 / DEVICES]
+    }
+
+    pub fn name(&self) -> &CStr {
+        &self.name
+    }
+
+    pub fn kind(&self) -> BackendKind {
+        self.family().kind
     }
 
     #[inline]
     pub fn started(&self) -> &Started {
+        self.started.get().unwrap_or_else(|| self.start())
+    }
+
+    #[cold]
+    fn start(&self) -> &Started {
+        let _alone = self.starting.lock();
         self.started.get_or_init(|| {
-            let missing = || {
-                Err(error!(Unavailable, "this version of Tenon has no {} backend", self.label()))
-            };
-            Box::new(self.start.map_or_else(missing, |start| start()).map_err(|error| Unusable {
+            let started = (self.family().start)(self.id, self.id.0 % DEVICES);
+            Box::new(started.map_err(|error| Unusable {
                 reason: CString::new(error.message()).unwrap_or_default(),
                 error,
             }))
         })
     }
-
-    #[inline]
-    fn open(&self) -> Result<&'static dyn Backend> {
-        self.started().as_ref().copied().map_err(|unusable| unusable.error.clone())
-    }
-
-    fn is_gpu(&self) -> bool {
-        matches!(self.kind, BackendKind::Hip | BackendKind::Cuda | BackendKind::Mlx)
-    }
 }
 
 #[inline]
 pub fn get(id: BackendId) -> Result<&'static dyn Backend> {
-    ENTRIES[id.0].open()
+    Entry::of(id).started().as_ref().copied().map_err(|unusable| unusable.error.clone())
 }
 
 pub fn label(id: BackendId) -> &'static str {
-    ENTRIES[id.0].label()
+    Entry::of(id).name.to_str().expect("backend names are ASCII")
+}
+
+fn devices_of(family: usize) -> impl Iterator<Item = BackendId> {
+    let count = (FAMILIES[family].devices)().clamp(1, DEVICES);
+    (0..count).map(move |index| BackendId(family * DEVICES + index))
+}
+
+/// Every backend, usable or not.
+pub fn listing() -> Vec<BackendId> {
+    (0..FAMILIES.len()).flat_map(devices_of).collect()
 }
 
 /// Opens `family`, `family:index`, or `gpu`.
@@ -97,27 +156,32 @@ pub fn open(name: &str) -> Result<&'static dyn Backend> {
         return first_gpu();
     }
     let (family, index) = name.split_once(':').unwrap_or((name, "0"));
-    let entry = ENTRIES.iter().find(|entry| entry.label() == family);
-    let (Some(entry), Ok(index)) = (entry, index.parse::<usize>()) else {
-        let names = listed(ENTRIES.iter().map(Entry::label).chain(["gpu"]));
+    let number = FAMILIES.iter().position(|known| known.name == family);
+    let (Some(number), Ok(index)) = (number, index.parse::<usize>()) else {
+        let names = listed(FAMILIES.iter().map(|family| family.name).chain(["gpu"]));
         return Err(error!(Argument, "name is {}; use one of {names}", quoted(name)));
     };
-    let backend = entry.open()?;
-    if index > 0 {
-        return Err(error!(
-            Unavailable,
-            "there is no {family}:{index}; the only device is {family}:0"
-        ));
-    }
-    Ok(backend)
+    let count = (FAMILIES[number].devices)().min(DEVICES);
+    // With no device at all, the first entry has the reason.
+    let index = if count == 0 { 0 } else { index };
+    let last = count.max(1) - 1;
+    ensure!(
+        index <= last,
+        Unavailable,
+        "there is no {family}:{index}; the last is {family}:{last}"
+    );
+    get(BackendId(number * DEVICES + index))
 }
 
 fn first_gpu() -> Result<&'static dyn Backend> {
+    let is_gpu = |&family: &usize| {
+        matches!(FAMILIES[family].kind, BackendKind::Hip | BackendKind::Cuda | BackendKind::Mlx)
+    };
     let mut reasons = Vec::new();
-    for entry in ENTRIES.iter().filter(|entry| entry.is_gpu()) {
-        match entry.started() {
-            Ok(backend) => return Ok(*backend),
-            Err(unusable) => reasons.push(unusable.error.message()),
+    for id in (0..FAMILIES.len()).filter(is_gpu).flat_map(devices_of) {
+        match get(id) {
+            Ok(backend) => return Ok(backend),
+            Err(error) => reasons.push(format!("{}: {}", label(id), error.message())),
         }
     }
     Err(error!(Unavailable, "no GPU is usable: {}", reasons.join("; ")))

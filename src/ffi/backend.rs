@@ -5,9 +5,10 @@ use std::ffi::{CStr, c_char};
 use super::guard::guard;
 use super::objects::{self, backend_handle};
 use super::{args, c_bool, tenon_backend, tenon_backend_kind, tenon_dtype, tenon_op, tenon_status};
-use crate::backend::registry::{self, Entry};
+use crate::backend::registry;
 use crate::error::{Result, ensure, error};
 use crate::ops::capability;
+use crate::tensor::BackendId;
 
 /// What a backend is. Set `struct_size` before the call. The strings are static, and never NULL.
 #[repr(C)]
@@ -26,6 +27,10 @@ pub struct tenon_backend_info {
     pub kind: tenon_backend_kind,
     /// 1 if it can be opened, else 0, and then `device`, `architecture` and `features` are "".
     pub usable: i32,
+    /// The bytes of memory that the device has.
+    pub memory: u64,
+    /// The threads that a GPU runs in step: 32 or 64. For any other device, 0.
+    pub wave_size: u64,
 }
 
 /// Something that a backend can do. Set `struct_size` before the call.
@@ -73,25 +78,29 @@ pub unsafe extern "C" fn tenon_backend_open(
     })
 }
 
-/// The number of backends that `tenon_backend_at` lists, usable or not.
+/// The number of backends that `tenon_backend_at` lists: one for each device, and one for each kind
+/// that has none. This loads the GPU drivers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_backend_count(out: *mut usize) -> tenon_status {
-    guard("backend_count", || args::answer(out, registry::ENTRIES.len()))
+    guard("backend_count", || args::answer(out, registry::listing().len()))
 }
 
-fn info(entry: &'static Entry) -> tenon_backend_info {
+fn info(id: BackendId) -> tenon_backend_info {
+    let entry = registry::Entry::of(id);
     let started = entry.started().as_ref();
     let description = started.ok().map(|backend| backend.description());
     let text = |text: Option<&'static CStr>| text.unwrap_or(c"").as_ptr();
     tenon_backend_info {
         struct_size: 0,
-        name: entry.name.as_ptr(),
+        name: entry.name().as_ptr(),
         device: text(description.map(|it| it.device.as_c_str())),
-        architecture: text(description.map(|it| it.architecture)),
+        architecture: text(description.map(|it| it.architecture.as_c_str())),
         features: text(description.map(|it| it.features.as_c_str())),
         reason: text(started.err().map(|unusable| unusable.reason.as_c_str())),
-        kind: entry.kind as tenon_backend_kind,
+        kind: entry.kind() as tenon_backend_kind,
         usable: started.is_ok().into(),
+        memory: description.map_or(0, |it| it.memory as u64),
+        wave_size: description.map_or(0, |it| it.wave as u64),
     }
 }
 
@@ -105,7 +114,7 @@ pub unsafe extern "C" fn tenon_backend_at(
     index: usize,
     out: *mut tenon_backend_info,
 ) -> tenon_status {
-    guard("backend_at", || args::answer_struct(out, info(item(&registry::ENTRIES, index)?)))
+    guard("backend_at", || args::answer_struct(out, info(*item(&registry::listing(), index)?)))
 }
 
 /// Describes an open backend.
@@ -114,9 +123,7 @@ pub unsafe extern "C" fn tenon_backend_describe(
     backend: tenon_backend,
     out: *mut tenon_backend_info,
 ) -> tenon_status {
-    guard("backend_describe", || {
-        args::answer_struct(out, info(&registry::ENTRIES[objects::backend(backend)?.id().0]))
-    })
+    guard("backend_describe", || args::answer_struct(out, info(objects::backend(backend)?.id())))
 }
 
 /// Whether the backend runs `op` on operands of `dtypes`, the largest of which, or the result, has

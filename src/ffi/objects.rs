@@ -41,7 +41,7 @@ pub fn backend_handle(id: BackendId) -> tenon_backend {
 
 pub fn backend(handle: tenon_backend) -> Result<&'static dyn Backend> {
     let id = BackendId(handle::slot_of(handle) as usize);
-    if id.0 >= registry::ENTRIES.len() || backend_handle(id) != handle {
+    if id.0 >= registry::IDS || backend_handle(id) != handle {
         return Err(not_live("backend", handle, Kind::Backend));
     }
     registry::get(id)

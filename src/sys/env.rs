@@ -16,6 +16,11 @@ pub fn setting<T>(name: &str, valid: &str, parse: impl Fn(&str) -> Option<T>) ->
     parsed.map(Some).ok_or_else(|| error!(Argument, "{name} is {}; use {valid}", quoted(&value)))
 }
 
+/// As [`log`], where a start has already refused a `TENON_LOG` that makes no sense.
+pub fn note(line: std::fmt::Arguments) {
+    let _ = log(line);
+}
+
 /// Writes a line to standard error if `TENON_LOG` asks for it.
 pub fn log(line: std::fmt::Arguments) -> Result<()> {
     let parse = |value: &str| match value {

@@ -28,6 +28,32 @@ impl Drop for DefaultFloatState {
     }
 }
 
+/// Runs code that is not ours: a driver, a compiler or MLX. Unlike ours it may use the x87 unit,
+/// whose traps the guard leaves as the host has them. Threads that it starts inherit the masks.
+#[inline]
+pub fn foreign<T>(body: impl FnOnce() -> T) -> T {
+    /// Larger than `fenv_t` on every system that we run on.
+    type Environment = [u64; 8];
+    unsafe extern "C" {
+        fn feholdexcept(saved: *mut Environment) -> i32;
+        fn fesetenv(saved: *const Environment) -> i32;
+    }
+    struct Held(Environment);
+    impl Drop for Held {
+        fn drop(&mut self) {
+            // SAFETY: `feholdexcept` filled it.
+            unsafe { fesetenv(&self.0) };
+        }
+    }
+    let _held = arch::has_other_traps().then(|| {
+        let mut held = Held([0; 8]);
+        // SAFETY: it writes one `fenv_t`.
+        unsafe { feholdexcept(&mut held.0) };
+        held
+    });
+    body()
+}
+
 /// MXCSR. Neither Rust nor the `float` and `double` functions of libm use the x87 unit.
 #[cfg(target_arch = "x86_64")]
 mod arch {
@@ -39,6 +65,13 @@ mod arch {
 
     pub fn is_default(state: State) -> bool {
         state & !FLAGS == DEFAULT
+    }
+
+    pub fn has_other_traps() -> bool {
+        let mut control = 0u16;
+        // SAFETY: stores two bytes to a local.
+        unsafe { asm!("fnstcw [{}]", in(reg) &raw mut control, options(nostack)) };
+        control & 0x3f != 0x3f
     }
 
     pub fn read() -> State {
@@ -64,6 +97,10 @@ mod arch {
 
     pub fn is_default(state: State) -> bool {
         state.0 == DEFAULT.0
+    }
+
+    pub fn has_other_traps() -> bool {
+        false
     }
 
     pub fn read() -> State {

@@ -1,8 +1,10 @@
 //! What we need from the process that hosts us.
 
+pub mod disk_cache;
 pub mod env;
 pub mod float_state;
 pub mod fork;
+pub mod library;
 pub mod pages;
 pub mod panics;
 pub mod signals;

@@ -7,6 +7,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub const GRANULE: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
+/// The machine's memory in bytes, or 0 if the system won't say.
+pub fn installed() -> usize {
+    // SAFETY: it only reads a setting.
+    let ask = |name| usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
+    ask(libc::_SC_PHYS_PAGES).saturating_mul(ask(libc::_SC_PAGESIZE))
+}
+
 /// Maps `bytes`, a multiple of [`GRANULE`]. A block of a huge page or more asks for such pages,
 /// which saves most page faults and TLB misses on large tensors.
 pub fn map(bytes: usize) -> Option<NonNull<u8>> {

@@ -90,4 +90,6 @@ fn the_fields_of_abi_1_stay_where_they_are() {
         tenon_rope_options: struct_size offset base scale dim interleaved positions frequencies
     );
     assert_eq!(offset_of!(tenon_backend_info, usable), 52);
+    assert_eq!(offset_of!(tenon_backend_info, memory), 56);
+    assert_eq!(offset_of!(tenon_backend_info, wave_size), 64);
 }

@@ -27,19 +27,22 @@
 
 (defmacro ask-backend-info (call)
   `(backend-description (ask-struct tenon-backend-info ,call
-                                    name kind usable reason device architecture features)))
+                                    name kind usable reason device architecture features
+                                    memory wave-size)))
 
 (defun backend-description (info)
-  (destructuring-bind (&key name kind usable reason device architecture features) info
+  (destructuring-bind (&key name kind usable reason device architecture features memory wave-size)
+      info
     (list* :name name :device-type (kind-keyword kind)
            (if (eql usable 0)
                (list :usable nil :reason reason)
                (list :usable t :device device :architecture architecture
-                     :features (remove "" (uiop:split-string features) :test #'string=))))))
+                     :features (remove "" (uiop:split-string features) :test #'string=)
+                     :memory memory :wave-size wave-size)))))
 
 (defun tenon:list-backends ()
   "A plist for every backend that the library knows, with :NAME, :DEVICE-TYPE and :USABLE. A usable
-one also has :DEVICE, :ARCHITECTURE and :FEATURES, and any other has :REASON."
+one also has :DEVICE, :ARCHITECTURE, :FEATURES, :MEMORY and :WAVE-SIZE, and any other has :REASON."
   (loop for index below (call %backend-count :out)
         collect (ask-backend-info (%backend-at index))))
 

@@ -93,7 +93,7 @@ fn unit_interval(first: usize, stream: u32, seed: u64, double: bool, values: &mu
 
 /// The greatest value that a uniform draw may have: the last of the dtype below `high`, unless that
 /// is below `low`.
-fn uniform_ceiling(dtype: DType, low: f64, high: f64) -> f64 {
+pub fn uniform_ceiling(dtype: DType, low: f64, high: f64) -> f64 {
     fn below_half(bits: u16) -> u16 {
         match bits {
             0 => 0x8001,

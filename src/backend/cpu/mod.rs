@@ -30,13 +30,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use once_cell::race::OnceBox;
 
+pub use self::generate::uniform_ceiling;
 use self::hardware::Hardware;
 use self::memory::Memory;
 use self::pool::{MAX_THREADS, Pool};
 use self::tier::Tier;
 use super::{Backend, Capability, Description, Job, MemoryStats, Op};
 use crate::error::{Result, ensure};
-use crate::sys::env;
+use crate::sys::{env, pages};
 use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor};
 
 pub struct Cpu {
@@ -75,8 +76,10 @@ impl Cpu {
         Ok(Self {
             description: Description {
                 device: CString::new(&*hardware.name).unwrap_or_default(),
-                architecture: level.name,
+                architecture: level.name.into(),
                 features: CString::new(level.features.join(" ")).unwrap_or_default(),
+                memory: pages::installed(),
+                wave: 0,
             },
             tier,
             hardware,

@@ -25,12 +25,16 @@ struct BackendInfo {
     explicit BackendInfo(const tenon_backend_info &info)
         : name(info.name), device(info.device), architecture(info.architecture),
           features(info.features), reason(info.reason), kind(static_cast<BackendKind>(info.kind)),
-          usable(info.usable != 0) {}
+          usable(info.usable != 0), memory(info.memory), wave_size(info.wave_size) {}
 
     /// `architecture` is the CPU's tier, and `reason` says why a backend is not usable.
     std::string name, device, architecture, features, reason;
     BackendKind kind;
     bool usable;
+    /// In bytes.
+    uint64_t memory;
+    /// 0 unless it is an AMD or NVIDIA GPU.
+    uint64_t wave_size;
 };
 
 /// Every backend, usable or not.

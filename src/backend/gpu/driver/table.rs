@@ -1,0 +1,71 @@
+//! The calls that HIP's module API and the CUDA driver API have in common.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use crate::sys::library::Library;
+
+/// 0 is success.
+pub type Status = c_int;
+pub const OUT_OF_MEMORY: Status = 2;
+
+/// A device's address. It is as wide as both vendors' own type.
+pub type Address = *mut u8;
+
+/// One of a driver's objects: a context, a stream, an event, a module or a function.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub struct Handle(pub *mut c_void);
+
+// SAFETY: both drivers take their handles from any thread.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+}
+
+macro_rules! table {
+    ($($field:ident($($argument:ty),*) = $hip:literal, $cuda:literal;)*) => {
+        pub struct Table {
+            $(pub $field: unsafe extern "C" fn($($argument),*) -> Status,)*
+        }
+
+        impl Table {
+            /// `name` picks from a function's name in HIP and its name in CUDA.
+            pub fn load(
+                library: &Library,
+                name: fn(&'static str, &'static str) -> &'static str,
+            ) -> Result<Self, String> {
+                // SAFETY: these are the types that both vendors document.
+                unsafe { Ok(Self { $($field: library.function(name($hip, $cuda))?,)* }) }
+            }
+        }
+    };
+}
+
+table! {
+    init(c_uint) = "hipInit", "cuInit";
+    version(*mut c_int) = "hipRuntimeGetVersion", "cuDriverGetVersion";
+    device_count(*mut c_int) = "hipGetDeviceCount", "cuDeviceGetCount";
+    attribute(*mut c_int, c_int, c_int) = "hipDeviceGetAttribute", "cuDeviceGetAttribute";
+    total_memory(*mut usize, c_int) = "hipDeviceTotalMem", "cuDeviceTotalMem_v2";
+    allocate(*mut Address, usize) = "hipMalloc", "cuMemAlloc_v2";
+    free(Address) = "hipFree", "cuMemFree_v2";
+    allocate_pinned(*mut *mut u8, usize, c_uint) = "hipHostMalloc", "cuMemHostAlloc";
+    free_pinned(*mut u8) = "hipHostFree", "cuMemFreeHost";
+    pinned_address(*mut Address, *mut u8, c_uint) = "hipHostGetDevicePointer", "cuMemHostGetDevicePointer_v2";
+    upload(Address, *const u8, usize, Handle) = "hipMemcpyHtoDAsync", "cuMemcpyHtoDAsync_v2";
+    download(*mut u8, Address, usize, Handle) = "hipMemcpyDtoHAsync", "cuMemcpyDtoHAsync_v2";
+    create_stream(*mut Handle, c_uint) = "hipStreamCreateWithFlags", "cuStreamCreate";
+    wait_for_stream(Handle) = "hipStreamSynchronize", "cuStreamSynchronize";
+    create_event(*mut Handle, c_uint) = "hipEventCreateWithFlags", "cuEventCreate";
+    record_event(Handle, Handle) = "hipEventRecord", "cuEventRecord";
+    wait_for_event(Handle) = "hipEventSynchronize", "cuEventSynchronize";
+    load_module(*mut Handle, *const u8) = "hipModuleLoadData", "cuModuleLoadData";
+    module_function(*mut Handle, Handle, *const c_char) = "hipModuleGetFunction", "cuModuleGetFunction";
+    launch(
+        Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *const c_void,
+        *mut *mut c_void
+    ) = "hipModuleLaunchKernel", "cuLaunchKernel";
+}

@@ -1,0 +1,153 @@
+//! Launching a kernel, which is compiled or fetched from the disk at its first use.
+
+use std::collections::HashMap;
+use std::ffi::{CString, c_void};
+use std::sync::Mutex;
+
+use super::driver::{Handle, call};
+use super::queue::Queue;
+use super::{lock, source};
+use crate::error::Result;
+use crate::sys::{disk_cache, env};
+
+/// The one kernel of `kernels/NAME.cu`.
+pub struct Kernel<const N: usize> {
+    pub name: &'static str,
+    /// The macros that tell its variants apart. Their values come from a small set: never a size.
+    pub constants: [&'static str; N],
+}
+
+#[derive(Clone, Copy)]
+pub struct Grid {
+    pub blocks: [usize; 3],
+    pub threads: usize,
+    /// Dynamic shared memory. It is the same for every launch of one variant.
+    pub shared_bytes: usize,
+}
+
+/// HIP counts a grid's threads in 32 bits. Kernels step through any more work than this.
+const MOST_BLOCKS: usize = 1 << 21;
+
+impl Grid {
+    /// One block for each of `count` pieces of work, or as many as a grid can have.
+    pub fn of_blocks(count: usize, threads: usize) -> Self {
+        Self { blocks: [count.min(MOST_BLOCKS), 1, 1], threads, shared_bytes: 0 }
+    }
+
+    /// As [`of_blocks`](Self::of_blocks), with one thread for each piece.
+    pub fn of_threads(count: usize, threads: usize) -> Self {
+        Self::of_blocks(count.div_ceil(threads), threads)
+    }
+}
+
+const MOST_CONSTANTS: usize = 12;
+/// A kernel has this much shared memory without asking.
+const PLAIN_SHARED_BYTES: usize = 48 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Variant {
+    name: &'static str,
+    values: [i32; MOST_CONSTANTS],
+}
+
+#[derive(Default)]
+pub struct Kernels {
+    loaded: Mutex<HashMap<Variant, Handle>>,
+    /// Held for a whole compile, which launches of loaded kernels don't wait for.
+    loading: Mutex<()>,
+}
+
+impl Queue {
+    /// Queues the variant of `kernel` whose constants have `values`. An empty grid does nothing.
+    ///
+    /// # Safety
+    /// `A` has the layout of the kernel's `Args`, and with `grid` they keep it inside live tensors.
+    #[inline]
+    pub unsafe fn launch<const N: usize, A>(
+        &self,
+        kernel: &Kernel<N>,
+        values: [i32; N],
+        grid: Grid,
+        arguments: &A,
+    ) -> Result<()> {
+        if grid.blocks.contains(&0) {
+            return Ok(());
+        }
+        let mut variant = Variant { name: kernel.name, values: [0; MOST_CONSTANTS] };
+        variant.values[..N].copy_from_slice(&values);
+        let function = self.function(variant, &kernel.constants, size_of::<A>(), grid)?;
+        let narrow = |count| u32::try_from(count).expect("a grid fits 32 bits");
+        let [x, y, z] = grid.blocks.map(narrow);
+        let (threads, shared) = (narrow(grid.threads), narrow(grid.shared_bytes));
+        let mut list = [std::ptr::from_ref(arguments).cast::<c_void>()];
+        let (stream, list, extra) = (self.stream(), list.as_mut_ptr(), std::ptr::null_mut());
+        // SAFETY: the caller's promise. The driver copies the arguments.
+        unsafe {
+            call!(
+                self.gpu.driver,
+                launch(function, x, y, z, threads, 1, 1, shared, stream, list, extra),
+                "launching a kernel"
+            )
+        }
+    }
+
+    fn function(
+        &self,
+        variant: Variant,
+        names: &[&str],
+        bytes: usize,
+        grid: Grid,
+    ) -> Result<Handle> {
+        let Kernels { loaded, loading } = &self.gpu.kernels;
+        let find = || lock(loaded).get(&variant).copied();
+        if let Some(function) = find() {
+            return Ok(function);
+        }
+        let _alone = lock(loading);
+        if let Some(function) = find() {
+            return Ok(function);
+        }
+        let constants = names.iter().copied().zip(variant.values);
+        let text = source::assemble(self.device(), variant.name, bytes, constants.clone());
+        let function = self.load(variant.name, &text, &constants.collect::<Vec<_>>())?;
+        if grid.shared_bytes > PLAIN_SHARED_BYTES {
+            self.gpu.driver.platform.allow_shared(self.gpu.driver, function, grid.shared_bytes)?;
+        }
+        lock(loaded).insert(variant, function);
+        Ok(function)
+    }
+
+    #[cold]
+    fn load(&self, name: &str, text: &str, constants: &[(&str, i32)]) -> Result<Handle> {
+        let compiler = &self.gpu.compiler;
+        // The options name the architecture.
+        let entry = disk_cache::Entry::new(
+            "kernels",
+            &[&compiler.identity, &compiler.options.join(" "), text],
+        );
+        if let Some(function) = entry.load().and_then(|code| self.load_code(name, code).ok()) {
+            return Ok(function);
+        }
+        env::note(format_args!("gpu: compiling {name} {constants:?}"));
+        let code = compiler.compile(name, text)?;
+        entry.store(&code);
+        self.load_code(name, code)
+    }
+
+    fn load_code(&self, name: &str, code: Vec<u8>) -> Result<Handle> {
+        let entry = CString::new(source::entry(name)).expect("our own names have no NUL");
+        let (driver, mut module, mut function) = (self.gpu.driver, Handle::NULL, Handle::NULL);
+        // SAFETY: the code is the compiler's own output, and each call writes one handle.
+        unsafe {
+            call!(driver, load_module(&mut module, code.as_ptr()), "loading a kernel")?;
+            call!(
+                driver,
+                module_function(&mut function, module, entry.as_ptr()),
+                "loading a kernel"
+            )?;
+        }
+        // Modules are kept for good, and HIP may read one's code again when it first runs.
+        std::mem::forget(code);
+        Ok(function)
+    }
+}

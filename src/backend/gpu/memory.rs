@@ -1,0 +1,133 @@
+//! A device's caching allocator.
+//!
+//! All work is in one stream, so a freed block can be handed out again at once: whatever uses it
+//! next is queued behind whatever used it last. The driver's own free waits for the device.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::driver::{Driver, OUT_OF_MEMORY};
+use super::lock;
+use crate::backend::MemoryStats;
+use crate::error::{Result, ensure, error};
+use crate::tensor::Block;
+
+const SMALLEST: usize = 256;
+/// The page size of both vendors' devices.
+const PAGE: usize = 2 << 20;
+/// The cache may hold this much more than the most that was ever in use.
+const SLACK: usize = 256 << 20;
+
+#[derive(Default)]
+pub struct Memory(Mutex<Cache>);
+
+#[derive(Default)]
+struct Cache {
+    /// By size.
+    free: BTreeMap<usize, Vec<Block>>,
+    stats: MemoryStats,
+}
+
+/// Eight sizes to each doubling, and then whole pages.
+fn rounded(bytes: usize) -> usize {
+    bytes.max(1).next_multiple_of((1 << (bytes | 1).ilog2() >> 3).clamp(SMALLEST, PAGE))
+}
+
+impl Cache {
+    fn lend(&mut self, block: Block) -> Block {
+        self.stats.in_use += block.bytes;
+        self.stats.peak = self.stats.peak.max(self.stats.in_use);
+        self.stats.allocations += 1;
+        block
+    }
+
+    /// Returns the largest blocks to the driver until at most `bytes` are cached.
+    fn shrink_to(&mut self, driver: &Driver, bytes: usize) {
+        while self.stats.cached > bytes
+            && let Some(mut largest) = self.free.last_entry()
+        {
+            match largest.get_mut().pop() {
+                Some(block) => {
+                    // SAFETY: no tensor has the block. A failure is a device fault, which the next
+                    // op reports.
+                    unsafe { (driver.table.free)(block.address) };
+                    self.stats.cached -= block.bytes;
+                }
+                None => drop(largest.remove()),
+            }
+        }
+    }
+}
+
+impl Memory {
+    /// A cached block, which needs no call to the driver.
+    #[inline]
+    pub fn reuse(&self, bytes: usize) -> Option<Block> {
+        let (least, mut cache) = (rounded(bytes), lock(&self.0));
+        let mut fitting = cache.free.range_mut(least..=least.saturating_add(least / 8));
+        let block = fitting.find_map(|(_, blocks)| blocks.pop())?;
+        cache.stats.cached -= block.bytes;
+        cache.stats.cache_hits += 1;
+        Some(cache.lend(block))
+    }
+
+    /// A new block, on the current device, which has `installed` bytes.
+    pub fn allocate(&self, driver: &Driver, bytes: usize, installed: usize) -> Result<Block> {
+        ensure!(
+            bytes <= installed,
+            Memory,
+            "{bytes} bytes are needed, and the GPU has {installed}"
+        );
+        let (bytes, mut cache) = (rounded(bytes), lock(&self.0));
+        let MemoryStats { in_use, peak, limit, .. } = cache.stats;
+        let room = if limit == 0 { Some(usize::MAX) } else { limit.checked_sub(in_use + bytes) };
+        let room = room.ok_or_else(|| {
+            error!(
+                Memory,
+                "{bytes} more bytes, with {in_use} in use, would pass the limit of {limit}"
+            )
+        })?;
+        cache.shrink_to(driver, room.min(peak + SLACK));
+
+        let mut address = std::ptr::null_mut();
+        // SAFETY: it writes one address.
+        let mut ask = || unsafe { (driver.table.allocate)(&mut address, bytes) };
+        let mut status = ask();
+        if status == OUT_OF_MEMORY {
+            cache.shrink_to(driver, 0);
+            status = ask();
+        }
+        ensure!(
+            status != OUT_OF_MEMORY,
+            Memory,
+            "the GPU has no room for {bytes} bytes; we use {in_use} of its {installed}"
+        );
+        driver.check(status, "allocating")?;
+        Ok(cache.lend(Block { address, bytes }))
+    }
+
+    #[inline]
+    pub fn keep(&self, block: Block) {
+        let mut cache = lock(&self.0);
+        cache.stats.in_use -= block.bytes;
+        cache.stats.cached += block.bytes;
+        cache.free.entry(block.bytes).or_default().push(block);
+    }
+
+    pub fn stats(&self) -> MemoryStats {
+        lock(&self.0).stats
+    }
+
+    /// Says whether the cache must now be trimmed.
+    pub fn set_limit(&self, bytes: usize) -> bool {
+        let stats = &mut lock(&self.0).stats;
+        stats.limit = bytes;
+        bytes != 0 && stats.in_use + stats.cached > bytes
+    }
+
+    pub fn trim(&self, driver: &Driver) {
+        let mut cache = lock(&self.0);
+        cache.shrink_to(driver, 0);
+        cache.stats.peak = cache.stats.in_use;
+    }
+}

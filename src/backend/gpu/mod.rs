@@ -1,0 +1,185 @@
+//! The backend for AMD and NVIDIA GPUs. `docs/gpu.md` describes it.
+
+#![allow(dead_code)]
+#![cfg_attr(not(all(feature = "rocm", feature = "cuda")), allow(dead_code, unused_imports))]
+
+mod capability;
+mod driver;
+mod fault;
+mod jobs;
+mod kernel;
+mod memory;
+mod pinned;
+mod queue;
+mod source;
+mod staging;
+mod walk;
+
+use std::ffi::CString;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub use self::driver::Vendor;
+use self::driver::{Compiler, Device, Driver};
+use self::kernel::Kernels;
+use self::memory::Memory;
+use self::queue::{Queue, Session};
+use super::{Backend, Capability, Description, Job, MemoryStats, Op};
+use crate::error::{Result, ensure};
+use crate::sys::env;
+use crate::sys::float_state::foreign;
+use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor};
+
+/// The most that products and attention may use. `TENON_GPU` lowers it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Level {
+    /// Our kernels, with no matrix instructions.
+    Portable,
+    /// Our kernels, on the device's matrix instructions.
+    Matrix,
+    /// The vendor's BLAS too, where it is installed.
+    Blas,
+}
+
+pub struct Gpu {
+    id: BackendId,
+    /// Its number among the vendor's devices.
+    index: i32,
+    this: OnceLock<&'static Self>,
+    description: Description,
+    device: Device,
+    level: Level,
+    driver: &'static Driver,
+    compiler: Compiler,
+    /// Made at the first work, since a context takes time and device memory that a host which only
+    /// lists the devices shouldn't pay.
+    session: OnceLock<Session>,
+    opening: Mutex<()>,
+    kernels: Kernels,
+    memory: Memory,
+    jobs: jobs::State,
+}
+
+/// Our locks guard caches, which a panic leaves usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Gpu {
+    pub fn start(vendor: Vendor, id: BackendId, index: usize) -> Result<&'static Self> {
+        let (driver, index) = (vendor.driver()?, index as i32);
+        driver.check_process()?;
+        let level =
+            env::setting("TENON_GPU", "one of portable, matrix, blas", |value| match value {
+                "portable" => Some(Level::Portable),
+                "matrix" => Some(Level::Matrix),
+                "blas" => Some(Level::Blas),
+                _ => None,
+            })?;
+        let level = level.unwrap_or(Level::Blas);
+        let device = foreign(|| driver.platform.describe(driver, index))?;
+        let Device { name, architecture, wave, .. } = &device;
+        ensure!(matches!(wave, 32 | 64), Unavailable, "{name} has waves of {wave}, not 32 or 64");
+        let compiler = foreign(|| driver.platform.compiler(driver, &device))?;
+        env::log(format_args!("gpu: {name}, {architecture}, wave {wave}, {}", compiler.identity))?;
+
+        let c_text = |text: &str| CString::new(text).unwrap_or_default();
+        let gpu: &'static Self = Box::leak(Box::new(Self {
+            id,
+            index,
+            this: OnceLock::new(),
+            description: Description {
+                device: c_text(name),
+                architecture: c_text(architecture),
+                features: c_text(&capability::features(&device, level)),
+                memory: device.memory,
+                wave: device.wave,
+            },
+            device,
+            level,
+            driver,
+            compiler,
+            session: OnceLock::new(),
+            opening: Mutex::default(),
+            kernels: Kernels::default(),
+            memory: Memory::default(),
+            jobs: jobs::State::default(),
+        }));
+        Ok(gpu.this.get_or_init(|| gpu))
+    }
+
+    /// Runs `body` with this device current on the thread, and then puts back the host's own.
+    #[inline]
+    fn with_queue<T>(&self, body: impl FnOnce(&Queue) -> Result<T>) -> Result<T> {
+        self.driver.check_process()?;
+        foreign(|| body(&Queue::enter(self.this.get().expect("set at the start"))?))
+    }
+}
+
+impl Allocator for Gpu {
+    fn id(&self) -> BackendId {
+        self.id
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Block> {
+        self.driver.check_process()?;
+        self.memory.reuse(bytes).map_or_else(
+            || self.with_queue(|_| self.memory.allocate(self.driver, bytes, self.device.memory)),
+            Ok,
+        )
+    }
+
+    unsafe fn free(&self, block: Block) {
+        if !self.driver.is_inherited() {
+            self.memory.keep(block);
+        }
+    }
+}
+
+impl Backend for Gpu {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn capability(&self, op: Op, dtypes: DTypeSet) -> Option<Capability> {
+        capability::of(&self.device, op, dtypes)
+    }
+
+    fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {
+        self.with_queue(|queue| queue.upload(data, to))
+    }
+
+    fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
+        self.with_queue(|queue| queue.download(from, data))
+    }
+
+    fn execute(&self, job: Job, result: &Tensor) -> Result<()> {
+        self.with_queue(|queue| jobs::run(queue, job, result))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        if self.session.get().is_none() {
+            return Ok(());
+        }
+        self.with_queue(Queue::finish)
+    }
+
+    fn memory(&self) -> MemoryStats {
+        if self.driver.is_inherited() { MemoryStats::default() } else { self.memory.stats() }
+    }
+
+    fn set_memory_limit(&self, bytes: usize) {
+        if !self.driver.is_inherited() && self.memory.set_limit(bytes) {
+            self.trim();
+        }
+    }
+
+    fn trim(&self) {
+        if self.session.get().is_some() {
+            // After a device fault there is nothing to give back, and the next op reports it.
+            let _ = self.with_queue(|_| {
+                self.memory.trim(self.driver);
+                Ok(())
+            });
+        }
+    }
+}
