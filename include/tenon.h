@@ -348,6 +348,14 @@ typedef struct {
    * 1 if it can be opened, else 0, and then `device`, `architecture` and `features` are "".
    */
   int32_t usable;
+  /**
+   * The bytes of memory that the device has.
+   */
+  uint64_t memory;
+  /**
+   * The threads that a GPU runs in step: 32 or 64. For any other device, 0.
+   */
+  uint64_t wave_size;
 } tenon_backend_info;
 
 /**
@@ -534,7 +542,8 @@ extern "C" {
 tenon_status tenon_backend_open(const char *name, tenon_backend *out);
 
 /**
- * The number of backends that `tenon_backend_at` lists, usable or not.
+ * The number of backends that `tenon_backend_at` lists: one for each device, and one for each kind
+ * that has none. This loads the GPU drivers.
  */
 tenon_status tenon_backend_count(size_t *out);
 

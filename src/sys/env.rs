@@ -16,6 +16,14 @@ pub fn setting<T>(name: &str, valid: &str, parse: impl Fn(&str) -> Option<T>) ->
     parsed.map(Some).ok_or_else(|| error!(Argument, "{name} is {}; use {valid}", quoted(&value)))
 }
 
+pub fn switch(name: &str) -> Result<Option<bool>> {
+    setting(name, "one of 0, off, 1, on", |value| match value {
+        "0" | "off" => Some(false),
+        "1" | "on" => Some(true),
+        _ => None,
+    })
+}
+
 /// As [`log`], where a start has already refused a `TENON_LOG` that makes no sense.
 pub fn note(line: std::fmt::Arguments) {
     let _ = log(line);
@@ -23,12 +31,7 @@ pub fn note(line: std::fmt::Arguments) {
 
 /// Writes a line to standard error if `TENON_LOG` asks for it.
 pub fn log(line: std::fmt::Arguments) -> Result<()> {
-    let parse = |value: &str| match value {
-        "0" | "off" => Some(false),
-        "1" | "on" => Some(true),
-        _ => None,
-    };
-    if setting("TENON_LOG", "one of 0, off, 1, on", parse)? == Some(true) {
+    if switch("TENON_LOG")? == Some(true) {
         // A host may have closed standard error, which is no reason to fail its call.
         let _ = writeln!(std::io::stderr(), "tenon: {line}");
     }

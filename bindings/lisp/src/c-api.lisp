@@ -141,7 +141,9 @@
   (features utf-8-string)
   (reason utf-8-string)
   (kind tenon-backend-kind)
-  (usable :int32))
+  (usable :int32)
+  (memory :uint64)
+  (wave-size :uint64))
 (cffi:defctype tenon-backend-info (:struct tenon-backend-info))
 
 (cffi:defctype tenon-op :int32)

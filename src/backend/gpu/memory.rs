@@ -10,6 +10,7 @@ use super::driver::{Driver, OUT_OF_MEMORY};
 use super::lock;
 use crate::backend::MemoryStats;
 use crate::error::{Result, ensure, error};
+use crate::sys::env;
 use crate::tensor::Block;
 
 const SMALLEST: usize = 256;
@@ -18,8 +19,11 @@ const PAGE: usize = 2 << 20;
 /// The cache may hold this much more than the most that was ever in use.
 const SLACK: usize = 256 << 20;
 
-#[derive(Default)]
-pub struct Memory(Mutex<Cache>);
+pub struct Memory {
+    cache: Mutex<Cache>,
+    /// Without the pool each tensor is an allocation of its exact size, as a memory checker needs.
+    pub is_pooled: bool,
+}
 
 #[derive(Default)]
 struct Cache {
@@ -60,10 +64,21 @@ impl Cache {
 }
 
 impl Memory {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            cache: Mutex::default(),
+            is_pooled: env::switch("TENON_GPU_POOL")?.unwrap_or(true),
+        })
+    }
+
+    fn size_for(&self, bytes: usize) -> usize {
+        if self.is_pooled { rounded(bytes) } else { bytes.max(1) }
+    }
+
     /// A cached block, which needs no call to the driver.
     #[inline]
     pub fn reuse(&self, bytes: usize) -> Option<Block> {
-        let (least, mut cache) = (rounded(bytes), lock(&self.0));
+        let (least, mut cache) = (self.size_for(bytes), lock(&self.cache));
         let mut fitting = cache.free.range_mut(least..=least.saturating_add(least / 8));
         let block = fitting.find_map(|(_, blocks)| blocks.pop())?;
         cache.stats.cached -= block.bytes;
@@ -78,7 +93,7 @@ impl Memory {
             Memory,
             "{bytes} bytes are needed, and the GPU has {installed}"
         );
-        let (bytes, mut cache) = (rounded(bytes), lock(&self.0));
+        let (bytes, mut cache) = (self.size_for(bytes), lock(&self.cache));
         let MemoryStats { in_use, peak, limit, .. } = cache.stats;
         let room = if limit == 0 { Some(usize::MAX) } else { limit.checked_sub(in_use + bytes) };
         let room = room.ok_or_else(|| {
@@ -108,26 +123,29 @@ impl Memory {
 
     #[inline]
     pub fn keep(&self, block: Block) {
-        let mut cache = lock(&self.0);
+        let mut cache = lock(&self.cache);
         cache.stats.in_use -= block.bytes;
         cache.stats.cached += block.bytes;
         cache.free.entry(block.bytes).or_default().push(block);
     }
 
     pub fn stats(&self) -> MemoryStats {
-        lock(&self.0).stats
+        lock(&self.cache).stats
     }
 
     /// Says whether the cache must now be trimmed.
     pub fn set_limit(&self, bytes: usize) -> bool {
-        let stats = &mut lock(&self.0).stats;
+        let stats = &mut lock(&self.cache).stats;
         stats.limit = bytes;
         bytes != 0 && stats.in_use + stats.cached > bytes
     }
 
-    pub fn trim(&self, driver: &Driver) {
-        let mut cache = lock(&self.0);
-        cache.shrink_to(driver, 0);
-        cache.stats.peak = cache.stats.in_use;
+    pub fn release(&self, driver: &Driver) {
+        lock(&self.cache).shrink_to(driver, 0);
+    }
+
+    pub fn restart_peak(&self) {
+        let stats = &mut lock(&self.cache).stats;
+        stats.peak = stats.in_use;
     }
 }

@@ -101,7 +101,7 @@ impl Gpu {
             session: OnceLock::new(),
             opening: Mutex::default(),
             kernels: Kernels::default(),
-            memory: Memory::default(),
+            memory: Memory::new()?,
             jobs: jobs::State::default(),
         }));
         Ok(gpu.this.get_or_init(|| gpu))
@@ -112,6 +112,16 @@ impl Gpu {
     fn with_queue<T>(&self, body: impl FnOnce(&Queue) -> Result<T>) -> Result<T> {
         self.driver.check_process()?;
         foreign(|| body(&Queue::enter(self.this.get().expect("set at the start"))?))
+    }
+
+    fn release_cache(&self) {
+        if self.session.get().is_some() {
+            // After a device fault there is nothing to give back, and the next op reports it.
+            let _ = self.with_queue(|_| {
+                self.memory.release(self.driver);
+                Ok(())
+            });
+        }
     }
 }
 
@@ -131,6 +141,9 @@ impl Allocator for Gpu {
     unsafe fn free(&self, block: Block) {
         if !self.driver.is_inherited() {
             self.memory.keep(block);
+            if !self.memory.is_pooled {
+                self.release_cache();
+            }
         }
     }
 }
@@ -169,17 +182,14 @@ impl Backend for Gpu {
 
     fn set_memory_limit(&self, bytes: usize) {
         if !self.driver.is_inherited() && self.memory.set_limit(bytes) {
-            self.trim();
+            self.release_cache();
         }
     }
 
     fn trim(&self) {
-        if self.session.get().is_some() {
-            // After a device fault there is nothing to give back, and the next op reports it.
-            let _ = self.with_queue(|_| {
-                self.memory.trim(self.driver);
-                Ok(())
-            });
+        if !self.driver.is_inherited() {
+            self.release_cache();
+            self.memory.restart_peak();
         }
     }
 }
