@@ -1,0 +1,85 @@
+"""Times one piece of work in both libraries, in turns, after comparing their results."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from binding import NONE, Tenon
+
+ROUNDS = 5
+TURN_SECONDS = 0.02
+
+
+@dataclass
+class Work:
+    """Each list has the same work on several sets of inputs, where one set would stay in cache."""
+
+    function: str
+    """The C function, less its prefix."""
+    ours: list[tuple[Any, ...]]
+    """Its arguments, less `into` and `out`."""
+    theirs: list[Callable[[], torch.Tensor]]
+    amount: float
+    """Bytes moved, or floating-point operations."""
+    unit: str = "TB/s"
+    tolerance: float = 2e-5
+    """On the norm of the difference, relative to the norm of PyTorch's result."""
+
+
+@dataclass
+class Row:
+    ours: float
+    theirs: float
+    """Seconds."""
+    note: str
+
+
+def turn(run: Callable[[], object], wait: Callable[[], None], repeats: int) -> float:
+    wait()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        run()
+    wait()
+    return (time.perf_counter() - start) / repeats
+
+
+def medians(contenders: list[tuple[Callable[[], object], Callable[[], None]]]) -> list[float]:
+    repeats = [max(1, round(TURN_SECONDS / turn(run, wait, 3))) for run, wait in contenders]
+    rounds = [
+        [turn(run, wait, count) for (run, wait), count in zip(contenders, repeats, strict=True)]
+        for _ in range(ROUNDS)
+    ]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def measure(tenon: Tenon, work: Work) -> Row:
+    result = tenon.make(work.function, *work.ours[0], NONE)
+    got, want = tenon.get(result).double(), work.theirs[0]().double()
+    error = float((got - want).norm() / want.norm())
+    if not error <= work.tolerance:
+        raise RuntimeError(f"the results differ by {error:.1e}")
+    del got, want
+
+    function = getattr(tenon.library, f"tenon_{work.function}")
+    calls = [(*arguments, result, None) for arguments in work.ours]
+
+    def ours() -> None:
+        for arguments in calls:
+            if function(*arguments) != 0:
+                raise RuntimeError(tenon.library.tenon_last_error().decode())
+
+    def eager() -> None:
+        for run in work.theirs:
+            run()
+
+    # A replayed graph keeps Python's time out of PyTorch's.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        eager()
+    wait = torch.cuda.synchronize
+    times = medians([(ours, tenon.synchronize), (eager, wait), (graph.replay, wait)])
+    mine, best = times[0] / len(calls), min(times[1:]) / len(work.theirs)
+    return Row(mine, best, f"{work.amount / mine / 1e12:.3g} {work.unit}")
