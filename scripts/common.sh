@@ -9,6 +9,7 @@ cache=${TENON_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon}
 venv=$cache/venv
 arm_target=aarch64-unknown-linux-gnu
 arm_rust=$cache/rust-aarch64
+gpu_compilers=$cache/gpu-compilers
 jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 # rustup puts cargo here, but only new login shells learn of it.

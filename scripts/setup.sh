@@ -112,8 +112,24 @@ install_arm_rust() {
     touch "$arm_rust/complete"
 }
 
+# They compile with no GPU. The doubles that go with them are for x86-64 Linux.
+install_gpu_compilers() {
+    [[ ! -f $gpu_compilers/complete && $(uname -sm) == "Linux x86_64" ]] || return 0
+    if ! have micromamba; then
+        skip "the tests with hiprtc and NVRTC" "micromamba, which installs them, is missing"
+        return
+    fi
+    local packages=(hip-runtime-amd=6.3.3 cuda-nvrtc=13.2)
+    say "Installing from conda-forge into $gpu_compilers: ${packages[*]}"
+    rm -rf "$gpu_compilers"
+    micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$gpu_compilers" \
+        --override-channels --channel conda-forge "${packages[@]}"
+    touch "$gpu_compilers/complete"
+}
+
 have cargo || die "Rust 1.94 or later is needed. Install it from https://rustup.rs, then try again"
 install_system_packages
 if wants python; then install_python_packages; fi
 if wants lint; then install_rust_components; fi
+if wants gpu; then install_gpu_compilers; fi
 if wants cross; then install_arm_rust; fi

@@ -8,6 +8,9 @@
 //! | `TENON_TEST_TIER` | the CPU, which must have this tier, with sizes cut for an emulator |
 //! | `TENON_TEST_BACKEND` | this backend alone |
 //! | `TENON_TEST_FULL` | with `TENON_TEST_TIER`: the full sizes |
+//! | `TENON_TEST_SHORT` | with `TENON_TEST_BACKEND`: the cut sizes |
+//! | `TENON_TEST_SHARD` | `2/16`: every 16th check, from the one numbered 2 |
+//! | `TENON_TEST_UNJUDGED` | the ops are called and no value is compared: see `tests/gpu` |
 
 #[macro_use]
 #[path = "../common/mod.rs"]
@@ -46,13 +49,17 @@ pub struct Run {
 /// Runs named checks, and goes on after one that panics.
 struct Checks {
     filters: Vec<String>,
+    /// Says of each check in turn whether it is this process's.
+    shard: Box<dyn Iterator<Item = bool>>,
     passed: usize,
     failed: Vec<String>,
 }
 
 impl Checks {
     fn check(&mut self, name: &str, check: &dyn Fn()) {
-        if self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter)) {
+        let is_named = self.filters.is_empty() || self.filters.iter().any(|it| name.contains(it));
+        let can_run = trial::is_judged() || name.starts_with("op_");
+        if is_named && can_run && self.shard.next() == Some(true) {
             match catch_unwind(AssertUnwindSafe(check)) {
                 Ok(()) => self.passed += 1,
                 Err(_) => self.failed.push(name.into()),
@@ -105,10 +112,19 @@ fn every_op_has_one_row(rows: &[Row]) {
     assert_eq!(ours, listed);
 }
 
+fn shard(setting: &str) -> Box<dyn Iterator<Item = bool>> {
+    let (own, count) = setting.split_once('/').expect("TENON_TEST_SHARD is like 2/16");
+    let [own, count]: [usize; 2] = [own, count].map(|number| number.parse().unwrap());
+    assert!(own < count, "shards are numbered from 0");
+    Box::new((0..).map(move |number| number % count == own))
+}
+
 fn main() -> ExitCode {
     let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let filters = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let (mut checks, rows) = (Checks { filters, passed: 0, failed: Vec::new() }, table::rows());
+    let shard = shard(&setting("TENON_TEST_SHARD").unwrap_or("0/1".into()));
+    let mut checks = Checks { filters, shard, passed: 0, failed: Vec::new() };
+    let (rows, is_full) = (table::rows(), setting("TENON_TEST_SHORT").is_none());
 
     if let Some(tier) = setting("TENON_TEST_TIER") {
         assert_eq!(text(cpu().info().architecture), tier, "the tier that the library chose");
@@ -122,9 +138,11 @@ fn main() -> ExitCode {
             if backend == cpu() {
                 tiers::present().into_iter().for_each(|tier| checks.on_tier(tier));
             } else {
-                checks.on_backend(Run { backend, is_full: true }, &rows);
+                checks.on_backend(Run { backend, is_full }, &rows);
             }
-            checks.check("known_sizes_past_32_bits", &|| known::sizes_past_32_bits(backend));
+            if is_full {
+                checks.check("known_sizes_past_32_bits", &|| known::sizes_past_32_bits(backend));
+            }
         }
     }
     checks.check("every_op_has_one_row", &|| every_op_has_one_row(&rows));

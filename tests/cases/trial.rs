@@ -1,5 +1,7 @@
 //! Runs one case in every arrangement of its memory, and judges each result.
 
+use std::sync::LazyLock;
+
 use tenon::ffi::{DType, ErrorKind, Op, TENON_NEW};
 
 use crate::case::{Case, Expected, Form, Input};
@@ -27,8 +29,15 @@ impl From<abi::Error> for Fault {
     }
 }
 
+/// False under a driver that runs no kernel, where the table serves to compile every variant.
+pub fn is_judged() -> bool {
+    static IS_JUDGED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("TENON_TEST_UNJUDGED").is_none());
+    *IS_JUDGED
+}
+
 fn require(holds: bool, otherwise: &str) -> Verdict {
-    if holds { Ok(()) } else { Err(Fault(otherwise.into())) }
+    if holds || !is_judged() { Ok(()) } else { Err(Fault(otherwise.into())) }
 }
 
 /// Runs the case, and says whether the backend took it rather than rightly refuse it.
@@ -166,7 +175,7 @@ impl<'a> Trial<'a> {
     }
 
     fn judge_bytes(&mut self, bytes: Vec<u8>) -> Verdict {
-        if self.accepted.as_ref() != Some(&bytes) {
+        if is_judged() && self.accepted.as_ref() != Some(&bytes) {
             let got = Array::of_bytes(self.dtype, &self.expected.shape, bytes);
             self.row.tolerance.compare(&got, &self.expected).map_err(Fault)?;
             self.accepted = Some(got.bytes);
@@ -215,7 +224,9 @@ impl<'a> Trial<'a> {
         };
         self.arrangement = format!("{threads} threads, in place of {in_place:?}, {layouts:?}");
         self.call(&handles(&tensors), into.view.0)?;
-        self.judge_bytes(into.written()?.ok_or(Fault("it wrote outside `into`".into()))?)?;
+        let written = into.written()?;
+        require(written.is_some(), "it wrote outside `into`")?;
+        self.judge_bytes(written.unwrap_or_default())?;
         buffers.iter().try_for_each(|(_, it)| require(it.is_unchanged()?, "it wrote an input"))
     }
 

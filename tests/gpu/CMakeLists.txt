@@ -8,7 +8,9 @@ function(double name)
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_compile_options(${name} PRIVATE -O2 -Wall -Wextra -fvisibility=hidden)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
-  target_link_options(${name} PRIVATE -Wl,-z,nodelete)
+  # A vendor's compiler may need a newer C++ library than the system's, so load none before it.
+  target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
+    -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
 endfunction()
 
 # folder(NAME DOUBLE LIBRARIES...): a folder for LD_LIBRARY_PATH, where the double has these names.
@@ -25,6 +27,9 @@ target_compile_definitions(stand-in PRIVATE KERNEL_HEADERS="${PROJECT_SOURCE_DIR
 folder(fibers stand-in libamdhip64.so.7 libhiprtc.so.7)
 folder(hip-alone stand-in libamdhip64.so.7)
 folder(cuda-alone stand-in libcuda.so.1)
+
+double(forwarder forwarder/hip.cpp forwarder/hiprtc.cpp)
+folder(forwarded forwarder libamdhip64.so.7 libhiprtc.so.7)
 
 add_executable(catches catches.cpp)
 target_compile_features(catches PRIVATE cxx_std_17)

@@ -37,6 +37,22 @@ void replace_all(std::string &text, const std::string &from, const std::string &
     }
 }
 
+void drop_comment_lines(std::string &source) {
+    std::istringstream lines(source);
+    source.clear();
+    for (std::string line; std::getline(lines, line); source += '\n') {
+        source += line.rfind("//", 0) == 0 ? "" : line;
+    }
+}
+
+/// Both wave sizes then share the module.
+void drop_unused_wave(std::string &source) {
+    const size_t at = source.find("#define WAVE "), end = source.find('\n', at);
+    if (at != std::string::npos && source.find("WAVE", end) == std::string::npos) {
+        source.erase(at, end - at);
+    }
+}
+
 /// `extern __shared__ T name[];` becomes a pointer to the module's dynamic shared memory.
 void point_at_dynamic_shared(std::string &source) {
     const std::string start = "extern __shared__";
@@ -108,9 +124,11 @@ Compiled compile(std::string source, const std::string &architecture) {
     if (folder == nullptr) {
         die("TENON_STAND_IN_CACHE is not set. Use tests/gpu/with-stand-in.sh");
     }
+    drop_comment_lines(source);
+    drop_unused_wave(source);
     point_at_dynamic_shared(source);
     // Or each thread would copy the whole argument.
-    replace_all(source, "ENTRY(const Args ", "ENTRY(const Args &");
+    replace_all(source, "ENTRY(ARGUMENT Args ", "ENTRY(ARGUMENT Args &");
     if (source.find("__gfx") != std::string::npos) {
         source.insert(0, "#define __" + architecture + "__ 1\n");
     }

@@ -63,6 +63,7 @@ Control *from_environment() {
     auto *it = new Control;
     const char *architecture = variable("architecture");
     it->architecture = architecture != nullptr ? architecture : "gfx90a";
+    it->runtime_version = it->is_nvidia() ? 13000 : 70000000;
     for (const auto &[name, number] : settings(*it)) {
         if (const char *value = variable(name)) {
             *number = std::stoll(value);

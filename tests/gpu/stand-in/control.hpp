@@ -19,7 +19,7 @@ struct Calls {
 
 struct Control {
     std::string architecture;
-    Number devices{2}, memory{int64_t{8} << 30}, compute_units{2}, runtime_version{70000000};
+    Number devices{2}, memory{int64_t{8} << 30}, compute_units{2}, runtime_version{0};
     /// A bit for each device that has faulted.
     Number faulted{0};
 
@@ -28,6 +28,7 @@ struct Control {
     Number live_allocations{0}, live_bytes{0}, live_host_bytes{0}, live_events{0};
     Number uploaded_bytes{0}, downloaded_bytes{0}, waits{0};
 
+    bool is_nvidia() const { return architecture.rfind("sm_", 0) == 0; }
     unsigned wave_size() const { return architecture.rfind("gfx9", 0) == 0 ? 64 : 32; }
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 #include <dlfcn.h>
+#include <elf.h>
+#include <fstream>
 #include <mutex>
 #include <pthread.h>
 #include <vector>
@@ -87,6 +89,23 @@ void check_shape(const Shape &shape, const Module *module) {
         require(dynamic_bytes <= max_shared_bytes &&
                     dynamic_bytes + static_shared_bytes(*module) <= max_shared_bytes + padding,
                 invalid_value, "more than 64 KiB of shared memory");
+    }
+}
+
+std::string_view whole_elf(const char *start) {
+    Elf64_Ehdr header;
+    std::memcpy(&header, start, sizeof header);
+    return {start, std::max(header.e_shoff + size_t{header.e_shnum} * header.e_shentsize,
+                            header.e_phoff + size_t{header.e_phnum} * header.e_phentsize)};
+}
+
+/// For whoever wants to disassemble it.
+void keep_copy(std::string_view code, const std::string &name) {
+    if (const char *const folder = std::getenv("TENON_STAND_IN_KEEP")) {
+        const size_t hash = std::hash<std::string_view>()(code) % 1000000;
+        const std::string path = folder + ("/" + name) + "-" + std::to_string(hash) + ".elf";
+        std::ofstream(path, std::ios::binary) << code;
+        std::fprintf(stderr, "GPU stand-in: kept %s\n", path.c_str());
     }
 }
 
@@ -273,21 +292,27 @@ int load_module(Kernel **out, const void *code) {
         inject(control().loads, invalid_image);
         const char *const text = static_cast<const char *>(code);
         Module *module = nullptr;
+        std::string_view real_code;
         if (std::strncmp(text, code_prefix, std::strlen(code_prefix)) == 0) {
             void *library = dlopen(text + std::strlen(code_prefix), RTLD_NOW);
             require(library != nullptr, invalid_image, dlerror());
             module = static_cast<Module *>(dlsym(library, "stand_in_module"));
         } else {
             require(std::strncmp(text, "\177ELF", 4) == 0, invalid_image, "not a code object");
+            real_code = whole_elf(text);
         }
-        *out = new Kernel{device_in_use(), module};
+        *out = new Kernel{device_in_use(), module, real_code};
     });
 }
 
 int find_kernel(Kernel **out, Kernel *module, const char *name) {
     return enter([&] {
-        const Module *const loaded = module->module;
-        require(loaded == nullptr || std::strcmp(loaded->name, name) == 0, not_found, name);
+        if (module->module != nullptr) {
+            require(std::strcmp(module->module->name, name) == 0, not_found, name);
+        } else {
+            require(module->real_code.find(name) != std::string_view::npos, not_found, name);
+            keep_copy(module->real_code, name);
+        }
         *out = module;
     });
 }

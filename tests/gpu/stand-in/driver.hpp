@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "fibers.hpp"
 #include "stream.hpp"
@@ -15,6 +16,9 @@ constexpr char code_prefix[] = "tenon stand-in: ";
 struct Kernel {
     int device;
     Module *module;
+    std::string_view real_code;
+    /// Only CUDA has to ask for more.
+    unsigned allowed_shared_bytes = 48 << 10;
 };
 
 enum class Copy { upload, download, within };
