@@ -1,5 +1,6 @@
 //! Casts, copies and fills.
 
+use super::blocks;
 use super::map::{self, Side};
 use crate::backend::Op;
 use crate::backend::gpu::driver::Address;
@@ -7,7 +8,7 @@ use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::Walk;
 use crate::error::Result;
-use crate::tensor::{Class, DType, Scalar, Tensor};
+use crate::tensor::{Class, DType, Scalar, Shape, Tensor};
 
 /// `x` broadcasts to the result.
 pub fn cast(queue: &Queue, x: &Tensor, result: &Tensor) -> Result<()> {
@@ -20,7 +21,16 @@ pub fn cast(queue: &Queue, x: &Tensor, result: &Tensor) -> Result<()> {
     if x.dtype() == result.dtype() && x.dtype() != DType::Bool {
         return copy(queue, x, result);
     }
-    assert!(!x.dtype().is_quantized() && !result.dtype().is_quantized());
+    match (x.dtype().is_quantized(), result.dtype().is_quantized()) {
+        (true, true) => {
+            let values = queue.temporary(DType::F32, &x.shape())?;
+            blocks::dequantize(queue, x, &values)?;
+            return blocks::quantize(queue, &values, result);
+        }
+        (true, false) => return blocks::dequantize(queue, x, result),
+        (false, true) => return blocks::quantize(queue, x, result),
+        (false, false) => {}
+    }
     let walk = Walk::new(map::steps(&[x], result).iter().copied());
     map::launch(queue, Op::Cast, exact(x.dtype()), &[Side::of(result), Side::of(x)], walk)
 }
@@ -37,7 +47,11 @@ fn exact(dtype: DType) -> DType {
 }
 
 pub fn fill(queue: &Queue, value: Scalar, result: &Tensor) -> Result<()> {
-    assert!(!result.dtype().is_quantized());
+    if result.dtype().is_quantized() {
+        let one = queue.temporary(DType::F32, &Shape::default())?;
+        fill(queue, value, &one)?;
+        return blocks::quantize(queue, &one, result);
+    }
     let walk = Walk::new(map::steps(&[], result).iter().copied());
     let working = exact(value.dtype());
     map::launch(queue, Op::Cast, working, &[Side::of(result), Side::Scalar(value)], walk)

@@ -1,5 +1,6 @@
 //! How each job becomes launches.
 
+mod blocks;
 mod copy;
 mod generate;
 mod map;
@@ -27,7 +28,7 @@ pub fn is_written(op: Op, dtypes: DTypeSet) -> bool {
 
         Op::Attention => false,
 
-        Op::Copy => true,
+        Op::Copy | Op::Cast | Op::Full | Op::Concat => true,
         _ => is_dense,
     }
 }
