@@ -2,9 +2,14 @@
 
 mod blocks;
 mod copy;
+mod gather;
 mod generate;
+mod indices;
 mod map;
+mod normalize;
 mod operands;
+mod rope;
+mod teams;
 
 use super::queue::Queue;
 use crate::backend::{Job, Op};
@@ -21,8 +26,7 @@ pub fn is_written(op: Op, dtypes: DTypeSet) -> bool {
     match op {
         Op::Sum | Op::Prod | Op::Mean | Op::Max | Op::Min | Op::Argmax | Op::Argmin => false,
         Op::Any | Op::All | Op::Cumsum | Op::Argsort | Op::TopK => false,
-        Op::Take | Op::TakeAlong | Op::ScatterAdd => false,
-        Op::Softmax | Op::LogSoftmax | Op::LayerNorm | Op::RmsNorm | Op::Rope => false,
+        Op::ScatterAdd => false,
 
         Op::Matmul | Op::Linear => false,
 
@@ -40,6 +44,11 @@ pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {
         Job::Random(random) => generate::random(queue, random, result),
         Job::Cast(x) => copy::cast(queue, x, result),
         Job::Map { op, working, inputs } => map::map(queue, op, working, inputs, result),
+        Job::Take { x, indices, axis } => gather::take(queue, x, indices, axis, result),
+        Job::TakeAlong { x, indices, axis } => gather::take_along(queue, x, indices, axis, result),
+        Job::Softmax { x, axis, log } => normalize::softmax(queue, x, axis, log, result),
+        Job::Norm(norm) => normalize::norm(queue, norm, result),
+        Job::Rope(rope) => rope::rope(queue, rope, result),
         _ => unreachable!("the capabilities refuse it"),
     }
 }

@@ -43,6 +43,15 @@ pub fn converted(queue: &Queue, x: &Tensor, dtype: DType) -> Result<Tensor> {
     Ok(copy.view(copy.layout().broadcast(&shape).expect("only axes of size 1 grow")))
 }
 
+/// `x` itself if it is of `dtype` and on the device, else a [`converted`] copy.
+pub fn as_dtype<'a>(queue: &Queue, x: &'a Tensor, dtype: DType) -> Result<Cow<'a, Tensor>> {
+    if x.dtype() == dtype && x.weak().is_none() {
+        Ok(Cow::Borrowed(x))
+    } else {
+        converted(queue, x, dtype).map(Cow::Owned)
+    }
+}
+
 /// Has `write` fill a dense tensor of `dtype`, which is the result itself where it can be.
 pub fn through_dense(
     queue: &Queue,
