@@ -60,6 +60,11 @@
 #define TENON_TENSOR_WEAK 4
 
 /**
+ * A flag of `tenon_tensor_flags`: the memory is in a backend's own form, from `tenon_pack`.
+ */
+#define TENON_TENSOR_PACKED 8
+
+/**
  * The statuses of a failed call. `tenon_last_error` has the details.
  */
 enum {
@@ -1130,6 +1135,14 @@ tenon_status tenon_copy(tenon_tensor x, tenon_tensor into, tenon_tensor *out);
  * integer by truncating and saturating, with NaN as 0, and a narrower float by rounding to even.
  */
 tenon_status tenon_cast(tenon_tensor x, tenon_dtype dtype, tenon_tensor into, tenon_tensor *out);
+
+/**
+ * A copy of weights, on their backend, that is held only in the form that `tenon_linear` prefers.
+ * Free `w`, and the weights take memory once, not twice. The copy can be read, written, viewed and
+ * used like any tensor, but one that is `TENON_TENSOR_PACKED` has no address. Where a backend
+ * has no such form for the dtype and shape, this is a plain copy.
+ */
+tenon_status tenon_pack(tenon_tensor w, tenon_tensor *out);
 
 /**
  * NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.

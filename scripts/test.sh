@@ -28,10 +28,10 @@ part_hosts() {
     ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error
 }
 
-# emulate CPU TIER CARGO: the cases must pass on that CPU, where the library must pick that tier.
+# emulate CPU TIER CARGO [FILTER...]: the cases must pass on that CPU, where the library must pick that tier.
 emulate() {
     say "The table of cases on an emulated ${1%,*}, expecting the tier $2"
-    env -u TENON_CPU QEMU_CPU="$1" TENON_TEST_TIER="$2" "$3" test --release --test cases
+    env -u TENON_CPU QEMU_CPU="$1" TENON_TEST_TIER="$2" "$3" test --release --test cases -- "${@:4}"
 }
 
 part_emulated() {
@@ -42,6 +42,8 @@ part_emulated() {
     scripts/setup.sh build python cross
     emulate cortex-a53 neon scripts/cargo-aarch64.sh
     emulate cortex-a76 neon-dotprod scripts/cargo-aarch64.sh
+    # This tier differs only in its quantized products.
+    emulate max neon-i8mm scripts/cargo-aarch64.sh linear weights quantized
     local -x CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=qemu-x86_64
     # Without check=off, every new thread warns about system features that qemu leaves out.
     emulate Nehalem,check=off scalar cargo

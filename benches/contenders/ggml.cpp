@@ -45,6 +45,22 @@ ggml_type type_of(Dtype dtype) {
         return GGML_TYPE_Q4_0;
     case Dtype::q8_0:
         return GGML_TYPE_Q8_0;
+    case Dtype::q4_1:
+        return GGML_TYPE_Q4_1;
+    case Dtype::q5_0:
+        return GGML_TYPE_Q5_0;
+    case Dtype::q5_1:
+        return GGML_TYPE_Q5_1;
+    case Dtype::q2_k:
+        return GGML_TYPE_Q2_K;
+    case Dtype::q3_k:
+        return GGML_TYPE_Q3_K;
+    case Dtype::q4_k:
+        return GGML_TYPE_Q4_K;
+    case Dtype::q5_k:
+        return GGML_TYPE_Q5_K;
+    case Dtype::q6_k:
+        return GGML_TYPE_Q6_K;
     default:
         return GGML_TYPE_COUNT;
     }

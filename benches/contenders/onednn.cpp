@@ -309,7 +309,7 @@ private:
 
 std::vector<Trial> trials(const Problem &problem) {
     const Work &work = problem.work;
-    const bool has_dtype = is_quantized(work.dtype) || type_of(work.dtype) != Type::undef;
+    const bool has_dtype = can_split(work.dtype) || type_of(work.dtype) != Type::undef;
     if (!has_dtype || type_of(work.other_dtype) == Type::undef || work.allocate) {
         return {};
     }

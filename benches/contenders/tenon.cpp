@@ -26,25 +26,9 @@ void check(tenon_status status) {
 }
 
 tenon_dtype type_of(Dtype dtype) {
-    switch (dtype) {
-    case Dtype::f32:
-        return TENON_F32;
-    case Dtype::f64:
-        return TENON_F64;
-    case Dtype::f16:
-        return TENON_F16;
-    case Dtype::bf16:
-        return TENON_BF16;
-    case Dtype::i32:
-        return TENON_I32;
-    case Dtype::i64:
-        return TENON_I64;
-    case Dtype::q4_0:
-        return TENON_Q4_0;
-    case Dtype::q8_0:
-        return TENON_Q8_0;
-    }
-    throw std::logic_error("a dtype is missing from Tenon's list");
+    tenon_dtype number = 0;
+    check(tenon_dtype_from_name(name_of(dtype).data(), &number));
+    return number;
 }
 
 tenon_backend cpu() {

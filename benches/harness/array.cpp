@@ -20,17 +20,30 @@ struct Format {
     std::string_view name;
     std::size_t block_elements;
     std::size_t block_bytes;
+    /// Where a block's f16 scale is.
+    std::size_t scale_at = 0;
+    /// For the f16 that follows the scale, if any: the multiple of the scale that centres the
+    /// values.
+    double minimum = 0;
 };
 
 // In the order of Dtype.
-constexpr std::array<Format, 8> formats{{{"f32", 1, 4},
-                                         {"f64", 1, 8},
-                                         {"f16", 1, 2},
-                                         {"bf16", 1, 2},
-                                         {"i32", 1, 4},
-                                         {"i64", 1, 8},
-                                         {"q4_0", 32, 18},
-                                         {"q8_0", 32, 34}}};
+constexpr std::array<Format, 16> formats{{{"f32", 1, 4},
+                                          {"f64", 1, 8},
+                                          {"f16", 1, 2},
+                                          {"bf16", 1, 2},
+                                          {"i32", 1, 4},
+                                          {"i64", 1, 8},
+                                          {"q4_0", 32, 18},
+                                          {"q8_0", 32, 34},
+                                          {"q4_1", 32, 20, 0, -7.5},
+                                          {"q5_0", 32, 22, 0, 0},
+                                          {"q5_1", 32, 24, 0, -15.5},
+                                          {"q2_k", 256, 84, 80, 1.5},
+                                          {"q3_k", 256, 110, 108, 0},
+                                          {"q4_k", 256, 144, 0, 7.5},
+                                          {"q5_k", 256, 176, 0, 15.5},
+                                          {"q6_k", 256, 210, 208, 0}}};
 
 constexpr std::align_val_t cache_line{64};
 
@@ -81,9 +94,11 @@ void fill_blocks(const Array &array, std::mt19937_64 &engine) {
         return symmetric && code == 0x80 ? std::uint8_t{0} : code;
     });
     std::uniform_real_distribution<double> scales(-0.01, 0.01);
-    for (std::size_t at = 0; at < size; at += format_of(array.dtype()).block_bytes) {
-        const std::uint16_t scale = to_f16(scales(engine));
-        std::memcpy(bytes + at, &scale, sizeof scale);
+    const Format &format = format_of(array.dtype());
+    for (std::size_t at = format.scale_at; at < size; at += format.block_bytes) {
+        const double scale = scales(engine);
+        const std::array halves{to_f16(scale), to_f16(scale * format.minimum)};
+        std::memcpy(bytes + at, halves.data(), format.minimum == 0 ? 2 : 4);
     }
 }
 
@@ -105,7 +120,13 @@ std::optional<Dtype> dtype_named(std::string_view name) {
     return std::nullopt;
 }
 
-bool is_quantized(Dtype dtype) { return format_of(dtype).block_elements > 1; }
+std::string_view name_of(Dtype dtype) { return format_of(dtype).name; }
+
+std::int64_t block_length(Dtype dtype) {
+    return static_cast<std::int64_t>(format_of(dtype).block_elements);
+}
+
+bool is_quantized(Dtype dtype) { return block_length(dtype) > 1; }
 
 bool is_16_bit(Dtype dtype) { return dtype == Dtype::f16 || dtype == Dtype::bf16; }
 
@@ -154,8 +175,7 @@ Array Array::random(Dtype dtype, Shape shape, double low, double high, std::uint
     case Dtype::i64:
         fill<std::int64_t>(array, draw);
         break;
-    case Dtype::q4_0:
-    case Dtype::q8_0:
+    default:
         fill_blocks(array, engine);
         break;
     }
@@ -187,6 +207,8 @@ std::vector<double> Array::values() const {
         throw std::logic_error("no case has a quantized result");
     }
 }
+
+bool can_split(Dtype dtype) { return dtype == Dtype::q4_0 || dtype == Dtype::q8_0; }
 
 Blocks split_blocks(const Array &array) {
     const std::size_t block_bytes = format_of(array.dtype()).block_bytes;

@@ -10,11 +10,31 @@
 
 namespace bench {
 
-enum class Dtype : std::uint8_t { f32, f64, f16, bf16, i32, i64, q4_0, q8_0 };
+enum class Dtype : std::uint8_t {
+    f32,
+    f64,
+    f16,
+    bf16,
+    i32,
+    i64,
+    q4_0,
+    q8_0,
+    q4_1,
+    q5_0,
+    q5_1,
+    q2_k,
+    q3_k,
+    q4_k,
+    q5_k,
+    q6_k
+};
 
 using Shape = std::vector<std::int64_t>;
 
 std::optional<Dtype> dtype_named(std::string_view name);
+/// Ends in NUL.
+std::string_view name_of(Dtype dtype);
+std::int64_t block_length(Dtype dtype);
 bool is_quantized(Dtype dtype);
 bool is_16_bit(Dtype dtype);
 bool is_integer(Dtype dtype);
@@ -54,6 +74,7 @@ struct Blocks {
     std::vector<float> scales;
 };
 
+bool can_split(Dtype dtype);
 Blocks split_blocks(const Array &array);
 
 } // namespace bench

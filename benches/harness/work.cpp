@@ -18,7 +18,7 @@ const std::string_view work_grammar =
   exp|gelu|silu|tanh|transpose DTYPE ROWSxCOLUMNS
   cast DTYPE ROWSxCOLUMNS DTYPE
   sum|max|argmax DTYPE ROWSxCOLUMNS [axis=0|axis=1]            argmax needs an axis
-  DTYPE is f32, f64, f16, bf16, i32 or i64; for linear also q4_0 or q8_0
+  DTYPE is f32, f64, f16, bf16, i32 or i64; for linear also a quantized one, such as q4_k
 )";
 
 namespace {
@@ -124,8 +124,9 @@ Work parse_words(std::istringstream words) {
         require(apply_modifier(work, word), "'" + word + "' doesn't fit here");
         work.name += " " + word;
     }
-    require(!is_quantized(work.dtype) || (work.op == Op::linear && work.sizes[1] % 32 == 0),
-            "quantized dtypes are for linear, with IN a multiple of 32");
+    require(!is_quantized(work.dtype) ||
+                (work.op == Op::linear && work.sizes[1] % block_length(work.dtype) == 0),
+            "quantized dtypes are for linear, with IN a whole number of blocks");
     require(!is_integer(work.dtype) || !needs_floats(work.op), op + " needs a float dtype");
     require(work.op != Op::argmax || work.axis.has_value(), "argmax needs an axis");
     require(work.op != Op::cast || work.other_dtype != work.dtype, "a cast needs another dtype");

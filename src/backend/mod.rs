@@ -36,6 +36,11 @@ pub trait Backend: Allocator {
 
     fn execute(&self, job: Job, result: &Tensor) -> Result<()>;
 
+    /// A copy of `w` in the form that `linear` prefers, if that is not the plain one.
+    fn pack(&self, _w: &Tensor) -> Result<Option<Tensor>> {
+        Ok(None)
+    }
+
     /// Waits for all queued work.
     fn synchronize(&self) -> Result<()>;
 

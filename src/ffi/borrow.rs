@@ -105,7 +105,7 @@ pub unsafe extern "C" fn tenon_tensor_data(
             "tensor is on {}; only a CPU tensor has an address",
             registry::label(home)
         );
-        x.storage().set_exposed(true);
+        x.storage().expose()?;
         out.set(x.address().cast());
         Ok(())
     })

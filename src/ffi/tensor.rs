@@ -16,6 +16,8 @@ pub const TENON_TENSOR_CONTIGUOUS: u64 = 1;
 pub const TENON_TENSOR_READ_ONLY: u64 = 2;
 /// A flag of `tenon_tensor_flags`: the tensor is a weak scalar.
 pub const TENON_TENSOR_WEAK: u64 = 4;
+/// A flag of `tenon_tensor_flags`: the memory is in a backend's own form, from `tenon_pack`.
+pub const TENON_TENSOR_PACKED: u64 = 8;
 
 /// Makes a tensor from a copy of row-major bytes. NULL data with 0 bytes gives zeros.
 #[unsafe(no_mangle)]
@@ -177,6 +179,7 @@ pub unsafe extern "C" fn tenon_tensor_flags(tensor: tenon_tensor, out: *mut u64)
             (TENON_TENSOR_CONTIGUOUS, x.is_dense()),
             (TENON_TENSOR_READ_ONLY, x.storage().read_only),
             (TENON_TENSOR_WEAK, x.weak().is_some()),
+            (TENON_TENSOR_PACKED, x.storage().packed_row_items.is_some()),
         ];
         args::answer(out, flags.iter().filter(|flag| flag.1).map(|flag| flag.0).sum())
     })

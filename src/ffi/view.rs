@@ -95,6 +95,15 @@ pub unsafe extern "C" fn tenon_cast(
     compute("cast", into, out, |into| transfer::cast(&*tensor("x", x)?, args::dtype(dtype)?, into))
 }
 
+/// A copy of weights, on their backend, that is held only in the form that `tenon_linear` prefers.
+/// Free `w`, and the weights take memory once, not twice. The copy can be read, written, viewed and
+/// used like any tensor, but one that is `TENON_TENSOR_PACKED` has no address. Where a backend
+/// has no such form for the dtype and shape, this is a plain copy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_pack(w: tenon_tensor, out: *mut tenon_tensor) -> tenon_status {
+    make("pack", out, || transfer::pack(&*tensor("w", w)?))
+}
+
 /// NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_assign(x: tenon_tensor, into: tenon_tensor) -> tenon_status {

@@ -75,6 +75,11 @@ pub fn copy(x: &Tensor, into: Option<&Tensor>) -> Output {
     Call::converting(Op::Copy, &[Some(x)], x.dtype(), into)?.run(&x.shape(), Job::Cast(x))
 }
 
+/// A copy in the form that its backend prefers for `linear`.
+pub fn pack(w: &Tensor) -> Result<Tensor> {
+    registry::get(w.storage().backend)?.pack(w)?.map_or_else(|| fresh(copy(w, None)), Ok)
+}
+
 /// NumPy's `into[...] = x`: drops spare leading axes of size 1, broadcasts and converts.
 pub fn assign(x: &Tensor, into: &Tensor) -> Result<()> {
     check_range("x", x, into.dtype())?;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use memmap2::MmapMut;
 
 use super::{Derived, Loan};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 
 /// A backend's place in the registry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,9 @@ pub struct Storage {
     pub backend: BackendId,
     pub block: Block,
     pub read_only: bool,
+    /// Set for good if the memory is in a form that only its backend understands, and says how long
+    /// the rows were that it packed. Layouts still describe the plain form.
+    pub packed_row_items: Option<usize>,
     owner: Owner,
     /// Whether the host can write the memory without our knowing.
     exposed: AtomicBool,
@@ -62,7 +65,15 @@ impl Storage {
     #[inline]
     fn new(backend: BackendId, block: Block, owner: Owner) -> Self {
         let exposed = AtomicBool::new(matches!(owner, Owner::Host(_)));
-        Self { backend, block, read_only: false, owner, exposed, derived: Derived::default() }
+        Self {
+            backend,
+            block,
+            read_only: false,
+            packed_row_items: None,
+            owner,
+            exposed,
+            derived: Derived::default(),
+        }
     }
 
     #[inline]
@@ -96,6 +107,17 @@ impl Storage {
 
     pub fn is_exposed(&self) -> bool {
         self.exposed.load(Ordering::Acquire)
+    }
+
+    /// To be called before the host is given the address.
+    pub fn expose(&self) -> Result<()> {
+        ensure!(
+            self.packed_row_items.is_none(),
+            Argument,
+            "tensor is packed, and so has no address; tenon_copy gives one that has"
+        );
+        self.set_exposed(true);
+        Ok(())
     }
 
     pub fn set_exposed(&self, exposed: bool) {

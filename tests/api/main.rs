@@ -14,6 +14,7 @@ mod files;
 mod gguf;
 mod handles;
 mod memory;
+mod packed;
 mod structs;
 mod summary;
 mod support;

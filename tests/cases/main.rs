@@ -80,6 +80,7 @@ impl Checks {
         }
         self.check("property_views", &|| properties::chains_of_views(run));
         self.check("weights_rewritten", &|| weights::rewritten(run, rows));
+        self.check("weights_packed", &|| weights::packed(run, rows));
         if run.backend == cpu() {
             self.check("weights_changed_unseen", &|| weights::changed_unseen(run, rows));
         }

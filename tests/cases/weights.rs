@@ -1,4 +1,5 @@
-//! A backend may keep a repacked copy of weights, which must never outlive the values it came from.
+//! A backend may keep a repacked copy of weights, which must never outlive the values it came from,
+//! or hold them in that form alone, which must not show.
 
 use tenon::ffi::DType::{self, *};
 use tenon::ffi::{Op, TENON_BORROW_CONSTANT, tenon_borrow_options};
@@ -7,6 +8,7 @@ use crate::Run;
 use crate::case::Case;
 use crate::common::abi::Tensor;
 use crate::common::array::Array;
+use crate::common::number::{Facts, QUANTIZED};
 use crate::inputs::product::exact_activations;
 use crate::row::Row;
 use crate::suite::Suite;
@@ -100,5 +102,58 @@ pub fn changed_unseen(run: Run, rows: &[Row]) {
         assert_sees(suite, &w, &first, "declare_constant");
         w.write_unseen(w.address(), &second.bytes);
         assert_sees(suite, &w, &second, "tensor_data ended the promise");
+    }
+}
+
+/// Whatever is done to a plain tensor and to its packed copy, they must keep the same bytes.
+pub fn packed(run: Run, rows: &[Row]) {
+    let (suite, backend) = (&mut suite(run, rows), run.backend);
+    for &dtype in QUANTIZED {
+        let (block, rng) = (dtype.item_length() as i64, &mut suite.source.rng);
+        let shape = [37, if block == 32 { 96 } else { 512 }];
+        let bytes = shape[0] * shape[1] / dtype.item_length() * dtype.item_size();
+        let any: Vec<_> = (0..bytes).map(|_| rng.bits() as u8).collect();
+        let plain = backend.upload(dtype, &shape, &any).unwrap();
+        let packed = make!(tenon_pack(plain.0)).unwrap();
+        assert!(packed.read().unwrap() == any, "{dtype} lost bytes");
+
+        let values = suite.array(dtype, &shape);
+        [&plain, &packed].into_iter().for_each(|w| w.write(&values.bytes).unwrap());
+        assert_sees(suite, &packed, &values, "packing");
+        let views: [&dyn Fn(&Tensor) -> Tensor; 5] = [
+            &|w| w.slice(0, 32, 37, 1).unwrap(),
+            &|w| w.slice(0, 3, 7, 1).unwrap(),
+            &|w| w.slice(0, 36, 0, -11).unwrap(),
+            &|w| w.slice(0, 30, 34, 1).unwrap().slice(1, block, 2 * block, 1).unwrap(),
+            &|w| w.slice(0, 0, 4, 1).unwrap().reshape(&[2, 2 * shape[1]]).unwrap(),
+        ];
+        for view in views {
+            if !suite.keeps(3) {
+                continue;
+            }
+            let [ours, theirs] = [&packed, &plain].map(view);
+            assert_sees(suite, &ours, &theirs.array(), "a view of packed weights");
+            let picks = backend.tensor(I32, &[3], &[1.0, -1.0, 0.0]);
+            let results = |w: &Tensor| {
+                let taken = [0, 1].map(|axis| compute!(tenon_take(w.0, picks.0, axis)));
+                let others = [w.cast(F32), w.cast(Q8_0), make!(tenon_pack(w.0))];
+                taken
+                    .into_iter()
+                    .chain(others)
+                    .map(|it| it.unwrap().read().unwrap())
+                    .collect::<Vec<_>>()
+            };
+            assert!(results(&ours) == results(&theirs), "ops on packed {dtype}");
+
+            let source = suite.source.rng.pick(&[dtype, F32]);
+            let new = suite.array(source, &theirs.shape());
+            for w in [&ours, &theirs] {
+                match new.dtype {
+                    F32 => call!(tenon_assign(backend.put(&new).0, w.0)).unwrap(),
+                    _ => w.write(&new.bytes).unwrap(),
+                }
+            }
+            assert!(packed.read().unwrap() == plain.read().unwrap(), "a write to packed {dtype}");
+        }
     }
 }

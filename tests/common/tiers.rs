@@ -19,7 +19,8 @@ fn candidates() -> Vec<(&'static str, bool)> {
 #[cfg(target_arch = "aarch64")]
 fn candidates() -> Vec<(&'static str, bool)> {
     use std::arch::is_aarch64_feature_detected as has;
-    vec![("neon", has!("neon")), ("neon-dotprod", has!("neon") && has!("dotprod"))]
+    let dotprod = has!("neon") && has!("dotprod");
+    vec![("neon", has!("neon")), ("neon-dotprod", dotprod), ("neon-i8mm", dotprod && has!("i8mm"))]
 }
 
 /// From the slowest to the fastest.

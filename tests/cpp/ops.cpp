@@ -215,6 +215,9 @@ TEST_CASE("products") {
     CHECK(gives({8, 18}, [&](Into out) { return linear(v, x, tensor({10.f, 20.f}), out); }));
     const Tensor quantized = full({1, 32}, -8).astype(DType::q4_0);
     CHECK(holds(linear(full({32}, 127), quantized), {-8 * 127 * 32}));
+    const Tensor packed = full({32, 32}, -8).astype(DType::q4_0).pack();
+    CHECK((packed.is_packed() && !quantized.is_packed()));
+    CHECK(holds(max(linear(full({32}, 127), packed)), {-8 * 127 * 32}));
 }
 
 TEST_CASE("softmax and norms") {

@@ -10,6 +10,7 @@
 (defconstant +tensor-contiguous+ 1)
 (defconstant +tensor-read-only+ 2)
 (defconstant +tensor-weak+ 4)
+(defconstant +tensor-packed+ 8)
 (defconstant +ok+ 0)
 (defconstant +new+ 0)
 
@@ -653,6 +654,10 @@
   (x tenon-tensor)
   (dtype tenon-dtype)
   (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_pack" %pack) tenon-status
+  (w tenon-tensor)
   (out (:pointer tenon-tensor)))
 
 (define-c-function ("tenon_assign" %assign) tenon-status

@@ -6,6 +6,11 @@
   "X, of shape (batch... in), times the transpose of W, (out in), plus BIAS. W may be quantized."
   (call %linear x w (:optional bias) (:into into)))
 
+(defun tenon:pack (w)
+  "A copy of the weights W that is held only in the form that LINEAR prefers. Once W is freed, they
+take memory once and not twice."
+  (call %pack w :new))
+
 (defun tenon:softmax (x &key (axis -1) into)
   "exp(X) over its sum along AXIS, without overflow. A row of only minus infinity gives zeros."
   (call %softmax x axis (:into into)))

@@ -18,7 +18,7 @@
    #:tensor-names #:load-tensor #:load-tensors
    ;; Properties
    #:backend-of #:dtype #:shape #:rank #:size #:strides #:byte-size #:contiguous-p #:read-only-p
-   #:declare-constant #:list-dtypes #:promote-dtypes
+   #:declare-constant #:pack #:packed-p #:list-dtypes #:promote-dtypes
    ;; Constructors
    #:zeros #:ones #:full #:arange #:eye #:uniform #:normal
    ;; Views and copies

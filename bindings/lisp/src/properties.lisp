@@ -38,6 +38,10 @@
   "True if TENSOR can't be written."
   (logtest (flags tensor) +tensor-read-only+))
 
+(defun tenon:packed-p (tensor)
+  "True if TENSOR's memory is in a backend's own form: see PACK."
+  (logtest (flags tensor) +tensor-packed+))
+
 (defun tenon:live-p (tensor)
   "True if TENSOR can still be used: see HANDLE-ERROR."
   (handler-case (and (flags tensor) t)

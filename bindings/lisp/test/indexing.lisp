@@ -47,3 +47,9 @@
     (is (eql 122f0 (tn:ref x 0 5)))
     (is (eql 96f0 (aref (tn:to-array x) 0 31)))
     (is (equalp (tn:to-bytes x) (tn:to-bytes (tn:tensor (tn:to-array x) :dtype :q8-0))))))
+
+(test packed-weights
+  (let* ((plain (tn:cast (tn:normal '(32 256)) :q4-k))
+         (packed (tn:pack plain)))
+    (is (equal '(nil t) (mapcar #'tn:packed-p (list plain packed))))
+    (is (equalp (tn:to-bytes plain) (tn:to-bytes packed)))))

@@ -65,9 +65,9 @@ pub fn take(
                     let source = Grid::of(x, offset + run.offsets[0], along, run.axis.extent(0));
                     let target = target.some_cols(run.first * block..run.positions().end * block);
                     if inside_blocks {
-                        take_from_blocks(cpu, source, positions, target)
+                        take_from_blocks(cpu, x, source, positions, target)
                     } else {
-                        take_rows(cpu, source, positions, target)
+                        take_rows(cpu, x, source, positions, target)
                     }
                 }
             }
@@ -76,27 +76,23 @@ pub fn take(
 }
 
 /// `blocks` is one column of them, and the positions count their elements.
-fn take_from_blocks(cpu: &Cpu, blocks: Grid, positions: &[u64], target: Grid) {
+fn take_from_blocks(cpu: &Cpu, x: &Tensor, blocks: Grid, positions: &[u64], target: Grid) {
     let mut room = [0f32; quant::LONGEST_BLOCK];
     let (values, mut held) = (&mut room[..blocks.dtype().item_elements()], usize::MAX);
     for (row, &position) in positions.iter().enumerate() {
         let block = position as usize / values.len();
         if std::mem::replace(&mut held, block) != block {
-            quant::dequantize_row(cpu.tier, blocks.some_rows(block..block + 1), Grid::over(values));
+            quant::dequantize(cpu, x, blocks.some_rows(block..block + 1), Grid::over(values));
         }
         target.set(row, 0, values[position as usize % values.len()]);
     }
 }
 
-fn take_rows(cpu: &Cpu, source: Grid, positions: &[u64], target: Grid) {
+fn take_rows(cpu: &Cpu, x: &Tensor, source: Grid, positions: &[u64], target: Grid) {
     let rows = positions.iter().map(|&position| position as usize).enumerate();
     if source.dtype().is_quantized() {
         rows.for_each(|(row, at)| {
-            quant::dequantize_row(
-                cpu.tier,
-                source.some_rows(at..at + 1),
-                target.some_rows(row..row + 1),
-            )
+            quant::dequantize(cpu, x, source.some_rows(at..at + 1), target.some_rows(row..row + 1))
         });
     } else if source.cols() >= 8 {
         rows.for_each(|(row, at)| {

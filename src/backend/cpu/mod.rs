@@ -34,11 +34,12 @@ pub use self::generate::uniform_ceiling;
 use self::hardware::Hardware;
 use self::memory::Memory;
 use self::pool::{MAX_THREADS, Pool};
+use self::quant::{Direction, Panels};
 use self::tier::Tier;
 use super::{Backend, Capability, Description, Job, MemoryStats, Op};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::sys::{env, pages};
-use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor};
+use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor, release_oldest_copy};
 
 pub struct Cpu {
     description: Description,
@@ -90,6 +91,17 @@ impl Cpu {
         })
     }
 
+    #[cold]
+    fn allocate_in_place_of_copies(&self, bytes: usize, mut error: Error) -> Result<Block> {
+        while release_oldest_copy() {
+            match self.memory.allocate(bytes) {
+                Ok(block) => return Ok(block),
+                Err(again) => error = again,
+            }
+        }
+        Err(error)
+    }
+
     pub fn threads(&self) -> usize {
         self.threads.load(Ordering::Relaxed)
     }
@@ -113,7 +125,7 @@ impl Allocator for Cpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Block> {
-        self.memory.allocate(bytes)
+        self.memory.allocate(bytes).or_else(|error| self.allocate_in_place_of_copies(bytes, error))
     }
 
     unsafe fn free(&self, block: Block) {
@@ -134,6 +146,12 @@ impl Backend for Cpu {
 
     fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {
         assert!(to.is_dense() && to.dense_bytes()? == data.len());
+        if let Some(panels) = Panels::of(self, to) {
+            // SAFETY: the size was checked, and packing only reads the data.
+            return unsafe {
+                panels.transfer_all(Self::get()?, Direction::Pack, data.as_ptr().cast_mut())
+            };
+        }
         // SAFETY: a dense tensor is that many bytes from its address.
         unsafe { to.address().copy_from(data.as_ptr(), data.len()) };
         Ok(())
@@ -141,6 +159,12 @@ impl Backend for Cpu {
 
     fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
         assert!(from.is_dense() && from.dense_bytes()? == data.len());
+        if let Some(panels) = Panels::of(self, from) {
+            // SAFETY: the size was checked.
+            return unsafe {
+                panels.transfer_all(Self::get()?, Direction::Unpack, data.as_mut_ptr())
+            };
+        }
         // SAFETY: a dense tensor is that many bytes from its address.
         unsafe { from.address().copy_to(data.as_mut_ptr(), data.len()) };
         Ok(())
@@ -175,6 +199,10 @@ impl Backend for Cpu {
         }
     }
 
+    fn pack(&self, w: &Tensor) -> Result<Option<Tensor>> {
+        quant::pack(Self::get()?, w)
+    }
+
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }
@@ -185,9 +213,11 @@ impl Backend for Cpu {
 
     fn set_memory_limit(&self, bytes: usize) {
         self.memory.set_limit(bytes);
+        while bytes != 0 && self.memory.stats().in_use > bytes && release_oldest_copy() {}
     }
 
     fn trim(&self) {
+        while release_oldest_copy() {}
         self.memory.trim();
     }
 }

@@ -18,12 +18,21 @@ pub enum Family {
     Neon,
 }
 
+#[derive(Clone, Copy)]
+pub enum ByteDots {
+    None,
+    /// Four bytes a lane: VNNI or dotprod.
+    Lanes,
+    /// Also 2 × 8 bytes by 8 × 2: i8mm.
+    #[cfg(target_arch = "aarch64")]
+    Matrices,
+}
+
 /// A tier that this CPU has: only [`Tier::detect`] gives one out.
 #[derive(Clone, Copy)]
 pub struct Tier {
     family: Family,
-    /// Has byte dot products: VNNI or dotprod.
-    pub byte_dots: bool,
+    pub byte_dots: ByteDots,
     /// Uses bf16 dot products.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub bf16_dots: bool,
@@ -39,28 +48,30 @@ const fn level(
     name: &'static CStr,
     family: Family,
     features: &'static [&'static str],
-    dots: u8,
+    byte_dots: ByteDots,
+    bf16_dots: bool,
 ) -> Level {
-    Level { name, features, tier: Tier { family, byte_dots: dots > 0, bf16_dots: dots > 1 } }
+    Level { name, features, tier: Tier { family, byte_dots, bf16_dots } }
 }
 
 /// From the slowest to the fastest.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const LEVELS: &[Level] = &[
-    level(c"scalar", Family::Scalar, &[], 0),
-    level(c"avx2", Family::Avx2, &["avx2", "fma", "f16c"], 0),
-    level(c"avx-vnni", Family::Avx2, &["avx2", "fma", "f16c", "avxvnni"], 1),
-    level(c"avx512f", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"], 0),
-    level(c"avx512-vnni", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"], 1),
-    level(c"avx512-bf16", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "avx512bf16"], 2),
+    level(c"scalar", Family::Scalar, &[], ByteDots::None, false),
+    level(c"avx2", Family::Avx2, &["avx2", "fma", "f16c"], ByteDots::None, false),
+    level(c"avx-vnni", Family::Avx2, &["avx2", "fma", "f16c", "avxvnni"], ByteDots::Lanes, false),
+    level(c"avx512f", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"], ByteDots::None, false),
+    level(c"avx512-vnni", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"], ByteDots::Lanes, false),
+    level(c"avx512-bf16", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "avx512bf16"], ByteDots::Lanes, true),
 ];
 
 #[cfg(target_arch = "aarch64")]
 const LEVELS: &[Level] = &[
-    level(c"scalar", Family::Scalar, &[], 0),
-    level(c"neon", Family::Neon, &["neon"], 0),
-    level(c"neon-dotprod", Family::Neon, &["neon", "dotprod"], 1),
+    level(c"scalar", Family::Scalar, &[], ByteDots::None, false),
+    level(c"neon", Family::Neon, &["neon"], ByteDots::None, false),
+    level(c"neon-dotprod", Family::Neon, &["neon", "dotprod"], ByteDots::Lanes, false),
+    level(c"neon-i8mm", Family::Neon, &["neon", "dotprod", "i8mm"], ByteDots::Matrices, false),
 ];
 
 /// A cap that allows every tier of a family.
@@ -75,7 +86,7 @@ fn is_usable(feature: &str) -> bool {
     #[cfg(target_arch = "x86_64")]
     return among!(is_x86_feature_detected: "avx2" "fma" "f16c" "avxvnni" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni" "avx512bf16");
     #[cfg(target_arch = "aarch64")]
-    return among!(is_aarch64_feature_detected: "neon" "dotprod");
+    return among!(is_aarch64_feature_detected: "neon" "dotprod" "i8mm");
 }
 
 fn best(levels: &'static [Level], is_usable: impl Fn(&str) -> bool) -> &'static Level {

@@ -95,6 +95,10 @@ public:
     bool is_contiguous() const { return has_flag(TENON_TENSOR_CONTIGUOUS); }
     bool is_read_only() const { return has_flag(TENON_TENSOR_READ_ONLY); }
     bool is_weak() const { return has_flag(TENON_TENSOR_WEAK); }
+    bool is_packed() const { return has_flag(TENON_TENSOR_PACKED); }
+
+    /// A copy of weights that is held only in the form that `linear` prefers.
+    Tensor pack() const { return derive(tenon_pack); }
 
     /// One size may be -1. This is a view where the strides allow one, and otherwise a copy.
     Tensor reshape(const Shape &to) const { return derive(tenon_reshape, to.data(), to.size()); }

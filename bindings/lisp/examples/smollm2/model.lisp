@@ -35,7 +35,7 @@
                                       collect (or (gethash name file)
                                                   (error "The weights in ~A lack ~A." folder name)))))
                      ;; WITH-SCOPE does not look inside structures, so what goes in one is kept.
-                     (tn:with-scope (tn:keep (tn:cast (tn:concat parts) dtype)))))))
+                     (tn:with-scope (tn:keep (tn:pack (tn:cast (tn:concat parts) dtype))))))))
           ;; The embedding also scores the next token, which four bits would do badly.
           (make-model :embedding (funcall (loader (if (eq dtype :q4-0) :q8-0 dtype))
                                           "model.embed_tokens.weight")

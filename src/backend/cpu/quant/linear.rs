@@ -1,13 +1,16 @@
-//! `linear` on quantized weights: rounds the activations, and runs tiles over repacked panels.
+//! `linear` on quantized weights: rounds the activations, and runs tiles over packed panels.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::kernels::{BLOCK, Kernels, MOST_PANEL_ROWS, MOST_ROWS, STREAMS, Tile};
+use super::kernels::{Kernels, MOST_PANEL_ROWS};
+use super::packed::{Panels, pack_matrix};
+use super::panel::SLAB;
+use super::tile::{MOST_ROWS, STREAMED_ROWS, STREAMS, Tile};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::cast::{cast, dense_copy, through_dense};
 use crate::backend::cpu::copy::{copy, fill_zeros, staged};
-use crate::backend::cpu::gemm::{self, bias_alone};
+use crate::backend::cpu::gemm::bias_alone;
 use crate::backend::cpu::grid::{Grid, SINGLE, piece, pieces};
 use crate::backend::cpu::parallel::{Scratch, Stack};
 use crate::backend::cpu::walk::Walk;
@@ -23,12 +26,24 @@ struct Linear<'a> {
     cpu: &'static Cpu,
     kernels: &'static Kernels,
     weights: Grid<'a>,
+    slabs: usize,
     panel_bytes: usize,
     panels: usize,
 }
 
 /// All the panels of one view of a storage.
-struct Packed(Storage);
+struct Kept(Storage);
+
+/// What the tasks of one call share.
+struct Product<'a> {
+    linear: &'a Linear<'a>,
+    records: &'a Storage,
+    /// The memory of the panels, and how far into it they start. Without it, each panel is packed
+    /// as it is needed.
+    packed: Option<(&'a Storage, usize)>,
+    bias: Option<&'a Tensor>,
+    result: Grid<'a>,
+}
 
 pub fn linear(
     cpu: &'static Cpu,
@@ -37,32 +52,29 @@ pub fn linear(
     bias: Option<&Tensor>,
     result: &Tensor,
 ) -> Result<()> {
-    if !matches!(w.dtype(), DType::Q4_0 | DType::Q8_0) {
-        return gemm::linear(cpu, x, &dense_copy(cpu, w, DType::F32)?, bias, result);
-    }
     let (weights, kernels) = (Grid::matrix(w, 0), Kernels::get(cpu.tier, w.dtype()));
     if weights.cols() == 0 {
         return bias_alone(cpu, bias, result);
     }
-    let panel_bytes =
-        Scratch::size(&[(w.dtype(), weights.cols().saturating_mul(kernels.panel_rows))]);
-    let linear = Linear {
+    let start = match Panels::of(cpu, w).map(Panels::start) {
+        Some(None) => return linear(cpu, x, &dense_copy(cpu, w, w.dtype())?, bias, result),
+        start => start.flatten(),
+    };
+    let linear = &Linear {
         cpu,
         kernels,
         weights,
-        panel_bytes,
-        panels: weights.rows().div_ceil(kernels.panel_rows),
+        slabs: weights.cols() * (w.dtype().item_elements() / SLAB),
+        panel_bytes: kernels.packing.panel_bytes(weights.cols()),
+        panels: weights.rows().div_ceil(kernels.packing.rows),
     };
-    let activations = linear.round(x)?;
+    let records = &linear.round(x)?;
     let bias = bias.map(|bias| linear.padded(bias)).transpose()?;
-    let packed = linear.packed(w);
+    let kept = if start.is_none() { linear.kept(w) } else { None };
+    let packed = start.map(|start| (w.storage(), start)).or(kept.as_ref().map(|kept| (&kept.0, 0)));
     let run = |result: &Tensor, rows| {
-        linear.multiply(
-            &activations,
-            packed.as_deref(),
-            bias.as_ref(),
-            Grid::of(result, 0, rows, last_axis(result)),
-        )
+        let result = Grid::of(result, 0, rows, last_axis(result));
+        Product { linear, records, packed, bias: bias.as_ref(), result }.run()
     };
 
     let layout = result.layout();
@@ -78,179 +90,168 @@ fn last_axis(x: &Tensor) -> (usize, isize) {
 }
 
 impl Linear<'_> {
-    /// The rows of `x` in groups of a tile's height, each group as a [`Tile`] reads it.
+    /// Where the records of a group of rows start, and the words from one slab's to the next.
+    fn records_of(&self, records: &Storage, group: &Range<usize>) -> (*mut i32, usize) {
+        let Kernels { record_words, rows_together, .. } = *self.kernels;
+        let start =
+            records.address().cast::<i32>().wrapping_add(group.start * self.slabs * record_words);
+        (start, ((group.len() + rows_together - 1) & !(rows_together - 1)) * record_words)
+    }
+
+    /// The records of the rows of `x`, in groups of a full tile's height.
     fn round(&self, x: &Tensor) -> Result<Storage> {
-        let (layout, blocks, group) = (x.layout(), self.weights.cols(), self.kernels.rows);
+        let (layout, kernels) = (x.layout(), self.kernels);
         let walk = Walk::over(&layout.shape[..x.rank() - 1], [&layout.strides]);
         let rows = walk.count();
-        let rounded = Storage::allocate(
-            self.cpu,
-            (rows * blocks).saturating_mul(self.kernels.rounded_bytes),
-        )?;
-        self.cpu.ranges(rows, (blocks * BLOCK) as f32 * 0.3, 0, &|range, _| {
-            const STAGED: usize = 32 * BLOCK;
+        let count = rows.next_multiple_of(kernels.rows_together) * self.slabs;
+        let records = Storage::allocate(self.cpu, count.saturating_mul(4 * kernels.record_words))?;
+        self.cpu.ranges(rows, (self.slabs * SLAB) as f32 * 0.3, 0, &|range, _| {
+            const STAGED: usize = 32 * SLAB;
             let mut stack = Stack::<{ 4 * STAGED }>::new();
             let room = stack.scratch();
             for row in range {
                 let values = Grid::of(x, walk.offsets(row)[0], SINGLE, last_axis(x));
-                let neighbours = piece(rows, group, row / group);
+                let group = piece(rows, kernels.rows, row / kernels.rows);
+                let (start, stride) = self.records_of(&records, &group);
                 for cols in pieces(0..values.cols(), STAGED) {
-                    let place = neighbours.start * blocks
-                        + cols.start / BLOCK * neighbours.len()
-                        + row % group;
+                    let first = start.wrapping_add(cols.start / SLAB * stride);
                     let values =
                         staged(self.cpu.tier, values.some_cols(cols), DType::F32, &room).row(0);
-                    // SAFETY: these places are this row's own, and inside the storage.
-                    unsafe {
-                        (self.kernels.round)(
-                            values,
-                            rounded.address().add(place * self.kernels.rounded_bytes),
-                            neighbours.len(),
-                        )
-                    };
+                    // SAFETY: the words written are this row's own, and inside the storage.
+                    unsafe { (kernels.round)(values, first, row - group.start, stride) };
                 }
             }
         })?;
-        Ok(rounded)
+        Ok(records)
     }
 
     /// The bias as f32, for whole panels.
     fn padded(&self, bias: &Tensor) -> Result<Tensor> {
-        let (count, padded) = (self.weights.rows(), self.panels * self.kernels.panel_rows);
+        let (count, padded) = (self.weights.rows(), self.panels * self.kernels.packing.rows);
         let all = Tensor::allocate(self.cpu, DType::F32, &Shape::filled(padded, 1))?;
         fill_zeros(self.cpu.tier, Grid::flat(&all).some_cols(count..padded));
         cast(self.cpu, bias, &all.view(all.layout().sliced(0, 0, count, 1)))?;
         Ok(all)
     }
 
-    fn panel_rows(&self, panel: usize) -> Range<usize> {
-        piece(self.weights.rows(), self.kernels.panel_rows, panel)
-    }
-
     /// The kept copy of `w`. There is none if it could go stale, would be mostly padding or repeats,
-    /// or finds no memory; each panel is then repacked as it is needed.
-    fn packed(&self, w: &Tensor) -> Option<Arc<Packed>> {
-        let items = w.storage().block.bytes / w.dtype().item_bytes();
-        let is_worthwhile = self.weights.rows() >= self.kernels.panel_rows && w.items() <= items;
+    /// or finds no memory.
+    fn kept(&self, w: &Tensor) -> Option<Arc<Kept>> {
+        let (items, packing) =
+            (w.storage().block.bytes / w.dtype().item_bytes(), &self.kernels.packing);
+        let is_worthwhile = self.weights.rows() >= packing.rows && w.items() <= items;
         let derived = w.storage().derived().filter(|_| is_worthwhile)?;
-        let pack_all = || {
-            let storage = Storage::allocate(self.cpu, self.panels * self.panel_bytes)?;
-            self.cpu.ranges(
-                self.panels,
-                self.panel_bytes as f32 * 4.0 * NANOS_PER_BYTE,
-                0,
-                &|panels, _| {
-                    for panel in panels {
-                        let (from, to) = (
-                            self.weights.some_rows(self.panel_rows(panel)),
-                            panel * self.panel_bytes,
-                        );
-                        // SAFETY: this panel is this task's own, and inside the storage.
-                        unsafe { (self.kernels.pack)(from, storage.address().add(to)) };
-                    }
-                },
-            )?;
-            Ok(Packed(storage))
-        };
+        let pack = || pack_matrix(self.cpu, packing, self.weights).map(Kept);
         // Room for the whole of a fused weight and for its parts.
-        derived.get_or_make(w.layout(), 2 * items, pack_all).ok()
+        derived.get_or_make(w.layout(), 2 * items, pack).ok()
     }
+}
 
-    fn multiply(
-        &self,
-        activations: &Storage,
-        packed: Option<&Packed>,
-        bias: Option<&Tensor>,
-        result: Grid,
-    ) -> Result<()> {
-        let (rows, blocks, kernels) = (result.rows(), self.weights.cols(), self.kernels);
+impl Product<'_> {
+    fn run(&self) -> Result<()> {
+        let &Linear { cpu, kernels, slabs, panel_bytes, panels, .. } = self.linear;
+        let rows = self.result.rows();
         // A band of activations stays in the level 2 cache while every panel passes.
-        let most_rows = (self.cpu.hardware.l2_bytes / 2 / (blocks * kernels.rounded_bytes))
+        let most_rows = (cpu.hardware.l2_bytes / 2 / (slabs * 4 * kernels.record_words))
             .clamp(4 * kernels.rows, 256);
         let band_rows = rows.div_ceil(rows.div_ceil(most_rows)).next_multiple_of(kernels.rows);
-        let products = (band_rows.min(rows) * kernels.panel_rows) as f32 * (blocks * BLOCK) as f32;
-        let nanos = self.panel_bytes as f32 * NANOS_PER_BYTE + products * NANOS_PER_PRODUCT;
-        let scratch = if packed.is_some() { 0 } else { self.panel_bytes };
+        let products = (band_rows.min(rows) * kernels.packing.rows) as f32 * (slabs * SLAB) as f32;
+        let nanos = panel_bytes as f32 * NANOS_PER_BYTE + products * NANOS_PER_PRODUCT;
+        let scratch = if self.packed.is_some() { 0 } else { panel_bytes };
 
-        let tile = |panel, group: usize, col: usize, sums: Grid| Tile {
-            blocks,
+        cpu.ranges(rows.div_ceil(band_rows) * panels, nanos, scratch, &|mut units, mut scratch| {
+            units.start += self.stream(units.clone());
+            for unit in units {
+                self.band(piece(rows, band_rows, unit / panels), unit % panels, scratch.reborrow());
+            }
+        })
+    }
+
+    fn packed_panel(&self, number: usize) -> Option<*const u8> {
+        let (storage, start) = self.packed?;
+        Some(storage.address().wrapping_add(start + number * self.linear.panel_bytes))
+    }
+
+    fn cols_of(&self, panel: usize) -> Range<usize> {
+        piece(self.result.cols(), self.linear.kernels.packing.rows, panel)
+    }
+
+    /// A tile of one panel, whose columns start at `col`, with the first rows of `group`.
+    fn tile(&self, panel: *const u8, col: usize, group: &Range<usize>, sums: Grid) -> Tile {
+        let (records, records_stride) = self.linear.records_of(self.records, group);
+        Tile {
+            blocks: self.linear.weights.cols(),
             panel,
-            activations: activations.address().wrapping_add(group * blocks * kernels.rounded_bytes),
-            bias: bias
+            records,
+            records_stride,
+            bias: self
+                .bias
                 .map_or(std::ptr::null(), |bias| bias.address().cast::<f32>().wrapping_add(col)),
             result: sums.at(0, 0),
             result_stride: sums.row_stride(),
-            spacing: 0,
-        };
+            panels: 1,
+            panel_step: 0,
+            column_step: 0,
+        }
+    }
 
-        self.cpu.ranges(
-            rows.div_ceil(band_rows) * self.panels,
-            nanos,
-            scratch,
-            &|mut units, mut scratch| {
-                if let (1, true, Some(Packed(storage))) =
-                    (rows, result.has_rows_of(DType::F32), packed)
-                {
-                    let whole = units.end.min(result.cols() / kernels.panel_rows);
-                    let spacing = whole.saturating_sub(units.start) / STREAMS;
-                    for number in units.start..units.start + spacing {
-                        let (panel, cols) = (
-                            storage.address().wrapping_add(number * self.panel_bytes),
-                            self.panel_rows(number),
-                        );
-                        // SAFETY: all the tile's panels are whole ones of this task's.
-                        unsafe {
-                            (kernels.streams)(&Tile {
-                                spacing,
-                                ..tile(panel, 0, cols.start, result.some_cols(cols))
-                            })
-                        };
-                    }
-                    units.start += STREAMS * spacing;
-                }
-                let mut spare = [0f32; MOST_ROWS * MOST_PANEL_ROWS];
-                for unit in units {
-                    let (band, number) =
-                        (piece(rows, band_rows, unit / self.panels), unit % self.panels);
-                    let cols = self.panel_rows(number);
-                    let is_direct =
-                        result.has_rows_of(DType::F32) && cols.len() == kernels.panel_rows;
-                    // SAFETY: the panel, the group of rows and the bias are inside their storages, and
-                    // the tile goes to a whole panel's width of the result or else to `spare`.
-                    unsafe {
-                        let panel = match packed {
-                            Some(Packed(storage)) => {
-                                storage.address().add(number * self.panel_bytes)
-                            }
-                            None => {
-                                let room =
-                                    scratch.reborrow().slice::<u8>(self.panel_bytes).as_mut_ptr();
-                                (kernels.pack)(self.weights.some_rows(cols.clone()), room);
-                                room
-                            }
-                        };
-                        for group in pieces(band, kernels.rows) {
-                            let target = result.part(group.clone(), cols.clone());
-                            let aside = Grid::raw(
-                                spare.as_mut_ptr().cast(),
-                                DType::F32,
-                                (group.len(), MOST_PANEL_ROWS as isize),
-                                (cols.len(), 1),
-                            );
-                            let sums = if is_direct { target } else { aside };
-                            kernels.tiles[group.len() - 1](&tile(
-                                panel,
-                                group.start,
-                                cols.start,
-                                sums,
-                            ));
-                            if !is_direct {
-                                copy(self.cpu.tier, aside, target);
-                            }
-                        }
-                    }
-                }
-            },
-        )
+    /// If reading the weights is most of the work, takes the first of `panels` several at a time,
+    /// from places far apart. Returns how many it took.
+    fn stream(&self, panels: Range<usize>) -> usize {
+        let (kernels, result, group) = (self.linear.kernels, self.result, 0..self.result.rows());
+        if group.len() > STREAMED_ROWS || self.packed.is_none() || !result.has_rows_of(DType::F32) {
+            return 0;
+        }
+        let whole =
+            panels.end.min(result.cols() / kernels.packing.rows).saturating_sub(panels.start);
+        let spacing = whole.div_ceil(STREAMS);
+        for first in 0..spacing {
+            let (number, cols) = (panels.start + first, self.cols_of(panels.start + first));
+            let panel = self.packed_panel(number).expect("checked above");
+            let tile = Tile {
+                panels: (whole - first).div_ceil(spacing),
+                panel_step: spacing * self.linear.panel_bytes,
+                column_step: spacing * kernels.packing.rows,
+                ..self.tile(panel, cols.start, &group, result.some_cols(cols))
+            };
+            // SAFETY: all the tile's panels are whole ones of this task's.
+            unsafe { kernels.tile(group.len()).0(&tile) };
+        }
+        whole
+    }
+
+    /// Multiplies some rows by one panel.
+    fn band(&self, rows: Range<usize>, number: usize, mut scratch: Scratch) {
+        let &Linear { cpu, kernels, weights, panel_bytes, .. } = self.linear;
+        let cols = self.cols_of(number);
+        let panel = self.packed_panel(number).unwrap_or_else(|| {
+            let room = scratch.slice::<u8>(panel_bytes).as_mut_ptr();
+            // SAFETY: the room is a panel's size, and this task's own.
+            unsafe { kernels.packing.fill(weights.some_rows(cols.clone()), room) };
+            room
+        });
+        let is_direct = self.result.has_rows_of(DType::F32) && cols.len() == kernels.packing.rows;
+        let mut stack = Stack::<{ 4 * MOST_ROWS * MOST_PANEL_ROWS }>::new();
+        let spare = stack.scratch();
+        for group in pieces(rows, kernels.rows) {
+            let target = self.result.part(group.clone(), cols.clone());
+            let sums = match is_direct {
+                true => target,
+                false => spare.strided(DType::F32, group.len(), cols.len(), MOST_PANEL_ROWS),
+            };
+            let (mut tile, mut left) = (self.tile(panel, cols.start, &group, sums), group.len());
+            while left > 0 {
+                let (run, height) = kernels.tile(left);
+                // SAFETY: the panel, the records and the bias are inside their storages, and the
+                // tile goes to a whole panel's width of the result or else of `spare`.
+                unsafe { run(&tile) };
+                tile.records = tile.records.wrapping_add(height * kernels.record_words);
+                tile.result = tile.result.wrapping_offset(height as isize * tile.result_stride);
+                left -= height;
+            }
+            if !is_direct {
+                copy(cpu.tier, sums, target);
+            }
+        }
     }
 }

@@ -1,0 +1,93 @@
+//! Casts in which the source, the result or both are quantized.
+
+use super::blocks::{block_at, dequantize_row, quantize_row};
+use super::format::LONGEST_BLOCK;
+use super::packed::Panels;
+use super::panel::Direction;
+use crate::backend::cpu::Cpu;
+use crate::backend::cpu::copy::{copy, staged};
+use crate::backend::cpu::grid::{Grid, SINGLE, piece, pieces};
+use crate::backend::cpu::parallel::{Scratch, Stack};
+use crate::backend::cpu::tier::Tier;
+use crate::backend::cpu::walk::Walk;
+use crate::error::Result;
+use crate::tensor::{DType, Layout, Tensor};
+
+/// The most values that pass through f32 at once: whole blocks of any dtype.
+const STAGED: usize = 4 * LONGEST_BLOCK;
+
+/// Room for that many values as blocks.
+type BlockRoom = Stack<{ 2 * STAGED }>;
+
+pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
+    let (shape, last, operands) = (result.shape(), result.rank() - 1, [x, result]);
+    let layouts: [Layout; 2] = operands.map(|operand| {
+        let mut items = shape;
+        items[last] /= operand.dtype().item_elements();
+        operand.layout().broadcast(&items).expect("shapes were checked")
+    });
+    let rows = Walk::over(&shape[..last], [&layouts[0].strides, &layouts[1].strides]);
+    let (length, [source, target]) = (shape[last], operands.map(|it| Panels::of(cpu, it)));
+    let across = length.div_ceil(STAGED);
+
+    cpu.ranges(rows.count() * across, length.min(STAGED) as f32 * 0.5, 0, &|units, _| {
+        let mut stacks = (Stack::<{ 4 * STAGED }>::new(), BlockRoom::new(), BlockRoom::new());
+        let (room, from_room, to_room) =
+            (stacks.0.scratch(), stacks.1.scratch(), stacks.2.scratch());
+        for unit in units {
+            let (offsets, some) =
+                (rows.offsets(unit / across), piece(length, STAGED, unit % across));
+            let [from, to] = [0, 1].map(|i| {
+                let block = operands[i].dtype().item_elements();
+                let cols = (length / block, layouts[i].strides[last]);
+                Grid::of(operands[i], offsets[i], SINGLE, cols)
+                    .some_cols(some.start / block..some.end / block)
+            });
+            let from = source.map_or(from, |panels| unpacked(panels, from, &from_room));
+            if let Some(panels) = target {
+                let plain = to_room.grid(to.dtype(), 1, to.cols());
+                convert(cpu.tier, from, plain, &room);
+                panels.transfer(Direction::Pack, to, plain);
+            } else {
+                convert(cpu.tier, from, to, &room);
+            }
+        }
+    })
+}
+
+fn unpacked<'a>(panels: Panels, meant: Grid, room: &Scratch<'a>) -> Grid<'a> {
+    let plain = room.grid(meant.dtype(), 1, meant.cols());
+    panels.transfer(Direction::Unpack, meant, plain);
+    plain
+}
+
+/// Fills one row from another, of at most [`STAGED`] values.
+fn convert(tier: Tier, from: Grid, to: Grid, room: &Scratch) {
+    if from.dtype() == to.dtype() {
+        for col in 0..to.cols() {
+            // SAFETY: both blocks are inside their grids, which are apart.
+            unsafe { (*block_at(to, 0, col)).copy_from_slice(&*block_at(from, 0, col)) };
+        }
+        return;
+    }
+    let values = if from.dtype().is_quantized() {
+        let count = from.cols() * from.dtype().item_elements();
+        let values = if to.has_rows_of(DType::F32) { to } else { room.grid(DType::F32, 1, count) };
+        dequantize_row(tier, from, values);
+        values
+    } else {
+        staged(tier, from, DType::F32, room)
+    };
+    if to.dtype().is_quantized() { quantize_row(tier, values, to) } else { copy(tier, values, to) }
+}
+
+/// Fills the one row of f32 `to` from one row of blocks, which is a grid over `x`.
+pub fn dequantize(cpu: &Cpu, x: &Tensor, blocks: Grid, to: Grid) {
+    let Some(panels) = Panels::of(cpu, x) else { return dequantize_row(cpu.tier, blocks, to) };
+    let (length, mut stack) = (x.dtype().item_elements(), BlockRoom::new());
+    let room = stack.scratch();
+    for some in pieces(0..blocks.cols(), STAGED / length) {
+        let values = to.some_cols(some.start * length..some.end * length);
+        dequantize_row(cpu.tier, unpacked(panels, blocks.some_cols(some), &room), values);
+    }
+}

@@ -1,0 +1,128 @@
+//! Activations rounded to 8 bits, as the tiles read them.
+
+use super::encode::largest_magnitude;
+use super::format::Format;
+use super::panel::{Parts, SLAB, WORDS};
+use crate::backend::cpu::simd::Isa;
+use crate::backend::cpu::simd::dot::{Bytes, Dot};
+use crate::backend::cpu::simd::math::ROUNDER;
+
+/// What one row has for one slab, in words of four bytes: an f32 scale, the corrections and sums of
+/// the slab's groups, and the quants. The records of a tile's rows follow one another.
+#[derive(Clone, Copy)]
+pub struct Record {
+    /// What a correction takes from each stored weight. If 0, there are no corrections.
+    pub centre: i32,
+    /// Where the f32 sums of the rounded values start. Only formats with minimums have them.
+    pub sums: usize,
+    quants: usize,
+    pub words: usize,
+    pub is_widened: bool,
+    is_paired: bool,
+}
+
+impl Record {
+    pub const CORRECTIONS: usize = 1;
+
+    pub const fn of<D: Dot>(format: Format) -> Self {
+        let (groups, wide) = (Parts::of(format).groups, format.bits() == 8);
+        let centre = match format.bits() {
+            8 if !matches!(D::BYTES, Bytes::Unsigned) => 0,
+            // 16 products of 127 × 16 are within 16 bits, and of 127 × 31 are not.
+            5 if D::HALVES => 16,
+            _ => format.zero as i32,
+        };
+        let is_widened = wide && matches!(D::BYTES, Bytes::Widened);
+        let sums = Self::CORRECTIONS + if centre == 0 { 0 } else { groups };
+        let quants = sums + if format.minimum_at.is_some() { groups } else { 0 };
+        let words = quants + if is_widened { 2 * WORDS } else { WORDS };
+        Self { centre, sums, quants, words, is_widened, is_paired: D::PAIRS }
+    }
+
+    /// Where a word of a row's quants is: the start of some record's quants, and an index from
+    /// there. Paired rows take turns of two words, through both their records.
+    #[inline(always)]
+    pub const fn place(self, row: usize, word: usize) -> (usize, usize) {
+        if self.is_paired {
+            let (record, turn) = (row / 2 * 2 + word / 4, word / 2 % 2 * 2 + row % 2);
+            (record * self.words + self.quants, 2 * turn + word % 2)
+        } else {
+            (row * self.words + self.quants, word)
+        }
+    }
+}
+
+/// Rounds whole slabs of values into the records of `row`. The records of the tile's first row are
+/// at `records`, and `stride` words apart.
+pub unsafe fn round<D: Dot, const FORMAT: u8>(
+    values: &[f32],
+    records: *mut i32,
+    row: usize,
+    stride: usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        D::Isa::enable(
+            #[inline(always)]
+            || {
+                for (slab, values) in values.as_chunks().0.iter().enumerate() {
+                    round_slab::<D, FORMAT>(values, records.add(slab * stride), row);
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+unsafe fn round_slab<D: Dot, const FORMAT: u8>(
+    values: &[f32; SLAB],
+    records: *mut i32,
+    row: usize,
+) {
+    let format = const { Format::numbered(FORMAT) };
+    let record = const { Record::of::<D>(Format::numbered(FORMAT)) };
+    let largest = largest_magnitude(values);
+    // A slab too tiny to scale up counts as zeros. NaN and infinity live on in the scale.
+    let factor = if largest > 1e-36 { 127.0 / largest } else { 0.0 };
+    let scale = largest * (1.0 / 127.0);
+    // Only the low 16 bits of these count.
+    let mut bits = [0; SLAB];
+    for (bits, value) in bits.iter_mut().zip(values) {
+        *bits = (value * factor + ROUNDER).to_bits() as i32;
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let own = records.add(row * record.words);
+        own.cast::<f32>().write(if record.is_widened { scale / 256.0 } else { scale });
+        for (group, bits) in bits.chunks_exact(format.group_length()).enumerate() {
+            // The sums of the first two values of each word, and of the last two.
+            let (mut sum, mut last) = (0i32, 0i32);
+            for (i, &bits) in bits.iter().enumerate() {
+                sum = sum.wrapping_add(bits);
+                last = last.wrapping_add(if i & 2 == 0 { 0 } else { bits });
+            }
+            let (sum, last) = (i32::from(sum as i16), i32::from(last as i16));
+            if record.centre != 0 {
+                let halves =
+                    (-record.centre * (sum - last)) & 0xffff | (-record.centre * last) << 16;
+                let correction = if D::HALVES { halves } else { -record.centre * sum };
+                own.add(Record::CORRECTIONS + group).write(correction);
+            }
+            if format.minimum_at.is_some() {
+                own.add(record.sums + group).cast::<f32>().write(scale * sum as f32);
+            }
+        }
+        let quants = records.add(record.place(row, 0).0);
+        if record.is_widened {
+            let order = |i: usize| i / 4 * 4 + [0, 2, 1, 3][i % 4];
+            (0..SLAB).for_each(|i| quants.cast::<i16>().add(i).write(bits[order(i)] as i16));
+        } else if record.is_paired {
+            for (turn, bits) in bits.as_chunks::<8>().0.iter().enumerate() {
+                let (start, index) = record.place(row, 2 * turn);
+                records.add(start + index).cast::<[i8; 8]>().write(bits.map(|bits| bits as i8));
+            }
+        } else {
+            (0..SLAB).for_each(|i| quants.cast::<i8>().add(i).write(bits[i] as i8));
+        }
+    }
+}
