@@ -1,13 +1,16 @@
 //! How each job becomes launches.
 
+mod attention;
 mod blocks;
 mod copy;
 mod gather;
 mod generate;
 mod indices;
 mod map;
+mod matrix;
 mod normalize;
 mod operands;
+mod product;
 mod rope;
 mod teams;
 
@@ -28,10 +31,6 @@ pub fn is_written(op: Op, dtypes: DTypeSet) -> bool {
         Op::Any | Op::All | Op::Cumsum | Op::Argsort | Op::TopK => false,
         Op::ScatterAdd => false,
 
-        Op::Matmul | Op::Linear => false,
-
-        Op::Attention => false,
-
         Op::Copy | Op::Cast | Op::Full | Op::Concat => true,
         _ => is_dense,
     }
@@ -49,6 +48,9 @@ pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {
         Job::Softmax { x, axis, log } => normalize::softmax(queue, x, axis, log, result),
         Job::Norm(norm) => normalize::norm(queue, norm, result),
         Job::Rope(rope) => rope::rope(queue, rope, result),
+        Job::Matmul { a, b } => product::matmul(queue, a, b, result),
+        Job::Linear { x, w, bias } => product::linear(queue, x, w, bias, result),
+        Job::Attention(job) => attention::attend(queue, job, result),
         _ => unreachable!("the capabilities refuse it"),
     }
 }

@@ -1,0 +1,82 @@
+// What the kernels of attention over many queries share. The host's half is jobs/attention.rs.
+#pragma once
+
+#include "matrix.cuh"
+#include "walk.cuh"
+
+struct Args {
+    /// Queries × dim, keys × dim, value dim × keys, queries × keys or null, and queries × value
+    /// dim.
+    Matrix q, k, v, mask, result;
+    i64 queries, keys, dim, value_dim;
+    double scale;
+    i64 is_causal;
+    /// Offsets in the five matrices.
+    Walk<5> heads;
+};
+
+/// One block's work: ROWS queries of one head, and COLUMNS of their result.
+template <int ROWS, int COLUMNS>
+struct Share {
+    i64 query, column;
+    /// No query of the block sees a key from this one on.
+    i64 end;
+    /// Its first query sees the keys before this one, and each later query sees one more.
+    i64 horizon;
+    const char *q, *k, *v, *mask;
+    char *out;
+
+    static DEVICE i64 count(const Args &a) {
+        return (a.queries + ROWS - 1) / ROWS * ((a.value_dim + COLUMNS - 1) / COLUMNS) *
+               a.heads.count;
+    }
+
+    DEVICE Share(const Args &a, u64 number) {
+        const u64 down = (a.queries + ROWS - 1) / ROWS;
+        const u64 across = (a.value_dim + COLUMNS - 1) / COLUMNS;
+        // A few heads run together, whose keys then stay in the cache. Their last queries come
+        // first, since under a causal mask those take longest.
+        constexpr u64 TOGETHER = 8;
+        const u64 tile = number / across, band = tile / (TOGETHER * down);
+        const u64 in_band = tile - band * TOGETHER * down;
+        const u64 heads = least<u64>(TOGETHER, a.heads.count - band * TOGETHER);
+        query = (down - 1 - in_band / heads) * ROWS, column = (number - tile * across) * COLUMNS;
+        horizon = a.is_causal ? query + 1 + a.keys - a.queries : a.keys;
+        end = least(a.keys, horizon + ROWS - 1);
+        i64 at[5];
+        a.heads.locate(band * TOGETHER + in_band % heads, at);
+        q = a.q.at(at[0], query, 0), k = a.k.at(at[1], 0, 0), v = a.v.at(at[2], column, 0);
+        mask = a.mask.at(at[3], query, 0), out = a.result.at(at[4], query, column);
+    }
+};
+
+/// A score under the mask's element at `place`, whose dtype is S.
+template <class S, class T>
+DEVICE T masked(T score, const char *place) {
+    const S value = *reinterpret_cast<const S *>(place);
+    if constexpr (is_same<S, flag>)
+        return value.bits != 0 ? score : -T(infinity());
+    else
+        return score + convert<T>(value);
+}
+
+/// Calls `body` with a value of the mask's stored type, which is bool, T or, under float, 16 bits.
+template <class T, class Body>
+DEVICE void with_mask_type(int dtype, Body body) {
+    if (dtype == DTYPE_BOOL)
+        return body(flag{});
+    if constexpr (is_same<T, float>) {
+        if (dtype == DTYPE_F16)
+            return body(f16{});
+        if (dtype == DTYPE_BF16)
+            return body(bf16{});
+    }
+    body(T{});
+}
+
+/// What to subtract from scores whose largest is `peak`. While all are hidden that must not be the
+/// peak, which would make them NaN.
+template <class T>
+DEVICE T shift_for(T peak) {
+    return peak == -T(infinity()) ? T(0) : peak;
+}

@@ -1,0 +1,17 @@
+//! Attention: which kernel takes which.
+
+mod plan;
+mod portable;
+
+use super::operands::resident;
+use crate::backend::gpu::queue::Queue;
+use crate::backend::job::Attention;
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
+    let (q, k, v) = (resident(queue, job.q)?, resident(queue, job.k)?, resident(queue, job.v)?);
+    let mask = job.mask.map(|mask| resident(queue, mask)).transpose()?;
+    let job = Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), ..job };
+    portable::attend(queue, job, result)
+}

@@ -1,0 +1,79 @@
+//! The sizes and strides that the kernels for many queries work from.
+
+use std::borrow::Cow;
+
+use crate::backend::gpu::jobs::matrix::{Matrix, readable, transposed};
+use crate::backend::gpu::queue::Queue;
+use crate::backend::gpu::walk::{Walk, stride};
+use crate::backend::job::Attention;
+use crate::error::Result;
+use crate::tensor::{DType, Tensor};
+
+/// The `Args` of `attention.cuh`.
+#[repr(C)]
+pub struct Plan {
+    q: Matrix,
+    k: Matrix,
+    v: Matrix,
+    mask: Matrix,
+    result: Matrix,
+    pub queries: usize,
+    keys: usize,
+    dim: usize,
+    pub value_dim: usize,
+    scale: f64,
+    is_causal: i64,
+    heads: Walk<5>,
+}
+
+impl Plan {
+    /// No operand is a weak scalar, and the mask is a [`readable_mask`].
+    pub fn of(Attention { q, k, v, mask, scale, causal }: Attention, result: &Tensor) -> Self {
+        let head_axis = q.rank() - 3;
+        let size = |x: &Tensor, axis: usize| x.layout().shape[head_axis + axis];
+        let strides = |axis| {
+            [Some(q), Some(k), Some(v), mask, Some(result)]
+                .map(|x| x.map_or(0, |x| stride(x, axis)))
+        };
+        // The heads that share keys are one axis, and the heads of the keys another.
+        let group = size(q, 0) / size(k, 0);
+        let ([in_q, in_k, in_v, in_mask, in_result], many) = (strides(head_axis), group as isize);
+        let heads = [
+            (group, [in_q, 0, 0, in_mask, in_result]),
+            (size(k, 0), [in_q * many, in_k, in_v, in_mask * many, in_result * many]),
+        ];
+        let batch = (0..head_axis).rev().map(|axis| (q.layout().shape[axis], strides(axis)));
+        Self {
+            q: Matrix::of(q),
+            k: Matrix::of(k),
+            v: Matrix::of(&transposed(v)),
+            mask: mask.map_or(Matrix::NONE, Matrix::of),
+            result: Matrix::of(result),
+            queries: size(q, 1),
+            keys: size(k, 1),
+            dim: size(q, 2),
+            value_dim: size(v, 2),
+            scale,
+            is_causal: causal.into(),
+            heads: Walk::new(heads.into_iter().chain(batch)),
+        }
+    }
+
+    /// For blocks that take `rows` queries and `columns` of their result.
+    pub fn blocks(&self, rows: usize, columns: usize) -> usize {
+        self.heads.count * self.queries.div_ceil(rows) * self.value_dim.div_ceil(columns)
+    }
+}
+
+/// The mask in a dtype that `attention.cuh` reads when it computes in `working`.
+pub fn readable_mask<'a>(
+    queue: &Queue,
+    mask: Option<&'a Tensor>,
+    working: DType,
+) -> Result<Option<Cow<'a, Tensor>>> {
+    let convert = |mask: &'a Tensor| match mask.dtype() {
+        DType::Bool => Ok(Cow::Borrowed(mask)),
+        _ => readable(queue, mask, working),
+    };
+    mask.map(convert).transpose()
+}

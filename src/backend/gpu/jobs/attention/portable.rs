@@ -1,0 +1,30 @@
+//! Flash attention for any dtype and dim, on plain arithmetic.
+
+use super::plan::{Plan, readable_mask};
+use crate::backend::gpu::jobs::matrix::readable;
+use crate::backend::gpu::kernel::{Grid, Kernel};
+use crate::backend::gpu::queue::Queue;
+use crate::backend::job::Attention;
+use crate::error::Result;
+use crate::tensor::{DType, Tensor};
+
+const ATTENTION: Kernel<3> =
+    Kernel { name: "attention", constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS"] };
+const THREADS: usize = 128;
+
+pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
+    let working = result.dtype().working();
+    let read = |x| readable(queue, x, working);
+    let (q, k, v) = (read(job.q)?, read(job.k)?, read(job.v)?);
+    let mask = readable_mask(queue, job.mask, working)?;
+    let plan = Plan::of(Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), ..job }, result);
+
+    // Registers and shared memory hold only the smallest tile of f64.
+    let is_single = working == DType::F32;
+    let columns = if is_single && plan.value_dim > 64 { 128 } else { 64 };
+    let is_long = plan.queries > 32 && plan.blocks(64, columns) >= 2 * queue.device().units;
+    let rows = if is_single && is_long { 64 } else { 32 };
+    let grid = Grid::of_blocks(plan.blocks(rows, columns), THREADS);
+    // SAFETY: the plan stays inside its tensors, and the kernel stops at their edges.
+    unsafe { queue.launch(&ATTENTION, [working as i32, rows as i32, columns as i32], grid, &plan) }
+}

@@ -1,0 +1,96 @@
+//! The last two axes of a tensor, as the kernels of products and attention take them.
+
+use std::borrow::Cow;
+
+use super::operands::converted;
+use crate::backend::gpu::driver::Address;
+use crate::backend::gpu::queue::Queue;
+use crate::backend::gpu::walk::stride;
+use crate::error::Result;
+use crate::tensor::{DType, Tensor};
+
+/// The `Matrix` of `matrix.cuh`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Matrix {
+    pub data: Address,
+    /// In bytes, and 0 along an axis of size 1.
+    pub row_step: isize,
+    pub column_step: isize,
+    pub dtype: i32,
+    /// Whether neighbours in memory lie down a column, and not along a row.
+    pub runs_down: bool,
+    /// Whether runs have no gaps, and each starts at a multiple of 4 elements.
+    pub has_fours: bool,
+    /// Likewise, at a multiple of [`CHUNK`] bytes.
+    pub has_chunks: bool,
+}
+
+/// The bytes of the widest access.
+const CHUNK: usize = 16;
+
+impl Matrix {
+    pub const NONE: Self = Self {
+        data: std::ptr::null_mut(),
+        row_step: 0,
+        column_step: 0,
+        dtype: 0,
+        runs_down: false,
+        has_fours: false,
+        has_chunks: false,
+    };
+
+    /// Of a resident tensor. A vector is one row.
+    pub fn of(x: &Tensor) -> Self {
+        let rows = x.rank().checked_sub(2).map_or(0, |axis| stride(x, axis));
+        Self::with_row_step(x, rows)
+    }
+
+    /// With rows that may come from a batch axis.
+    pub fn with_row_step(x: &Tensor, row_step: isize) -> Self {
+        let (last, item) = (x.rank() - 1, x.dtype().item_bytes());
+        let column_step = stride(x, last);
+        let runs_down = row_step != 0 && row_step.abs() < column_step.abs();
+        let step = if runs_down { row_step } else { column_step };
+        let has_runs = step == item as isize;
+        // Every stride but the run's own says where runs start.
+        let strides = (0..=last).map(|axis| stride(x, axis));
+        let runs = strides.clone().filter(|&stride| stride == step).count();
+        let starts = strides
+            .filter(|&stride| stride != step || runs > 1)
+            .fold(x.address().addr(), |bits, stride| bits | stride as usize);
+        Self {
+            data: x.address(),
+            row_step,
+            column_step,
+            dtype: x.dtype() as i32,
+            runs_down,
+            has_fours: has_runs && starts.is_multiple_of(CHUNK.min(4 * item)),
+            has_chunks: has_runs && starts.is_multiple_of(CHUNK),
+        }
+    }
+}
+
+pub fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::Bf16)
+}
+
+/// With its last two axes swapped.
+pub fn transposed(x: &Tensor) -> Tensor {
+    let (mut layout, last) = (*x.layout(), x.rank() - 1);
+    layout.shape.swap(last - 1, last);
+    layout.strides.swap(last - 1, last);
+    x.repeated(layout)
+}
+
+/// The resident `x` in a dtype that `slab.cuh` reads when it computes in `working`.
+pub fn readable<'a>(queue: &Queue, x: &'a Tensor, working: DType) -> Result<Cow<'a, Tensor>> {
+    let dtype = x.dtype();
+    // Integers of one width wrap alike.
+    let wraps_alike =
+        !working.is_float() && !dtype.is_float() && dtype.item_bytes() == working.item_bytes();
+    if dtype.working() == working || wraps_alike {
+        return Ok(Cow::Borrowed(x));
+    }
+    converted(queue, x, working).map(Cow::Owned)
+}

@@ -1,0 +1,39 @@
+//! Dense products: which kernel takes which.
+
+mod plan;
+mod portable;
+
+pub use self::plan::{Plan, Product};
+use super::matrix::transposed;
+use super::operands::resident;
+use crate::backend::gpu::queue::Queue;
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+pub fn matmul(queue: &Queue, a: &Tensor, b: &Tensor, result: &Tensor) -> Result<()> {
+    let (left, right) = (resident(queue, a)?, resident(queue, b)?);
+    multiply(queue, Product { left: &left, right: &transposed(&right), bias: None, result })
+}
+
+/// `w` is not quantized.
+pub fn linear(
+    queue: &Queue,
+    x: &Tensor,
+    w: &Tensor,
+    bias: Option<&Tensor>,
+    result: &Tensor,
+) -> Result<()> {
+    let (x, w) = (resident(queue, x)?, resident(queue, w)?);
+    let bias = bias.map(|bias| resident(queue, bias)).transpose()?;
+    let (right, bias) = (&*w, bias.as_deref());
+    if x.rank() > 1 {
+        return multiply(queue, Product { left: &x, right, bias, result });
+    }
+    let [left, result] = &[&x, result].map(|row| row.view(row.layout().with_unit_axis(0)));
+    multiply(queue, Product { left, right, bias, result })
+}
+
+fn multiply(queue: &Queue, product: Product) -> Result<()> {
+    let plan = Plan::of(product);
+    portable::multiply(queue, product, plan)
+}

@@ -1,0 +1,69 @@
+//! Products of any dtype, on plain arithmetic.
+
+use super::plan::{Plan, Product, Tiling};
+use crate::backend::gpu::jobs::matrix::readable;
+use crate::backend::gpu::kernel::{Grid, Kernel};
+use crate::backend::gpu::queue::Queue;
+use crate::error::Result;
+use crate::tensor::DType;
+
+const TINY: Kernel<2> = Kernel { name: "gemm_tiny", constants: ["WORKING", "INPUT"] };
+const TILED: Kernel<6> = Kernel {
+    name: "gemm",
+    constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS", "PATCH_HEIGHT", "PATCH_WIDTH", "BLOCKS"],
+};
+
+/// A tiling, and the height and width of a thread's patch in it.
+type Shape = (Tiling, [usize; 2]);
+
+const LARGE: Shape = (Tiling { rows: 128, columns: 128, blocks: 2, depth: 128 }, [8, 8]);
+const MEDIUM: Shape = (Tiling { rows: 64, columns: 64, blocks: 4, depth: 128 }, [8, 4]);
+const SMALL: Shape = (Tiling { rows: 32, columns: 32, blocks: 8, depth: 128 }, [4, 4]);
+
+/// Unsigned sums wrap as every narrower integer does. A bool result is a count that must not wrap.
+fn working(result: DType, k: usize) -> DType {
+    match result {
+        _ if result.is_float() => result.working(),
+        DType::Bool if k >= u32::MAX as usize => DType::U64,
+        _ if result.item_bytes() == 8 => DType::U64,
+        _ => DType::U32,
+    }
+}
+
+/// Whether a thread for each element does better than tiles, which would be mostly empty.
+pub fn is_tiny(plan: &Plan) -> bool {
+    plan.k == 0 || plan.k <= 64 && (plan.m * plan.n <= 128 || plan.k <= 16 && plan.work() < 1 << 16)
+}
+
+pub fn multiply(queue: &Queue, product: Product, plan: Plan) -> Result<()> {
+    let working = working(product.result.dtype(), plan.k);
+    if is_tiny(&plan) {
+        let is_plain = working == DType::F32
+            && [product.left, product.right].iter().all(|x| x.dtype() == working);
+        let values = [working as i32, if is_plain { working as i32 } else { 0 }];
+        // SAFETY: the plan stays inside its tensors.
+        return unsafe { queue.launch(&TINY, values, plan.grid_of_elements(), &plan) };
+    }
+    let left = readable(queue, product.left, working)?;
+    let right = readable(queue, product.right, working)?;
+    let plan = Plan::of(Product { left: &left, right: &right, ..product });
+    let (tiling, [height, width]) = shape(&plan, queue.device().units, working);
+    let blocks = tiling.blocks * 4 / working.item_bytes();
+    let values = [working as usize, tiling.rows, tiling.columns, height, width, blocks];
+    plan.in_parts(queue, tiling, working, |plan, count| {
+        let grid = Grid::of_blocks(count, tiling.rows / height * tiling.columns / width);
+        // SAFETY: the plan stays inside its tensors, and the kernel stops at their edges.
+        unsafe { queue.launch(&TILED, values.map(|value| value as i32), grid, plan) }
+    })
+}
+
+/// The largest tile that is mostly full, and gives every compute unit some work.
+fn shape(plan: &Plan, units: usize, working: DType) -> Shape {
+    let suits = |&(tiling, _): &Shape| {
+        let is_full = plan.m.min(plan.n) > tiling.rows / 2;
+        is_full && plan.tiles(tiling) * plan.parts(units, tiling) >= units
+    };
+    // The large tile's slabs of 8-byte values would not fit 64 KiB.
+    let shapes = &[LARGE, MEDIUM][usize::from(working.item_bytes() == 8)..];
+    shapes.iter().copied().find(suits).unwrap_or(SMALL)
+}
