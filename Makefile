@@ -6,7 +6,7 @@ export MODEL
 # The Lisp of `make repl`: sbcl or ecl.
 LISP = sbcl
 
-.PHONY: build demo repl test bench lint header clean help
+.PHONY: build demo repl test test-gpu bench lint header clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -21,8 +21,12 @@ repl: build ## a Lisp with tenon loaded (LISP=ecl for ECL)
 	@bindings/lisp/scripts/install.sh $(LISP)
 	@bindings/lisp/scripts/lisp.sh $(LISP)
 
-test: ## every test (PARTS="rust hosts emulated" picks some)
+test: ## every test (PARTS="rust hosts gpu emulated" picks some)
 	@scripts/test.sh $(PARTS)
+
+test-gpu: ## the tests that need a real GPU (PARTS="cases model" picks some)
+	@tests/gpu/pack.sh
+	@build/gpu-tests/run.py $(PARTS)
 
 bench: build ## time Tenon beside OpenBLAS and ggml, and the Lisp beside C
 	@benches/run.sh

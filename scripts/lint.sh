@@ -40,6 +40,7 @@ part_python() {
     "$venv/bin/ruff" format --check
     "$venv/bin/ruff" check
     sources '*.py' ':!tests' | xargs -0 -r "$venv/bin/mypy"
+    "$venv/bin/mypy" tests/gpu/kit
 }
 
 part_shell() {

@@ -8,7 +8,7 @@ export TENON_TEST_PYTHON=$venv/bin/python
 
 # These run themselves again on each tier that this CPU has.
 part_rust() {
-    scripts/setup.sh build python
+    scripts/setup.sh build python gpu
     say "Rust tests"
     cargo test --release
 }
@@ -26,6 +26,30 @@ part_hosts() {
         -DTENON_TEST_MODEL="$model"
     cmake --build build --parallel "$jobs"
     ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error
+}
+
+# The HIP backend on the fiber stand-in. The part "rust" has the backend's other tests.
+part_gpu() {
+    if [[ $(uname -sm) != "Linux x86_64" ]]; then
+        skip "the tests on the GPU stand-in" "it is written for x86-64 Linux"
+        return
+    fi
+    tests/gpu/pack.sh
+    local wave kit=build/gpu-tests
+    for wave in 64 32; do
+        say "The HIP backend on the stand-in, with waves of $wave"
+        tests/gpu/with-stand-in.sh $wave build/gpu-doubles/catches
+        tests/gpu/with-stand-in.sh $wave $kit/run.py --backend hip --shards "$jobs" \
+            --logs build/gpu-logs/$wave cases lisp model
+    done
+
+    say "A build with no features, which must name the one that each GPU needs"
+    CARGO_PROFILE_DEV_DEBUG=0 cargo build --no-default-features --target-dir target/no-features
+    local listing feature
+    listing=$(python3 $kit/backends.py target/no-features/debug/libtenon.so)
+    for feature in rocm cuda; do
+        grep "lacks the Cargo feature \`$feature\`" <<<"$listing" || die "it lists: $listing"
+    done
 }
 
 # emulate CPU TIER CARGO [FILTER...]: the cases must pass on that CPU, where the library must pick that tier.
@@ -53,4 +77,4 @@ part_emulated() {
     emulate Haswell,-xsave,check=off scalar cargo
 }
 
-run_parts "rust hosts emulated" "$@"
+run_parts "rust hosts gpu emulated" "$@"

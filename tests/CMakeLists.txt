@@ -31,4 +31,8 @@ set_tests_properties(examples/info PROPERTIES
 add_subdirectory(c)
 add_subdirectory(cpp)
 add_subdirectory(generate)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # For the linter. The scripts there build it on its own.
+  add_subdirectory(gpu EXCLUDE_FROM_ALL)
+endif()
 add_subdirectory(../bindings/lisp lisp)

@@ -43,6 +43,11 @@ impl Library {
         by_name.chain(paths.filter(|path| path.is_file()).map(Self::open))
     }
 
+    /// Opening this gives the same library again.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The file that holds the function `name`, with links followed.
     pub fn file_of(&self, name: &str) -> PathBuf {
         // SAFETY: the address is only looked up, and the loader's name for a file is a C string.

@@ -66,7 +66,9 @@ pub struct Scratch(pub PathBuf);
 impl Scratch {
     pub fn new() -> Self {
         let name = format!("{}-{}", test_name().replace("::", "-"), std::process::id());
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let parent =
+            env::var_os("TENON_TEST_SCRATCH").unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
+        let folder = Path::new(&parent).join(name);
         fs::create_dir_all(&folder).unwrap();
         Self(folder)
     }

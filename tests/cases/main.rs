@@ -9,7 +9,7 @@
 //! | `TENON_TEST_BACKEND` | this backend alone |
 //! | `TENON_TEST_FULL` | with `TENON_TEST_TIER`: the full sizes |
 //! | `TENON_TEST_SHORT` | with `TENON_TEST_BACKEND`: the cut sizes |
-//! | `TENON_TEST_SHARD` | `2/16`: every 16th check, from the one numbered 2 |
+//! | `TENON_TEST_SHARD` | `2/16`: every 16th check, from the one numbered 2, each with its time |
 //! | `TENON_TEST_UNJUDGED` | the ops are called and no value is compared: see `tests/gpu` |
 
 #[macro_use]
@@ -34,6 +34,7 @@ mod weights;
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
 use common::abi::{Backend, cpu, list, op_name, text};
 use common::tiers;
@@ -60,9 +61,13 @@ impl Checks {
         let is_named = self.filters.is_empty() || self.filters.iter().any(|it| name.contains(it));
         let can_run = trial::is_judged() || name.starts_with("op_");
         if is_named && can_run && self.shard.next() == Some(true) {
+            let start = Instant::now();
             match catch_unwind(AssertUnwindSafe(check)) {
                 Ok(()) => self.passed += 1,
                 Err(_) => self.failed.push(name.into()),
+            }
+            if env::var_os("TENON_TEST_SHARD").is_some() {
+                println!("ran {name} in {:.2?}", start.elapsed());
             }
         }
     }

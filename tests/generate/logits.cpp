@@ -1,6 +1,6 @@
 // Lets the Python tests see inside the example's model.
 //
-//   logits FOLDER DTYPE PROMPT STEPS
+//   logits FOLDER DTYPE PROMPT STEPS [BACKEND]
 //
 // writes the prompt's ids on one line, then for each greedy step a line with all the logits.
 #include "llama.hpp"
@@ -22,10 +22,10 @@ void print_line(const std::vector<T> &values) {
 
 int main(int argc, char **argv) try {
     using namespace generate;
-    if (argc != 5)
-        throw std::runtime_error("usage: logits FOLDER DTYPE PROMPT STEPS");
+    if (argc != 5 && argc != 6)
+        throw std::runtime_error("usage: logits FOLDER DTYPE PROMPT STEPS [BACKEND]");
     const std::filesystem::path folder = argv[1];
-    Llama model(read_config(folder), Weights(folder, tenon::Backend()),
+    Llama model(read_config(folder), Weights(folder, tenon::Backend(argc == 6 ? argv[5] : "cpu")),
                 tenon::dtype_from_name(argv[2]));
     std::vector<Token> tokens = read_tokenizer(folder / "tokenizer.json").encode(argv[3]);
     print_line(tokens);

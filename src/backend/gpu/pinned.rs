@@ -1,10 +1,7 @@
 //! Host memory that a device reaches directly.
 
-use super::driver::{Address, Driver, call};
+use super::driver::{Address, Driver, PORTABLE_AND_MAPPED, call};
 use crate::error::Result;
-
-/// The same bits in both drivers: valid in every context, and mapped into the device.
-const PORTABLE_AND_MAPPED: u32 = 1 | 2;
 
 pub struct Pinned {
     driver: &'static Driver,

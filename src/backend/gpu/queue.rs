@@ -2,16 +2,13 @@
 
 use std::sync::Mutex;
 
-use super::driver::{Address, Device, Handle, call};
+use super::driver::{Address, Device, Handle, NON_BLOCKING, call};
 use super::fault::IndexFault;
 use super::staging::Staging;
 use super::{Gpu, lock};
 use crate::error::Result;
 use crate::sys::signals;
 use crate::tensor::{DType, Shape, Tensor};
-
-/// The stream doesn't wait for the default one, which the host's own GPU code may be using.
-const NON_BLOCKING: u32 = 1;
 
 /// What a device needs before any work.
 pub struct Session {

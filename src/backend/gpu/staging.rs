@@ -3,14 +3,13 @@
 //! The host's copy of one piece overlaps the device's copy of another. An upload returns once its
 //! last piece is in the ring.
 
-use super::driver::{Address, Driver, Handle, call};
+use super::driver::{Address, Driver, EVENT_WITHOUT_TIMING, Handle, call};
 use super::pinned::Pinned;
 use crate::error::Result;
 
 const SLOTS: usize = 8;
 /// A piece stays in the host's level 2 cache, and is long enough to hide the cost of its calls.
 const PIECE: usize = 1 << 20;
-const EVENT_WITHOUT_TIMING: u32 = 2;
 
 pub struct Staging {
     driver: &'static Driver,

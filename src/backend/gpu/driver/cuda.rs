@@ -65,7 +65,7 @@ fn bind(library: Library) -> std::result::Result<Driver, String> {
             set_attribute: library.function("cuFuncSetAttribute")?,
         }
     };
-    let driver = Driver::new(Table::load(&library, |_, cuda| cuda)?, Box::new(cuda), library);
+    let driver = Driver::new(Table::of_cuda(&library)?, Box::new(cuda), library);
     // The toolkit's stub has no version, and says what it is when it is started.
     if (1..OLDEST_DRIVER).contains(&driver.version) {
         let (major, minor) = (driver.version / 1000, driver.version % 1000 / 10);

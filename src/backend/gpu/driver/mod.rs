@@ -13,7 +13,7 @@ use std::ffi::c_int;
 use once_cell::race::OnceBox;
 
 pub use self::compiler::Compiler;
-pub use self::table::{Address, Handle, OUT_OF_MEMORY, Status, Table};
+pub use self::table::*;
 use crate::error::{Error, Result, error};
 use crate::sys::float_state::foreign;
 use crate::sys::library::Library;

@@ -1,7 +1,13 @@
 //! AMD: HIP's module API and hiprtc.
 
+mod bindings;
+mod retype;
+
 use std::ffi::{CStr, c_char, c_int};
 
+pub use self::bindings::Runtime;
+use self::bindings::hipDeviceProp_tR0600;
+pub use self::retype::retyped;
 use super::{
     Compiler, Device, Driver, Handle, Platform, Status, Table, Vendor, first_usable, places,
     text_in,
@@ -13,33 +19,17 @@ use crate::sys::library::Library;
 const MAJOR: c_int = 10_000_000;
 const OLDEST_MAJOR: c_int = 6;
 /// With no GPU, ROCm 6 gives the first and ROCm 5 the second.
-const NO_DEVICE: Status = 100;
-const INVALID_DEVICE: Status = 101;
+const NO_DEVICE: Status = bindings::hipErrorNoDevice as _;
+const INVALID_DEVICE: Status = bindings::hipErrorInvalidDevice as _;
 
-const MULTIPROCESSOR_COUNT: c_int = 63;
-const MAX_SHARED_MEMORY_PER_BLOCK: c_int = 74;
-const WARP_SIZE: c_int = 87;
-
-/// `hipDeviceProp_t` as of ROCm 6, which later versions keep under the function's name.
-#[repr(C, align(8))]
-struct Properties {
-    name: [u8; 256],
-    _between: [u8; 904],
-    architecture: [u8; 256],
-    _after: [u8; 56],
-}
+const MULTIPROCESSOR_COUNT: c_int = bindings::hipDeviceAttributeMultiprocessorCount as _;
+const MAX_SHARED_MEMORY_PER_BLOCK: c_int = bindings::hipDeviceAttributeMaxSharedMemoryPerBlock as _;
+const WARP_SIZE: c_int = bindings::hipDeviceAttributeWarpSize as _;
 
 /// Those that every hiprtc since ROCm 6.0 knows, and that our kernels are written for.
 const OLD_ARCHITECTURES: &str = "gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx942 \
     gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 \
     gfx1100 gfx1101 gfx1102 gfx1103";
-
-struct Hip {
-    error_text: unsafe extern "C" fn(Status) -> *const c_char,
-    properties: unsafe extern "C" fn(*mut Properties, c_int) -> Status,
-    current_device: unsafe extern "C" fn(*mut c_int) -> Status,
-    set_device: unsafe extern "C" fn(c_int) -> Status,
-}
 
 pub fn load() -> Result<Driver> {
     let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "libamdhip64.so.5"];
@@ -64,7 +54,8 @@ pub fn load() -> Result<Driver> {
 fn bind(library: Library) -> std::result::Result<Driver, String> {
     let mut version = 0;
     // SAFETY: these are the types that AMD documents, and the first writes one int.
-    let hip = unsafe {
+    let runtime = unsafe {
+        // Asked alone, since an old runtime lacks some of the other functions.
         library.function::<unsafe extern "C" fn(*mut c_int) -> Status>("hipRuntimeGetVersion")?(
             &mut version,
         );
@@ -72,14 +63,9 @@ fn bind(library: Library) -> std::result::Result<Driver, String> {
             let (major, minor) = (version / MAJOR, version % MAJOR / 100_000);
             return Err(format!("the HIP runtime is too old: it is {major}.{minor}"));
         }
-        Hip {
-            error_text: library.function("hipGetErrorString")?,
-            properties: library.function("hipGetDevicePropertiesR0600")?,
-            current_device: library.function("hipGetDevice")?,
-            set_device: library.function("hipSetDevice")?,
-        }
+        Runtime::new(library.path()).map_err(|why| why.to_string())?
     };
-    Ok(Driver::new(Table::load(&library, |hip, _| hip)?, Box::new(hip), library))
+    Ok(Driver::new(Table::of_hip(&runtime), Box::new(runtime), library))
 }
 
 /// hiprtc crashes on an architecture that it does not know, so we ask the library behind it.
@@ -111,26 +97,27 @@ fn context_of(device: c_int) -> Handle {
     Handle(std::ptr::without_provenance_mut(device as usize))
 }
 
-impl Platform for Hip {
+impl Platform for Runtime {
     fn explain(&self, status: Status) -> String {
         // SAFETY: it gives a static string, or NULL.
         unsafe {
-            let text = (self.error_text)(status);
+            let text = self.hipGetErrorString(status as _);
             if text.is_null() { c"unknown" } else { CStr::from_ptr(text) }.to_string_lossy().into()
         }
     }
 
     fn describe(&self, driver: &Driver, index: c_int) -> Result<Device> {
         // SAFETY: all zeros are valid bytes.
-        let mut properties: Properties = unsafe { std::mem::zeroed() };
+        let mut properties: hipDeviceProp_tR0600 = unsafe { std::mem::zeroed() };
         // SAFETY: the struct has the size that this function writes.
-        driver
-            .check(unsafe { (self.properties)(&mut properties, index) }, "describing a device")?;
+        let status = unsafe { self.hipGetDevicePropertiesR0600(&mut properties, index) };
+        driver.check(status as _, "describing a device")?;
+        let text = |letters: [c_char; 256]| text_in(&letters.map(|letter| letter as _));
         // Code built without the settings that follow, as in "gfx90a:xnack-", runs under any.
-        let architecture = text_in(&properties.architecture);
+        let architecture = text(properties.gcnArchName);
         Ok(Device {
             vendor: Vendor::Amd,
-            name: text_in(&properties.name),
+            name: text(properties.name),
             architecture: architecture.split(':').next().unwrap_or_default().into(),
             memory: driver.memory(index)?,
             wave: driver.attribute(WARP_SIZE, index)?,
@@ -166,9 +153,9 @@ impl Platform for Hip {
         let mut former = 0;
         // SAFETY: the first writes one int, and the second checks the number.
         unsafe {
-            driver.check((self.current_device)(&mut former), "choosing a device")?;
+            driver.check(self.hipGetDevice(&mut former) as _, "choosing a device")?;
             if context_of(former) != context {
-                driver.check((self.set_device)(context.0.addr() as c_int), "choosing a device")?;
+                driver.check(self.hipSetDevice(context.0.addr() as _) as _, "choosing a device")?;
             }
         }
         Ok(context_of(former))
@@ -177,5 +164,41 @@ impl Platform for Hip {
     /// A kernel may have all of it without asking.
     fn allow_shared(&self, _: &Driver, _: Handle, _: usize) -> Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
+mod tests {
+    use std::mem::offset_of;
+
+    use hip_runtime_sys::hipDeviceAttribute_t::*;
+    use hip_runtime_sys::hipError_t::*;
+    use hip_runtime_sys::{
+        hipEventDisableTiming, hipHostMallocMapped, hipHostMallocPortable, hipStreamNonBlocking,
+    };
+
+    use super::super::{EVENT_WITHOUT_TIMING, NON_BLOCKING, OUT_OF_MEMORY, PORTABLE_AND_MAPPED};
+    use super::*;
+
+    #[test]
+    fn the_constants_are_those_of_hip_runtime_sys() {
+        assert_eq!(
+            [0, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE],
+            [hipSuccess, hipErrorOutOfMemory, hipErrorNoDevice, hipErrorInvalidDevice]
+                .map(|error| error as Status)
+        );
+        assert_eq!(MULTIPROCESSOR_COUNT, hipDeviceAttributeMultiprocessorCount as c_int);
+        assert_eq!(MAX_SHARED_MEMORY_PER_BLOCK, hipDeviceAttributeMaxSharedMemoryPerBlock as c_int);
+        assert_eq!(WARP_SIZE, hipDeviceAttributeWarpSize as c_int);
+        assert_eq!(PORTABLE_AND_MAPPED, hipHostMallocPortable | hipHostMallocMapped);
+        assert_eq!(NON_BLOCKING, hipStreamNonBlocking);
+        assert_eq!(EVENT_WITHOUT_TIMING, hipEventDisableTiming);
+    }
+
+    /// That crate describes HIP 5, so these are the figures of ROCm 6's header.
+    #[test]
+    fn the_properties_have_the_layout_of_rocm_6() {
+        assert_eq!(size_of::<hipDeviceProp_tR0600>(), 1472);
+        assert_eq!(offset_of!(hipDeviceProp_tR0600, gcnArchName), 1160);
     }
 }

@@ -1,0 +1,55 @@
+//! The vendors' real compilers take every kernel. Nothing that they produce is run.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::sync::Mutex;
+use std::thread;
+
+use crate::machine::{Machine, as_child, compiled, gpu};
+use crate::sampler::Sampler;
+use crate::support::Scratch;
+
+const TARGETS: [&str; 8] =
+    ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "sm_80", "sm_90", "forwarded"];
+
+/// `None` if the compilers are missing.
+fn kernels_compiled_for(target: &str, cache: &Path) -> Option<BTreeSet<String>> {
+    let machine = Machine::compiler(target)?.with("TENON_CACHE_DIR", cache);
+    let log = machine.with("TENON_LOG", "1").run();
+    // A path that checks itself would only step aside.
+    assert!(!log.contains("failed to compile"), "for {target}: {log}");
+    Some(compiled(&log).into_iter().map(String::from).collect())
+}
+
+#[test]
+fn every_kernel_compiles_for_every_architecture() {
+    if as_child(|| drop(Sampler::of_every_kernel(gpu()))) {
+        return;
+    }
+    let (cache, waiting) = (Scratch::new(), Mutex::new(TARGETS.into_iter()));
+    let next = || waiting.lock().unwrap().next();
+    let work = || -> Vec<_> {
+        std::iter::from_fn(next).map(|it| (it, kernels_compiled_for(it, &cache.0))).collect()
+    };
+    let results: Vec<_> = thread::scope(|scope| {
+        let named = || thread::Builder::new().name(thread::current().name().unwrap().into());
+        let start = |_| named().spawn_scoped(scope, work).unwrap();
+        let workers: Vec<_> =
+            (0..thread::available_parallelism().unwrap().get()).map(start).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+
+    let mut reached = BTreeSet::new();
+    for (target, kernels) in results {
+        let Some(kernels) = kernels else { return };
+        assert!(kernels.contains("map"), "nothing was compiled for {target}");
+        reached.extend(kernels);
+    }
+    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels")).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    let all: BTreeSet<_> =
+        names.filter_map(|name| Some(name.strip_suffix(".cu")?.into())).collect();
+    let missed: Vec<_> = all.difference(&reached).collect();
+    assert!(missed.is_empty(), "no call in tests/gpu/sampler.rs reaches {missed:?}");
+}

@@ -1,0 +1,94 @@
+#!/usr/bin/env python3
+"""Tests Tenon on this machine's GPU, from the folder that tests/gpu/pack.sh makes."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jobs
+from parts import Parts, Skipped
+
+# The parts of one stage run at once, and have that share of the time. Processes take turns on a
+# GPU, which is slow if they wait for it often, so the two full tables each have it to themselves.
+STAGES = [
+    (["compile"], 5),
+    (["cases", "compile_forwarded"], 5),
+    (["api", "lisp", "model", "levels"], 3),
+    (["forwarded"], 4),
+    (["memcheck", "racecheck"], 5),
+]
+NAMES = [name for names, _ in STAGES for name in names]
+LINES_SHOWN = 25
+
+
+def options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", help=f"some of: {' '.join(NAMES)} (default: all)")
+    add("--backend", help="such as cuda:1 (default: the first usable GPU)")
+    add("--seconds", type=float, default=4 * 3600, help="the time for all the parts together")
+    add("--shards", type=int, default=1, help="the processes that share a table of cases")
+    add("--logs", type=Path, help="the folder for one log of each part (default: a new one)")
+    chosen = parser.parse_args()
+    if unknown := set(chosen.parts) - set(NAMES):
+        parser.error(f"there is no part {min(unknown)}; the parts are: {' '.join(NAMES)}")
+    if chosen.shards < 1:
+        parser.error("--shards must be at least 1")
+    return chosen
+
+
+def report(name: str, outcomes: list[jobs.Outcome], logs: Path) -> bool:
+    """Prints a part's line, gathers its logs into one, and says whether it passed."""
+    failed = [it for it in outcomes if it.status not in (0, None)]
+    stopped = [it for it in outcomes if it.status is None]
+    lines = [line for it in outcomes for line in [f"== status {it.status}", *it.lines()]]
+    (logs / f"{name}.log").write_text("\n".join([*lines, ""]))
+    checks = sum(line.startswith("ran ") for line in lines)
+    # What compiling leaves undone only makes a later part slower.
+    is_cut_short = bool(stopped) and not name.startswith("compile")
+    verdict = "FAILED" if failed else "OUT OF TIME" if is_cut_short else "ok"
+    notes = [f"{checks} checks ran"] * (checks > 0)
+    notes += [f"{len(stopped)} of {len(outcomes)} processes stopped"] * bool(stopped)
+    print(f"{name:18} {verdict:12} {max(it.seconds for it in outcomes):4.0f} s  {', '.join(notes)}")
+    if failed or is_cut_short:
+        shown = [line for it in failed + stopped for line in it.lines()]
+        for line in [line for line in shown if line and not line.startswith("ran ")][:LINES_SHOWN]:
+            print(f"    {line[:200]}")
+    sys.stdout.flush()
+    return not failed and not is_cut_short
+
+
+def main() -> bool:
+    chosen = options()
+    end = time.monotonic() + chosen.seconds
+    logs = chosen.logs or Path(tempfile.mkdtemp(prefix="tenon-gpu-tests-"))
+    logs.mkdir(parents=True, exist_ok=True)
+    # A test that this folder runs must not write into the checkout that built it.
+    os.environ.setdefault("TENON_TEST_SCRATCH", tempfile.gettempdir())
+    parts = Parts(chosen.backend, chosen.shards)
+    print("{name}: {device}, {architecture}.".format(**parts.gpu), f"The logs go to {logs}")
+
+    wanted = chosen.parts or NAMES
+    stages = [([it for it in names if it in wanted], share) for names, share in STAGES]
+    stages = [stage for stage in stages if stage[0]]
+    has_passed = True
+    for number, (names, share) in enumerate(stages):
+        work = {}
+        for name in names:
+            try:
+                work[name] = getattr(parts, name)()
+            except Skipped as why:
+                print(f"{name:18} skipped: {why}")
+        # Time that a stage doesn't use goes to those after it.
+        limit = (end - time.monotonic()) * share / sum(stage[1] for stage in stages[number:])
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, outcomes in jobs.run(work, Path(scratch), limit).items():
+                has_passed &= report(name, outcomes, logs)
+    return has_passed
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)

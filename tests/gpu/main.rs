@@ -1,0 +1,26 @@
+//! The GPU backend as its users meet it. `README.md` beside this describes the doubles.
+//!
+//! The tests in `any_gpu` run on the backend that `TENON_TEST_BACKEND` names, or without it on the
+//! stand-in. The others set up a double of their own.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+#[macro_use]
+#[path = "../common/mod.rs"]
+mod common;
+#[allow(dead_code, reason = "the other tests use the rest")]
+#[path = "../api/support.rs"]
+mod support;
+
+mod any_gpu {
+    mod cache;
+    mod calls;
+    mod hosts;
+    mod sizes;
+}
+mod compilers;
+mod failures;
+mod machine;
+mod sampler;
+mod stand_in;
+mod traffic;
+mod unusable;

@@ -1,0 +1,92 @@
+//! What the backend asks of the driver, which only the stand-in can count.
+
+use tenon::ffi::DType::*;
+use tenon::ffi::ErrorKind::{Unavailable, Unsupported};
+use tenon::ffi::{self, Op};
+
+use crate::common::abi::{Backend, list, text};
+use crate::machine::on_the_stand_in;
+use crate::sampler::Sampler;
+use crate::stand_in::{current_device, get};
+use crate::support::fails;
+
+/// The ops that are one of a family, such as NEG. The sampler has the others.
+fn add_families(sampler: &mut Sampler) {
+    for op in list(&|ops, capacity, count| call!(tenon_op_list(ops, capacity, count))) {
+        let (name, x) = (text(ffi::tenon_op_name(op)), (F32, &[5, 40][..]));
+        let within = |first: Op, last: Op| (first as i32..=last as i32).contains(&op);
+        if within(Op::Neg, Op::Not) {
+            sampler.add(&name, &[x], move |x| compute!(tenon_unary(op, x[0].0)));
+        } else if within(Op::Add, Op::Or) {
+            sampler.add(&name, &[x, x], move |x| compute!(tenon_binary(op, x[0].0, x[1].0)));
+        } else if within(Op::Sum, Op::All) {
+            sampler.add(&name, &[x], move |x| compute!(tenon_reduce(op, x[0].0, &1, 1, 0)));
+        }
+    }
+}
+
+#[test]
+fn no_op_goes_through_the_host_or_waits_for_the_device() {
+    on_the_stand_in(|gpu| {
+        let mut sampler = Sampler::of_every_kernel(gpu);
+        add_families(&mut sampler);
+        for sample in sampler.samples {
+            let traffic = || ["uploads", "downloads", "waits", "compiles", "loads"].map(get);
+            let (before, launches) = (traffic(), get("launches"));
+            sample.run().unwrap();
+            assert_eq!(traffic(), before, "{}", sample.name);
+            assert!(get("launches") > launches, "{}", sample.name);
+        }
+    });
+}
+
+#[test]
+fn nothing_is_left_on_the_device_or_piles_up_on_the_host() {
+    on_the_stand_in(|gpu| {
+        let round = || {
+            let samples = Sampler::of_every_kernel(gpu).samples;
+            samples.into_iter().for_each(|sample| drop(sample.run().unwrap().read().unwrap()));
+            call!(tenon_memory_trim(gpu.0)).unwrap();
+            ["live_bytes", "live_allocations", "live_host_bytes", "live_events"].map(get)
+        };
+        let first = round();
+        assert_eq!(first[0], gpu.memory().in_use as i64);
+        assert_eq!(round(), first);
+    });
+}
+
+#[test]
+fn an_op_past_the_limit_never_reaches_the_driver() {
+    on_the_stand_in(|gpu| {
+        let huge = gpu.counting(F32, &[1]).broadcast(&[1 << 20, 1 << 12]).unwrap();
+        let before = ["launches", "allocations", "compiles"].map(get);
+        fails(huge.unary(Op::Neg), Unsupported, "limit is 2147483648");
+        assert_eq!(["launches", "allocations", "compiles"].map(get), before);
+    });
+}
+
+#[test]
+fn listing_the_devices_takes_nothing_from_them() {
+    on_the_stand_in(|_| {
+        let listed = Backend::listed().into_iter().filter(|it| text(it.name).starts_with("hip"));
+        let facts = |it: ffi::tenon_backend_info| {
+            let [name, device, architecture] = [it.name, it.device, it.architecture].map(text);
+            format!("{name}, {device}, {architecture}, {}, {}", it.wave_size, it.memory >> 30)
+        };
+        assert_eq!(
+            listed.map(facts).collect::<Vec<_>>(),
+            ["hip, Stand-in GPU 0, gfx90a, 64, 8", "hip:1, Stand-in GPU 1, gfx90a, 64, 8"]
+        );
+        fails(Backend::open("hip:2"), Unavailable, "the last is hip:1");
+        assert_eq!(["allocations", "host_allocations", "compiles"].map(get), [0; 3]);
+    });
+}
+
+#[test]
+fn the_threads_current_device_is_left_as_it_was() {
+    on_the_stand_in(|first| {
+        let x = Backend::open("hip:1").unwrap().counting(F32, &[3]);
+        assert_eq!(x.binary(Op::Mul, &x).unwrap().values(), [0.0, 1.0, 4.0]);
+        assert_eq!((current_device(), first.memory().allocations), (0, 0));
+    });
+}
