@@ -5,6 +5,7 @@
 // ITEM   the dtype of every tensor
 // WIDTH  the elements in one access
 // HELD   the accesses that a thread holds
+// FITS   whether a team holds its whole line
 
 #include "summary.cuh"
 
@@ -81,9 +82,9 @@ struct Held {
         count = a.teams.share(first, line.end, HELD);
         const char *from = reinterpret_cast<char *>(at(a.x, line.offsets[1], first));
         const i64 hop = a.x.step * a.teams.size();
-        UNROLL for (int i = 0; i < HELD; ++i) {
+        UNROLL for (int i = 0; i < HELD; ++i, from += hop) {
             if (i < count)
-                accesses[i] = *reinterpret_cast<const Access *>(from + i * hop);
+                accesses[i] = *reinterpret_cast<const Access *>(from);
         }
     }
 
@@ -129,7 +130,7 @@ KERNEL(MOST_THREADS) {
     for_each_line(teams, [&](const Line &line) {
         Summary summary, *const parts = static_cast<Summary *>(a.summaries);
         Held held;
-        if (a.phase == BOTH && teams.length <= round) {
+        if constexpr (FITS) {
             held.fetch(a, line, member);
             if (held.count > 0)
                 held.add_to(summary);

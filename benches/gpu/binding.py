@@ -48,10 +48,10 @@ class Tenon:
         if getattr(self.library, f"tenon_{name}")(*arguments) != 0:
             raise RuntimeError(self.library.tenon_last_error().decode())
 
-    def make(self, name: str, *arguments: Any) -> c_uint64:
-        """Calls a function that ends in `out`. The tensor lives until `free_all`."""
+    def make(self, name: str, *arguments: Any, after: Sequence[Any] = ()) -> c_uint64:
+        """Calls a function that then takes `out`. The tensor lives until `free_all`."""
         out = c_uint64()
-        self.call(name, *arguments, byref(out))
+        self.call(name, *arguments, byref(out), *after)
         self.held.append(out)
         return out
 

@@ -5,6 +5,7 @@ import math
 from ctypes import byref, c_bool, c_double, c_int64, c_size_t, c_uint64
 from functools import partial
 
+import axis_ops
 import torch
 from binding import NONE, TORCH_DTYPES, Tenon, sizes
 from timing import Work
@@ -25,6 +26,16 @@ ROWS = [
     "softmax f32 8192x4096",
     "rms_norm bf16 8192x4096",
     "layer_norm f32 8192x4096",
+    "softmax f32 1x150000",
+    "softmax_columns f32 8192x4096",
+    "argmax f32 8192x4096",
+    "cumsum f32 8192x4096",
+    "argsort f32 8192x1024",
+    "argsort f32 100000000",
+    "top_50 f32 1x150000",
+    "rope bf16 4x32x4096x128",
+    "take bf16 32768x4096",
+    "scatter_add f32 8192x4096",
     "linear f16 1x4096x4096",
     "linear f16 1x4096x14336",
     "linear q4_0 1x4096x14336",
@@ -144,4 +155,6 @@ def work_of(tenon: Tenon, name: str) -> Work:
     if op in ("causal_attention", "decode_attention"):
         attention = causal_attention if op == "causal_attention" else decode_attention
         return attention(tenon, dtype, shape)
+    if op in axis_ops.OPS:
+        return axis_ops.OPS[op](tenon, random(dtype, *shape))
     return streaming(tenon, op, dtype, shape)

@@ -27,6 +27,8 @@ class Work:
     unit: str = "TB/s"
     tolerance: float = 2e-5
     """On the norm of the difference, relative to the norm of PyTorch's result."""
+    more_outputs: tuple[Any, ...] = ()
+    """The arguments after the first `into` and `out`."""
 
 
 @dataclass
@@ -56,7 +58,7 @@ def medians(contenders: list[tuple[Callable[[], object], Callable[[], None]]]) -
 
 
 def measure(tenon: Tenon, work: Work) -> Row:
-    result = tenon.make(work.function, *work.ours[0], NONE)
+    result = tenon.make(work.function, *work.ours[0], NONE, after=work.more_outputs)
     got, want = tenon.get(result).double(), work.theirs[0]().double()
     error = float((got - want).norm() / want.norm())
     if not error <= work.tolerance:
@@ -64,7 +66,7 @@ def measure(tenon: Tenon, work: Work) -> Row:
     del got, want
 
     function = getattr(tenon.library, f"tenon_{work.function}")
-    calls = [(*arguments, result, None) for arguments in work.ours]
+    calls = [(*arguments, result, None, *work.more_outputs) for arguments in work.ours]
 
     def ours() -> None:
         for arguments in calls:

@@ -177,7 +177,7 @@ fn scatter_add_order(backend: Backend) {
 }
 
 fn indices_out_of_range(backend: Backend) {
-    let (x, one) = (backend.counting(F32, &[3]), backend.full(F32, &[], 1.0).unwrap());
+    let one = backend.full(F32, &[], 1.0).unwrap();
     let wrong = [
         (I64, 3.0),
         (I8, -4.0),
@@ -185,19 +185,23 @@ fn indices_out_of_range(backend: Backend) {
         (U64, u64::MAX as f64),
         (I64, 2f64.powi(32)),
     ];
-    for (dtype, index) in wrong {
-        let at = backend.put(&Array::of_reals(dtype, &[3], &[2.0, 0.0, index]));
-        let into = backend.full(F32, &[3], 9.0).unwrap();
+    // A GPU checks a few indices in one way, and many in another.
+    for ((dtype, index), count) in wrong.into_iter().flat_map(|it| [(it, 3), (it, 700)]) {
+        let mut indices = vec![2.0; count];
+        indices[count - 1] = index;
+        let at = backend.put(&Array::of_reals(dtype, &[count], &indices));
+        let (x, into) = (backend.counting(F32, &[3]), backend.full(F32, &[count], 9.0).unwrap());
+        let first_three = into.slice(0, 0, 3, 1).unwrap();
         let calls: [&dyn Fn() -> _; 3] = [
             &|| compute!(tenon_take(x.0, at.0, 0), into.0),
             &|| compute!(tenon_take_along(x.0, at.0, 0), into.0),
-            &|| compute!(tenon_scatter_add(x.0, at.0, one.0, 0), into.0),
+            &|| compute!(tenon_scatter_add(x.0, at.0, one.0, 0), first_three.0),
         ];
         for call in calls {
             // A device may find out only when the result is read.
             let error = call().and_then(|result: Tensor| result.read()).unwrap_err();
             assert_eq!(error.status, ErrorKind::Index as i32, "{dtype} {index}: {error:?}");
-            assert!(backend != cpu() || into.values() == [9.0; 3], "a failed call wrote `into`");
+            assert!(into.values() == vec![9.0; count], "a failed call wrote `into`");
         }
     }
 }

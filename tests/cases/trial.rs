@@ -185,8 +185,7 @@ impl<'a> Trial<'a> {
 
     fn repeats(&mut self, dense: &[Option<Tensor>], first: &Tensor) -> Verdict {
         let (first, second) = (self.judge(first)?, self.call(&handles(dense), TENON_NEW)?);
-        let is_promised = self.backend == cpu() || self.row.op != Op::ScatterAdd;
-        require(self.judge(&second)? == first || !is_promised, "a second run gives other bits")
+        require(self.judge(&second)? == first, "a second run gives other bits")
     }
 
     /// Writes into a guarded view, or into the input `in_place`. `layout` is asked for the result

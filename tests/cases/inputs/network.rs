@@ -28,6 +28,27 @@ pub fn softmax_edges(suite: &mut Suite) {
             }
         }
     }
+    let columns = (F32, [vocabulary / 10, 20]);
+    for (&(dtype, shape), axis) in long_lines(suite).iter().map(|it| (it, 1)).chain([(&columns, 0)])
+    {
+        let x = suite.source.array_of(dtype, &shape, &kinds[0]);
+        suite.check(Case::of(vec![x]).along(&[axis]));
+    }
+}
+
+/// Lines that a GPU holds in registers, reads twice, or cuts into parts: in packs, and not.
+const LONG_LINES: [(DType, [usize; 2]); 7] = [
+    (Bf16, [5, 4096]),
+    (F16, [300, 24]),
+    (F32, [9, 16_388]),
+    (F32, [1, 40_004]),
+    (F16, [1, 50_008]),
+    (F64, [1, 20_001]),
+    (Bf16, [2, 8195]),
+];
+
+fn long_lines(suite: &Suite) -> &'static [(DType, [usize; 2])] {
+    &LONG_LINES[..if suite.run.is_full { LONG_LINES.len() } else { 2 }]
 }
 
 pub fn draw_norm(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Case {
@@ -55,6 +76,13 @@ pub fn norm_edges(suite: &mut Suite) {
             }
         }
     }
+    for &(dtype, shape) in long_lines(suite) {
+        // A slope, so that the parts of a line have different means.
+        let value = |rng: &mut Rng, i| (i % shape[1]) as f64 / 4096.0 + rng.signed_unit();
+        let mut operands = vec![suite.source.array_of(dtype, &shape, &value)];
+        operands.resize(suite.row.family.operands.len(), suite.array(dtype, &shape[1..]));
+        suite.check(Case::of(operands).reals(&[1e-5]));
+    }
 }
 
 /// The options are `reals`: base and scale, `integers`: offset and dim, and `flags`: interleaved.
@@ -77,7 +105,7 @@ pub fn draw_rope(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Case
 
 /// As models call it, also far into a long context, where an f32 angle would be off by 0.01.
 pub fn rope_edges(suite: &mut Suite) {
-    for shape in [[9, 1, 64], [3, 70, 128], [2, 5, 80], [1, 3, 2]] {
+    for shape in [[9, 1, 64], [3, 70, 128], [7, 40, 64], [2, 5, 80], [1, 3, 2]] {
         for (offset, interleaved) in [(0, false), (0, true), (131_000, false), (131_000, true)] {
             // The reference's own angle is an f64, too coarse that far out to judge an f64 result.
             let widest = if offset == 0 { F64 } else { F32 };

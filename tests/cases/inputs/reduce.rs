@@ -42,8 +42,10 @@ pub fn draw(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Case {
 
 pub fn edges(suite: &mut Suite) {
     let long = if suite.run.is_full { 140_003 } else { 9001 };
-    let shapes: [(&[usize], &[i64]); 6] = [
+    let shapes: [(&[usize], &[i64]); 8] = [
         (&[long], &[0]),
+        (&[long / 4 / 16 * 16], &[0]),
+        (&[long / 60, 5, 3], &[0, 2]),
         (&[long / 3, 3], &[0]),
         (&[long / 3, 3], &[1]),
         (&[long / 300, 300], &[0]),
@@ -89,6 +91,13 @@ pub fn draw_along(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Cas
 
 pub fn cumsum_edges(suite: &mut Suite) {
     long_sums(suite, &|x| Case::of(vec![x]).along(&[0]));
+    let long = if suite.run.is_full { 20_008 } else { 2008 };
+    for (dtype, shape, axis) in
+        [(I8, [2, long], 1), (F64, [long / 10, 20], 0), (F32, [9, long / 4], 1)]
+    {
+        let x = suite.array(dtype, &shape);
+        suite.check(Case::of(vec![x]).along(&[axis]));
+    }
 }
 
 fn with_k(source: &mut Source, case: Case, k: usize) -> Case {
@@ -116,5 +125,14 @@ pub fn sort_edges(suite: &mut Suite) {
             let case = with_k(&mut suite.source, case, k);
             suite.check(case);
         }
+    }
+    // Several lines of a few tiles, from which a GPU keeps little, a part of each tile, or most.
+    let long = 2 * length + 301;
+    for (dtype, k) in [(F32, long / 25), (I64, long / 12), (Bf16, long - 1)] {
+        let axis = suite.source.rng.below(2);
+        let x = suite.array(dtype, &[[long, 3], [3, long]][axis]);
+        let case = Case::of(vec![x]).along(&[axis as i64]).flags(&[axis == 0]);
+        let case = with_k(&mut suite.source, case, k);
+        suite.check(case);
     }
 }

@@ -3,6 +3,7 @@
 mod attention;
 mod blocks;
 mod copy;
+mod cumsum;
 mod gather;
 mod generate;
 mod indices;
@@ -11,7 +12,10 @@ mod matrix;
 mod normalize;
 mod operands;
 mod product;
+mod reduce;
 mod rope;
+mod scatter;
+mod sort;
 mod teams;
 
 use super::queue::Queue;
@@ -27,10 +31,6 @@ pub struct State {}
 pub fn is_written(op: Op, dtypes: DTypeSet) -> bool {
     let is_dense = dtypes.or(DTypeSet::DENSE) == DTypeSet::DENSE;
     match op {
-        Op::Sum | Op::Prod | Op::Mean | Op::Max | Op::Min | Op::Argmax | Op::Argmin => false,
-        Op::Any | Op::All | Op::Cumsum | Op::Argsort | Op::TopK => false,
-        Op::ScatterAdd => false,
-
         Op::Copy | Op::Cast | Op::Full | Op::Concat => true,
         _ => is_dense,
     }
@@ -43,14 +43,19 @@ pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {
         Job::Random(random) => generate::random(queue, random, result),
         Job::Cast(x) => copy::cast(queue, x, result),
         Job::Map { op, working, inputs } => map::map(queue, op, working, inputs, result),
+        Job::Reduce { op, x, axes } => reduce::reduce(queue, op, x, axes, result),
+        Job::Cumsum { x, axis } => cumsum::cumsum(queue, x, axis, result),
+        Job::Argsort { x, axis, descending } => sort::argsort(queue, x, axis, descending, result),
         Job::Take { x, indices, axis } => gather::take(queue, x, indices, axis, result),
         Job::TakeAlong { x, indices, axis } => gather::take_along(queue, x, indices, axis, result),
+        Job::ScatterAdd { x, indices, updates, axis } => {
+            scatter::scatter_add(queue, x, indices, updates, axis, result)
+        }
         Job::Softmax { x, axis, log } => normalize::softmax(queue, x, axis, log, result),
         Job::Norm(norm) => normalize::norm(queue, norm, result),
         Job::Rope(rope) => rope::rope(queue, rope, result),
         Job::Matmul { a, b } => product::matmul(queue, a, b, result),
         Job::Linear { x, w, bias } => product::linear(queue, x, w, bias, result),
         Job::Attention(job) => attention::attend(queue, job, result),
-        _ => unreachable!("the capabilities refuse it"),
     }
 }

@@ -13,8 +13,8 @@ use crate::backend::job::Norm;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const NORMALIZE: Kernel<4> =
-    Kernel { name: "normalize", constants: ["OP", "ITEM", "WIDTH", "HELD"] };
+const NORMALIZE: Kernel<5> =
+    Kernel { name: "normalize", constants: ["OP", "ITEM", "WIDTH", "HELD", "FITS"] };
 const MOST_THREADS: usize = 1024;
 const SUMMARY_WORDS: usize = 4;
 
@@ -113,9 +113,10 @@ impl Normalize<'_> {
         let (teams, grid) = work.plan(queue.device());
         let summaries = teams.partials(queue, grid, SUMMARY_WORDS)?;
 
+        let fits = work.length <= held * teams.size();
         let is_log = op == Op::LogSoftmax;
         let op = if is_log { Op::Softmax } else { op };
-        let values = [op as i32, dtype as i32, width as i32, held as i32];
+        let values = [op as i32, dtype as i32, width as i32, held as i32, fits.into()];
         let mut args = Args {
             vectors,
             summaries: summaries.as_ref().map_or(null_mut(), Tensor::address),

@@ -105,6 +105,11 @@ impl Work {
 }
 
 impl Teams {
+    /// The threads of one team.
+    pub fn size(&self) -> usize {
+        1 << (self.high - self.low)
+    }
+
     /// Room for `words` of 8 bytes for each part of each line, if the lines are cut.
     pub fn partials(&self, queue: &Queue, grid: Grid, words: usize) -> Result<Option<Tensor>> {
         let shape = || Shape::from(&[grid.blocks[1], self.lines.count, words][..]);

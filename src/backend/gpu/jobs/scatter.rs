@@ -1,0 +1,109 @@
+//! Adding at positions given by a tensor.
+
+use std::ptr::null_mut;
+
+use super::copy::cast;
+use super::gather::gather;
+use super::indices::{Indices, check};
+use super::operands::{as_dense, as_dtype, resident};
+use super::sort;
+use crate::backend::gpu::driver::Address;
+use crate::backend::gpu::kernel::{Grid, Kernel};
+use crate::backend::gpu::queue::Queue;
+use crate::backend::gpu::walk::{Step, Walk, stride};
+use crate::error::Result;
+use crate::tensor::{DType, Dims, Shape, Tensor};
+
+const SCATTER: Kernel<2> = Kernel { name: "scatter", constants: ["WORKING", "WIDE"] };
+const THREADS: usize = 256;
+const LEVEL_BITS: u32 = 4;
+/// A level with fewer spans would save less than its launch costs.
+const FEWEST_SPANS: usize = 4;
+
+#[repr(C)]
+struct Args {
+    result: Address,
+    updates: Address,
+    entries: Address,
+    sums: Address,
+    step: isize,
+    count: usize,
+    columns: usize,
+    result_dtype: i32,
+    updates_dtype: i32,
+    level: u32,
+    levels: u32,
+    indices: Indices,
+    picks: Walk<1>,
+    walk: Walk<4>,
+}
+
+pub fn scatter_add(
+    queue: &Queue,
+    x: &Tensor,
+    indices: &Tensor,
+    updates: &Tensor,
+    axis: usize,
+    result: &Tensor,
+) -> Result<()> {
+    let (count, size) = (indices.elements(), result.layout().shape[axis]);
+    if count == 0 {
+        return cast(queue, x, result);
+    }
+    let (x, updates) = (as_dtype(queue, x, result.dtype())?, resident(queue, updates)?);
+    let indices = as_dense(queue, indices, indices.dtype())?;
+    let checked = check(queue, &indices, size)?;
+    let (entries, is_wide) = sort::by_position(queue, &indices, size)?;
+
+    // Bools are counted, and any count but 0 converts back to true.
+    let working = if result.dtype().is_float() { result.dtype().working() } else { DType::I64 };
+    let (columns, levels) =
+        (result.elements() / size, (count / FEWEST_SPANS).max(1).ilog2() / LEVEL_BITS);
+    let spans = |level: u32| count >> (LEVEL_BITS * level);
+    let shape = Shape::from(&[(1..=levels).map(spans).sum(), columns][..]);
+    let sums = (levels > 0).then(|| queue.temporary(working, &shape)).transpose()?;
+
+    if !x.is_same_view(result) {
+        // A copy that, unlike a cast, is left out if an index is out of range.
+        gather(queue, &x, 0, &checked, result, |at| [stride(&x, at), 0])?;
+    }
+    let walk = |level| walk(result, &updates, axis, spans(level));
+    let mut args = Args {
+        result: result.address(),
+        updates: updates.address(),
+        entries: entries.address(),
+        sums: sums.as_ref().map_or(null_mut(), Tensor::address),
+        step: stride(result, axis),
+        count,
+        columns,
+        result_dtype: result.dtype() as i32,
+        updates_dtype: updates.dtype() as i32,
+        level: 0,
+        levels,
+        indices: checked.indices,
+        picks: Walk::over([&updates], axis..axis + indices.rank()),
+        walk: walk(0),
+    };
+    (1..=levels).chain([0]).try_for_each(|level| {
+        (args.level, args.walk) = (level, walk(level));
+        let grid = Grid::of_threads(args.walk.count, THREADS);
+        // SAFETY: the walks stay inside the tensors, and the kernel checks each position.
+        unsafe { queue.launch(&SCATTER, [working as i32, is_wide.into()], grid, &args) }
+    })
+}
+
+/// Over the result, with `spans` in place of its `axis`.
+fn walk(result: &Tensor, updates: &Tensor, axis: usize, spans: usize) -> Walk<4> {
+    let mut columns = 1;
+    let step = |at: usize| {
+        if at == axis {
+            return (spans, [0, 0, 0, 1]);
+        }
+        let (size, column) = (result.layout().shape[at], columns as isize);
+        let own = if at < axis { at } else { at + updates.rank() - result.rank() };
+        columns *= size;
+        (size, [stride(result, at), stride(updates, own), column, 0])
+    };
+    let steps: Dims<Step<4>> = (0..result.rank()).rev().map(step).collect();
+    Walk::new(steps.iter().copied())
+}
