@@ -58,7 +58,8 @@ EXPORT int hiprtcCreateProgram(void **out, const char *source, const char *name,
 
 EXPORT int hiprtcCompileProgram(void *program, int, const char **) {
     const std::string architecture = target();
-    const char *options[] = {architecture.c_str(), "--std=c++17", "--fmad=false"};
+    const char *options[] = {architecture.c_str(), "--std=c++17", "--fmad=false",
+                             "-default-device"};
     return CALL(nvrtc, nvrtcCompileProgram, program, int(std::size(options)), +options);
 }
 

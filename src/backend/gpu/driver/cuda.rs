@@ -140,7 +140,9 @@ impl Platform for Cuda {
         let accept = |nvrtc: Library| {
             // A real architecture gives a cubin. An older driver would refuse a newer NVRTC's PTX.
             let target = format!("--gpu-architecture={architecture}");
-            let options = [&target, "--std=c++17", "--fmad=false"].map(String::from).into();
+            // Without the last, NVRTC 13.0 takes a generic lambda for a host function.
+            let options = [&target, "--std=c++17", "--fmad=false", "-default-device"];
+            let options = options.map(String::from).into();
             let compiler = Compiler::load(&nvrtc, "nvrtc", "CUBIN", options)?;
             let (version, minor) = compiler.version;
             if version > major {
