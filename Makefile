@@ -6,13 +6,16 @@ export MODEL
 # The Lisp of `make repl`: sbcl or ecl.
 LISP = sbcl
 
-.PHONY: build demo repl test test-gpu bench lint header clean help
+.PHONY: build plugins demo repl test test-gpu bench lint header clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
 build: ## the library in target/release/, and the programs in build/bin/
 	@scripts/setup.sh build
 	@scripts/build.sh
+
+plugins: ## the MLX plugin in build/ (MLX_ROOT=folder names your own MLX)
+	@scripts/plugins.sh
 
 demo: build ## run the examples, then a language model (MODEL=folder names your own)
 	@scripts/demo.sh
@@ -31,6 +34,7 @@ test-gpu: ## the tests that need a real GPU (PARTS="cases model" picks some)
 bench: build ## time Tenon beside OpenBLAS and ggml, and the Lisp beside C
 	@benches/run.sh
 	@benches/lisp/run.sh
+	@benches/mlx/run.sh
 
 lint: ## formatters, linters and the header drift check (PARTS="rust c" picks some)
 	@scripts/lint.sh $(PARTS)

@@ -7,7 +7,7 @@
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-if [[ ! -d $(rustc --print target-libdir --target $arm_target) ]]; then
+if ! has_rust_for $arm_target $mac_target; then
     [[ -f $arm_rust/complete ]] || die "there is no Rust for Arm; run scripts/setup.sh cross"
     PATH=$arm_rust/bin:$PATH
     # In one folder, two compilers would keep rebuilding each other's build scripts.

@@ -8,6 +8,7 @@ cache=${TENON_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon}
 [[ $cache == /* ]] || cache=$PWD/$cache
 venv=$cache/venv
 arm_target=aarch64-unknown-linux-gnu
+mac_target=aarch64-apple-darwin
 arm_rust=$cache/rust-aarch64
 gpu_compilers=$cache/gpu-compilers
 jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -29,6 +30,14 @@ die() {
 skip() {
     [[ -z ${CI:-} ]] || die "CI must not skip $1: $2"
     say "Skipping $1: $2"
+}
+
+# Whether this machine's own Rust has the standard library of each target.
+has_rust_for() {
+    local target
+    for target; do
+        [[ -d $(rustc --print target-libdir --target "$target") ]] || return 1
+    done
 }
 
 # The cross tools are set up from Debian's packages, for an x86-64 host.

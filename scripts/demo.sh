@@ -9,6 +9,10 @@ show() {
     "$@"
 }
 
+if [[ $(uname -sm) == "Darwin arm64" ]] && ! scripts/plugins.sh; then
+    say "MLX is left out, because its plugin could not be built."
+fi
+
 show build/bin/tenon-info
 show build/bin/hello
 

@@ -3,6 +3,8 @@
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/mlx.sh
+source scripts/mlx.sh
 
 # The files that match, committed or new, each followed by a NUL.
 sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
@@ -18,6 +20,8 @@ part_rust() {
     scripts/setup.sh cross
     say "clippy for Arm"
     scripts/cargo-aarch64.sh clippy --all-targets -- -D warnings
+    say "clippy for macOS"
+    scripts/cargo-aarch64.sh clippy --target $mac_target --all-targets -- -D warnings
 }
 
 part_header() {
@@ -30,7 +34,20 @@ part_c() {
     sources '*.c' '*.h' '*.cpp' '*.hpp' ':!include/tenon.h' | xargs -0 clang-format --dry-run -Werror
     # Only for compile_commands.json: nothing is built here.
     cmake -S . -B build/lint -DTENON_TESTS=ON >/dev/null
-    sources '*.c' '*.cpp' ':!benches' | xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p build/lint
+    sources '*.c' '*.cpp' ':!benches' ':!*/mlx/*' |
+        xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p build/lint
+}
+
+part_mlx() {
+    if ! find_mlx; then
+        skip "the checks of the MLX plugin" "MLX could not be installed"
+        return
+    fi
+    say "clang-tidy on the MLX plugin, its tests and its benchmark"
+    configure_with_mlx build/lint -DTENON_TESTS=ON
+    sources '*/mlx/*.c' '*/mlx/*.cpp' | xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p build/lint
+    say "The MLX plugin, compiled and linked for macOS"
+    scripts/check-mac-plugin.sh
 }
 
 part_benches() { benches/lint.sh; }
@@ -49,4 +66,4 @@ part_shell() {
 }
 
 scripts/setup.sh build python test lint
-run_parts "rust header python shell c benches" "$@"
+run_parts "rust header python shell c mlx benches" "$@"

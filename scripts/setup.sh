@@ -96,15 +96,16 @@ install_rust_components() {
 }
 
 install_arm_rust() {
-    if [[ -d $(rustc --print target-libdir --target $arm_target) || -f $arm_rust/complete ]]; then
+    if has_rust_for $arm_target $mac_target ||
+        [[ -f $arm_rust/complete && -d $arm_rust/lib/rustlib/$mac_target ]]; then
         return
     fi
-    say "Installing with rustup: the standard library for $arm_target"
-    if have rustup && rustup target add $arm_target; then return; fi
+    say "Installing with rustup: the standard libraries for $arm_target and $mac_target"
+    if have rustup && rustup target add $arm_target $mac_target; then return; fi
     have micromamba || die "Rust's standard library for $arm_target could not be installed." \
-        "Make \`rustup target add $arm_target\` work, or install micromamba"
+        "Make \`rustup target add $arm_target $mac_target\` work, or install micromamba"
     # A standard library fits only the compiler that built it, so this is a whole toolchain.
-    local packages=("rust=1.94.0" "rust-std-$arm_target=1.94.0")
+    local packages=("rust=1.94.0" "rust-std-$arm_target=1.94.0" "rust-std-$mac_target=1.94.0")
     say "rustup could not. Installing from conda-forge into $arm_rust: ${packages[*]}"
     rm -rf "$arm_rust"
     micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$arm_rust" \

@@ -3,6 +3,8 @@
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/mlx.sh
+source scripts/mlx.sh
 
 export TENON_TEST_PYTHON=$venv/bin/python
 
@@ -13,19 +15,48 @@ part_rust() {
     cargo test --release
 }
 
-# Programs in other languages, against the built library.
-part_hosts() {
+configure_tests() {
     scripts/setup.sh build python test
-    bindings/lisp/scripts/install.sh sbcl ecl
     local model=${TENON_TEST_MODEL:-}
     if [[ -z $model ]] && ! model=$(scripts/fetch-model.sh); then
         skip "the tests on a real model" "it could not be downloaded, and TENON_TEST_MODEL is unset"
     fi
-    say "C, C++, Lisp and tenon-generate tests"
     cmake -S . -B build -DTENON_TESTS=ON -DTENON_TEST_PYTHON="$TENON_TEST_PYTHON" \
         -DTENON_TEST_MODEL="$model"
+}
+
+run_ctest() { ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error "$@"; }
+
+# Programs in other languages, against the built library.
+part_hosts() {
+    configure_tests
+    bindings/lisp/scripts/install.sh sbcl ecl
+    say "C, C++, Lisp and tenon-generate tests"
     cmake --build build --parallel "$jobs"
-    ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error
+    run_ctest --exclude-regex ^mlx/
+}
+
+# mlx_cases PLUGIN [VARIABLE=VALUE...]. MLX computes on one thread, so there is a shard for each core.
+mlx_cases() {
+    seq 0 $((jobs - 1)) | xargs -P "$jobs" -I {} env TENON_MLX_PLUGIN="$1" "${@:2}" \
+        TENON_TEST_BACKEND=mlx TENON_TEST_SHARD="{}/$jobs" cargo test -q --release --test cases
+}
+
+part_mlx() {
+    if ! find_mlx; then
+        skip "the tests on MLX" "it could not be installed"
+        return
+    fi
+    configure_with_mlx build
+    configure_tests
+    bindings/lisp/scripts/install.sh sbcl
+    say "C++, Lisp and tenon-generate tests on MLX"
+    cmake --build build --parallel "$jobs" --target mlx-tests
+    run_ctest --tests-regex ^mlx/
+    say "The table of cases on MLX"
+    mlx_cases "$mlx_plugin"
+    say "The table of cases on a test double of Metal"
+    mlx_cases "$PWD/build/tests/mlx/libmlx-metal-double.so" TENON_TEST_SHORT=1
 }
 
 # The HIP backend on the fiber stand-in. The part "rust" has the backend's other tests.
@@ -47,7 +78,7 @@ part_gpu() {
     CARGO_PROFILE_DEV_DEBUG=0 cargo build --no-default-features --target-dir target/no-features
     local listing feature
     listing=$(python3 $kit/backends.py target/no-features/debug/libtenon.so)
-    for feature in rocm cuda; do
+    for feature in rocm cuda mlx; do
         grep "lacks the Cargo feature \`$feature\`" <<<"$listing" || die "it lists: $listing"
     done
 }
@@ -77,4 +108,4 @@ part_emulated() {
     emulate Haswell,-xsave,check=off scalar cargo
 }
 
-run_parts "rust hosts gpu emulated" "$@"
+run_parts "rust hosts gpu mlx emulated" "$@"

@@ -5,6 +5,9 @@ pub mod cpu;
 /// cbindgen:ignore
 mod gpu;
 pub mod job;
+/// cbindgen:ignore
+#[cfg(feature = "mlx")]
+mod mlx;
 mod op;
 pub mod registry;
 

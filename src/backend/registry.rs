@@ -54,7 +54,10 @@ const FAMILIES: [Family; 5] = [
         name: "mlx",
         kind: BackendKind::Mlx,
         devices: || 1,
-        start: |_, _| Err(error!(Unavailable, "this version of Tenon has no mlx backend")),
+        #[cfg(feature = "mlx")]
+        start: |id, _| Ok(super::mlx::Mlx::start(id)?),
+        #[cfg(not(feature = "mlx"))]
+        start: |_, _| Err(error!(Unavailable, "this libtenon lacks the Cargo feature `mlx`")),
     },
     Family {
         name: "auto",

@@ -90,9 +90,9 @@ fn reshape_after_transpose(backend: Backend) {
 }
 
 fn vector_tails(backend: Backend) {
-    for (dtype, n) in
-        [F32, F64, F16, I16].into_iter().flat_map(|it| (0..=130).map(move |n| (it, n)))
-    {
+    let is_declared = |&dtype: &_| backend.supports(Op::Add, &[dtype], 1).unwrap();
+    let dtypes = [F32, F64, F16, I16].into_iter().filter(is_declared);
+    for (dtype, n) in dtypes.flat_map(|it| (0..=130).map(move |n| (it, n))) {
         let buffer = backend.counting(dtype, &[n + 20]);
         let x = buffer.slice(0, 1, n as i64 + 1, 1).unwrap();
         compute!(tenon_binary(Op::Add as i32, x.0, x.0), x.0).unwrap();
@@ -285,7 +285,13 @@ fn assign_drops_leading_ones(backend: Backend) {
 
 /// Takes 2 GiB.
 pub fn sizes_past_32_bits(backend: Backend) {
-    let x = backend.full(U8, &[65_537, 32_768], 0.0).unwrap();
+    let x = backend.full(U8, &[65_537, 32_768], 0.0);
+    if backend != cpu() && !backend.supports(Op::Full, &[U8], 65_537 * 32_768).unwrap() {
+        // A backend with a stated limit refuses, rather than wrap the size.
+        assert_eq!(x.err().map(|error| error.status), Some(ErrorKind::Unsupported as i32));
+        return;
+    }
+    let x = x.unwrap();
     x.slice(0, -1, i64::MAX, 1).unwrap().slice(1, -1, i64::MAX, 1).unwrap().write(&[7]).unwrap();
     let last = backend.tensor(I32, &[], &[65_536.0]);
     let row = compute!(tenon_take(x.0, last.0, 0)).unwrap().read().unwrap();

@@ -119,7 +119,16 @@ impl<'a> Suite<'a> {
         let listings = capabilities.iter().filter(|listing| listing.op == op as i32);
         let listed = listings.fold(0, |dtypes, listing| dtypes | listing.dtypes);
         for &dtype in ALL {
-            let dtypes = self.dtypes_for(dtype);
+            let mut dtypes = self.dtypes_for(dtype);
+            // The listing is of the data, so no mask or condition may be what the backend refuses.
+            for (operand, dtype) in self.row.family.operands.iter().zip(&mut dtypes) {
+                if !operand.is_data
+                    && *dtype == F64
+                    && trial::lacks(self.run.backend, self.row, F64)
+                {
+                    *dtype = F32;
+                }
+            }
             let case = self.draw(&dtypes, &[2, 35], true);
             let runs = self.check(case);
             assert_eq!(listed >> dtype as u32 & 1 == 1, runs, "whether {op:?} lists {dtype}");

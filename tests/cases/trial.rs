@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use tenon::ffi::{DType, ErrorKind, Op, TENON_NEW};
+use tenon::ffi::{DType, ErrorKind, Op, TENON_NEW, tenon_capability};
 
 use crate::case::{Case, Expected, Form, Input};
 use crate::common::abi::{self, Backend, Tensor, cpu, set_threads};
@@ -47,9 +47,18 @@ pub fn run(backend: Backend, row: &Row, case: &Case, rng: &mut Rng) -> Verdict<b
     set_threads(1);
     let result = trial.call(&handles(&inputs), TENON_NEW);
     let promised = promised(backend, row, case)?;
+    let lacks_any = |result: DType| {
+        let tensors = case.present().filter(|input| !input.is_weak());
+        tensors.map(|input| input.array.dtype).chain([result]).any(|it| lacks(backend, row, it))
+    };
     let refusal = match row.result_dtype(case) {
         None => ErrorKind::Dtype,
         Some(_) if promised == Some(false) && backend != cpu() => ErrorKind::Unsupported,
+        Some(dtype) if promised.is_none() && result.is_err() && lacks_any(dtype) => {
+            ErrorKind::Unsupported
+        }
+        // Weak scalars alone are computed on the CPU, but for an `into`.
+        Some(dtype) if case.present().all(Input::is_weak) && lacks_any(dtype) => return Ok(false),
         Some(dtype) => {
             require(promised != Some(false), "tenon_backend_supports says no")?;
             trial.expect(dtype);
@@ -74,12 +83,23 @@ pub fn judge(backend: Backend, row: &Row, case: &Case, result: &Tensor) -> Verdi
 fn promised(backend: Backend, row: &Row, case: &Case) -> Verdict<Option<bool>> {
     let given = case.inputs.iter().map_while(Option::as_ref).filter(|input| !input.is_weak());
     let mut dtypes: Vec<_> = given.map(|input| input.array.dtype).collect();
-    if dtypes.len() < case.present().count() {
+    // With no bound, a clamp is a copy.
+    if dtypes.len() < case.present().count() || row.op == Op::Clamp && dtypes.len() == 1 {
         return Ok(None);
     }
     dtypes.extend(case.options.dtype.filter(|_| dtypes.len() < row.family.operands.len()));
     let elements = case.present().map(|input| input.array.values.len()).max().unwrap_or(0);
     Ok(Some(backend.supports(row.op, &dtypes, elements as i64)?))
+}
+
+/// Whether the CPU lists `dtype` for the row's op, and `backend` does not.
+pub fn lacks(backend: Backend, row: &Row, dtype: DType) -> bool {
+    let lists = |backend: Backend| {
+        let has =
+            |it: &tenon_capability| it.op == row.op as i32 && it.dtypes >> dtype as u32 & 1 == 1;
+        backend.capabilities().iter().any(has)
+    };
+    backend != cpu() && !lists(backend) && lists(cpu())
 }
 
 fn handles(tensors: &[Option<Tensor>]) -> Vec<u64> {

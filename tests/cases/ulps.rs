@@ -51,6 +51,10 @@ fn samples(run: Run, dtype: DType) -> Vec<f64> {
 
 pub fn check_row(run: Run, row: &Row) {
     for dtype in [F32, F64, F16, Bf16] {
+        // `op_NAME` checks that a backend refuses what it does not declare.
+        if !run.backend.supports(row.op, &[dtype], 1).unwrap() {
+            continue;
+        }
         let (mut wrong, mut worst) = (0, (0.0, String::new()));
         for chunk in samples(run, dtype).chunks(CHUNK) {
             let case = Case::of(vec![Array::of_reals(dtype, &[chunk.len()], chunk)]);

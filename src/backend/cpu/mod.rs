@@ -15,7 +15,7 @@ mod memory;
 mod normalize;
 mod parallel;
 mod pool;
-mod quant;
+pub(super) mod quant;
 mod reduce;
 mod rope;
 mod scan;

@@ -3,7 +3,7 @@
 mod blocks;
 mod cast;
 mod encode;
-mod format;
+pub mod format;
 mod kernels;
 mod linear;
 mod packed;

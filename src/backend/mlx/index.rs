@@ -1,0 +1,79 @@
+//! Reading and adding at positions given by a tensor.
+
+use super::graph::{Array, fail};
+use super::host::held_as;
+use super::quant;
+use super::store::Store;
+use super::table::Operation;
+use crate::error::error;
+use crate::tensor::DType::{self, *};
+use crate::tensor::{Class, Tensor};
+
+/// The indices as i32, once each is known to fit `axis` of `x`. MLX follows any index at all, so
+/// this waits for them. Later writes to `indices` make a new array, and can't undo the check.
+fn positions<'g>(store: &'g Store, indices: &Tensor, x: &Tensor, axis: usize) -> Array<'g> {
+    let (dtype, size) = (indices.dtype(), x.shape()[axis] as i128);
+    let array = store.compact(indices, dtype);
+    let value = |bytes: &[u8]| {
+        let is_negative = dtype.class() == Class::Signed && bytes[bytes.len() - 1] >= 0x80;
+        let mut wide = [if is_negative { 0xff } else { 0 }; 16];
+        wide[..bytes.len()].copy_from_slice(bytes);
+        i128::from_le_bytes(wide)
+    };
+    let wrong = array.with_bytes(|bytes| {
+        bytes.chunks_exact(dtype.item_bytes()).map(value).find(|i| !(-size..size).contains(i))
+    });
+    if let Some(index) = wrong {
+        let shape = x.shape();
+        fail(error!(Index, "index {index} is out of range for axis {axis} of x, which is {shape}"));
+    }
+    array.astype(I32).broadcast(&indices.shape())
+}
+
+pub fn take<'g>(store: &'g Store, x: &Tensor, indices: &Tensor, axis: usize) -> Array<'g> {
+    let (dtype, positions) = (x.dtype(), positions(store, indices, x, axis));
+    let apply =
+        |operation, x, at, axis: usize| store.graph.apply(operation, &[x, at], &[axis as i64], 0.0);
+    if !dtype.is_quantized() {
+        return apply(Operation::Take, store.read(x, dtype), positions, axis);
+    }
+    let words = store.items(x).broadcast(&held_as(dtype, &x.layout().shape).1);
+    if axis < x.rank() - 1 {
+        return quant::dequantize(apply(Operation::Take, words, positions, axis), dtype);
+    }
+    let (size, block) = (x.shape()[axis], dtype.item_elements());
+    if positions.elements() >= size / block {
+        return apply(Operation::Take, quant::dequantize(words, dtype), positions, axis);
+    }
+    // With fewer indices than blocks, only the blocks that they fall in are worked out.
+    let flat = positions.reshape(&[positions.elements()]) % size as i128;
+    let picked = apply(Operation::Take, words, flat >> i128::from(block.ilog2()), axis);
+    let places = store.graph.count_to(flat.elements()) * block as i128 + flat % block as i128;
+    let places = places.reshape(&positions.shape());
+    apply(Operation::Take, quant::dequantize(picked, dtype), places, axis)
+}
+
+pub fn take_along<'g>(store: &'g Store, x: &Tensor, indices: &Tensor, axis: usize) -> Array<'g> {
+    let inputs = [store.read(x, x.dtype()), positions(store, indices, x, axis)];
+    store.graph.apply(Operation::TakeAlong, &inputs, &[axis as i64], 0.0)
+}
+
+pub fn scatter_add<'g>(
+    store: &'g Store,
+    [x, indices, updates]: [&Tensor; 3],
+    axis: usize,
+    working: DType,
+) -> Array<'g> {
+    if indices.elements() == 0 {
+        return store.read(x, working);
+    }
+    let shape = x.shape();
+    let [outer, inner] = [&shape[..axis], &shape[axis + 1..]].map(|sizes| sizes.iter().product());
+    // Metal's atomics are 32 bits wide, and sums that wrap come out the same in more bits.
+    let wide = if working.item_bytes() < 4 { I32 } else { working };
+    let read = |x, length| store.read(x, working).astype(wide).reshape(&[outer, length, inner]);
+    let count = indices.elements();
+    let positions = positions(store, indices, x, axis).reshape(&[1, count, 1]);
+    let inputs = [read(x, shape[axis]), positions, read(updates, count)];
+    store.graph.apply(Operation::AddAlong, &inputs, &[1], 0.0).reshape(&shape).astype(working)
+}

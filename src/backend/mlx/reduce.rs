@@ -1,0 +1,116 @@
+//! Reductions, running sums and sorting.
+
+use super::graph::Array;
+use super::store::Store;
+use super::table::Operation::*;
+use crate::backend::Op;
+use crate::tensor::DType::{self, *};
+use crate::tensor::Tensor;
+
+/// The most floats that MLX is given to add in a row. It may add them one after another, and three
+/// levels of this many equal terms stay within the tolerance.
+const BLOCK: usize = 128;
+
+/// The axis stays, with size 1.
+pub fn sum(x: Array, axis: usize) -> Array {
+    let length = x.size(axis);
+    if length <= 2 * BLOCK || !x.dtype.is_float() {
+        return x.with(Sum, &[axis]);
+    }
+    let (blocks, covered) = (length / BLOCK, length / BLOCK * BLOCK);
+    let totals =
+        x.slice(axis, 0..covered).split_axis(axis, &[blocks, BLOCK]).with(Sum, &[axis + 1]);
+    let total = sum(totals.split_axis(axis + 1, &[]), axis);
+    if covered == length {
+        total
+    } else {
+        total + x.slice(axis, covered..length).with(Sum, &[axis])
+    }
+}
+
+pub fn reduce<'g>(store: &'g Store, op: Op, x: &Tensor, axes: u32, result: &Tensor) -> Array<'g> {
+    let (shape, working) = (x.shape(), result.dtype().working());
+    if x.elements() == 0 {
+        let value = match op {
+            Op::Prod | Op::All => 1.0,
+            Op::Mean => f64::NAN,
+            _ => 0.0,
+        };
+        return store.graph.full(value, working, &[]);
+    }
+    let mut axes: Vec<_> = (0..x.rank()).filter(|axis| axes >> axis & 1 == 1).collect();
+    let whole = |operation, dtype| store.read(x, dtype).with(operation, &axes);
+    match op {
+        Op::Argmax | Op::Argmin => {
+            best(op, store.read(x, x.dtype()), &axes).reshape(&result.shape())
+        }
+        _ if axes.is_empty() => store.read(x, working),
+        Op::Max | Op::Any if working == Bool => whole(Any, Bool),
+        Op::Min | Op::All if working == Bool => whole(All, Bool),
+        Op::Max => whole(Max, x.dtype()),
+        Op::Min => whole(Min, x.dtype()),
+        Op::Prod => whole(Prod, working),
+        _ => {
+            let count = x.elements() / result.elements();
+            // The longest axis goes first, which leaves the least for the others.
+            axes.sort_by_key(|&axis| std::cmp::Reverse(shape[axis]));
+            let total = axes.iter().fold(store.read(x, working), |x, &axis| sum(x, axis));
+            if op == Op::Mean { total / count as f64 } else { total }
+        }
+    }
+}
+
+/// The first NaN, or else the first best value, counting along `axes` in row-major order.
+fn best<'g>(op: Op, x: Array<'g>, axes: &[usize]) -> Array<'g> {
+    let kept = (0..x.rank()).filter(|axis| !axes.contains(axis));
+    let order: Vec<_> = kept.chain(axes.iter().copied()).collect();
+    let length: usize = axes.iter().map(|&axis| x.size(axis)).product();
+    let rows = x.transpose(&order).reshape(&[x.elements() / length, length]);
+    let position = rows.with(if op == Op::Argmax { Argmax } else { Argmin }, &[1]);
+    if !x.dtype.is_float() {
+        return position;
+    }
+    let is_nan = rows.is_nan();
+    position.unless(is_nan.with(Any, &[1]), is_nan.with(Argmax, &[1]))
+}
+
+/// A long run of floats is cut into blocks, and each block starts from the running sum of totals.
+pub fn cumsum(x: Array, axis: usize) -> Array {
+    scan(x, axis, true)
+}
+
+fn scan(x: Array, axis: usize, inclusive: bool) -> Array {
+    let (length, mut shape) = (x.size(axis), x.shape());
+    if length <= 2 * BLOCK || !x.dtype.is_float() {
+        return x.with(Cumsum, &[axis, inclusive.into()]);
+    }
+    let blocks = length.div_ceil(BLOCK);
+    shape[axis] = blocks * BLOCK - length;
+    let padded = match shape[axis] {
+        0 => x,
+        _ => x.graph.concatenate(&[x, x.graph.full(0.0, x.dtype, &shape)], axis),
+    };
+    let rows = padded.split_axis(axis, &[blocks, BLOCK]);
+    let sums = scan(rows, axis + 1, inclusive) + scan(rows.with(Sum, &[axis + 1]), axis, false);
+    sums.reshape(&padded.shape()).slice(axis, 0..length)
+}
+
+/// Integers in the order of the values, in which NaN is the largest and the zeros are equal.
+fn sort_keys(x: Array) -> Array {
+    let signed: DType = match x.dtype {
+        Bool => return x.astype(U8),
+        F16 | Bf16 => I16,
+        F32 => I32,
+        F64 => I64,
+        _ => return x,
+    };
+    let (bits, largest) = (x.bits(signed), *signed.integer_range().expect("an integer").end());
+    let magnitude = bits & largest;
+    magnitude.unless(bits.lt(0), -magnitude).unless(x.is_nan(), largest)
+}
+
+/// The first `count` positions. MLX's sort is stable, but only ever rises.
+pub fn argsort(x: Array, axis: usize, descending: bool, count: usize) -> Array {
+    let keys = if descending { sort_keys(x).unary(Invert) } else { sort_keys(x) };
+    keys.with(Argsort, &[axis]).slice(axis, 0..count)
+}

@@ -1,0 +1,230 @@
+//! The MLX array behind each storage, and how long it may stay uncomputed.
+//!
+//! A storage's address is only a key. Writing all of a storage replaces its array, so a chain of
+//! ops on fresh results builds the very graph that it would in MLX.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+
+use super::convert::convert;
+use super::graph::{Array, Graph, Kept, Load, fail};
+use super::host::{self, WORD, held_as};
+use super::quant;
+use super::strides::View;
+use crate::error::error;
+use crate::tensor::{DType, Layout, Tensor};
+
+/// MLX counts an axis in 32 bits, and a view needs its storage as one axis.
+pub const MAX_ELEMENTS: usize = i32::MAX as usize;
+
+/// The graph is started when it has this many nodes. Starting costs about as much as five of them
+/// on MLX's CPU build, and until then the device has nothing to do.
+const MOST_PENDING_NODES: usize = 256;
+/// Bounds the search for the packed form of a view.
+const MOST_PACKED: usize = 256;
+
+/// Weights as MLX's quantized matmul takes them: levels, scales and biases.
+pub type Packed = [Kept; 3];
+
+struct Slot {
+    /// Of any shape. Bool is held as u8 if the host gave it bytes other than 0 and 1.
+    array: Kept,
+    /// Whether the array is known to have one axis and no gaps.
+    is_flat: bool,
+    /// For views of the array, oldest first.
+    packed: Vec<(Layout, Packed)>,
+}
+
+/// The keys are ours, so they need only mixing, and an op looks up five.
+#[derive(Default)]
+struct KeyHasher(u64);
+
+impl Hasher for KeyHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_usize(byte.into()));
+    }
+
+    fn write_usize(&mut self, key: usize) {
+        let product = u128::from(self.0 ^ key as u64) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+pub struct Store {
+    /// A storage has none until it is written.
+    slots: RefCell<HashMap<usize, Slot, BuildHasherDefault<KeyHasher>>>,
+    /// The keys of the slots written since the graph was last started. Some are gone.
+    pending: RefCell<Vec<usize>>,
+    /// What has been started since we last waited for everything.
+    started_bytes: Cell<usize>,
+    most_pending_bytes: usize,
+    pub graph: Graph,
+}
+
+fn key(tensor: &Tensor) -> usize {
+    tensor.storage().address().addr()
+}
+
+/// Whether the tensor is all of its storage, in order.
+pub fn is_whole(tensor: &Tensor) -> bool {
+    tensor.is_dense()
+        && tensor.items() * tensor.dtype().item_bytes() == tensor.storage().block.bytes
+}
+
+impl Store {
+    pub fn new(graph: Graph, memory: usize) -> Self {
+        Self {
+            slots: RefCell::default(),
+            pending: RefCell::default(),
+            started_bytes: Cell::new(0),
+            most_pending_bytes: (memory / 64).clamp(32 << 20, 512 << 20),
+            graph,
+        }
+    }
+
+    pub fn remove(&self, address: usize) {
+        self.slots.borrow_mut().remove(&address);
+    }
+
+    /// All of a storage. Its values are unspecified until it is written, so zeros will do.
+    fn whole(&self, tensor: &Tensor) -> Array<'_> {
+        if let Some(slot) = self.slots.borrow().get(&key(tensor)) {
+            return self.graph.recall(&slot.array);
+        }
+        let dtype = if tensor.dtype().is_quantized() { WORD } else { tensor.dtype() };
+        let length = tensor.storage().block.bytes / dtype.item_bytes();
+        self.graph.full(0.0, dtype, &[length]).contiguous()
+    }
+
+    /// The flat array takes the slot, so that only the first view pays for any copy.
+    fn flat(&self, tensor: &Tensor) -> Array<'_> {
+        let whole = self.whole(tensor);
+        match self.slots.borrow_mut().get_mut(&key(tensor)) {
+            Some(slot) if !slot.is_flat => {
+                let flat = whole.reshape(&[whole.elements()]).contiguous();
+                (slot.array, slot.is_flat) = (flat.keep(), true);
+                flat
+            }
+            _ => whole,
+        }
+    }
+
+    /// The items of a tensor that is not empty, as they are held. An axis that repeats has size 1.
+    pub fn items(&self, tensor: &Tensor) -> Array<'_> {
+        if !is_whole(tensor) {
+            return View::of(tensor).read(self.flat(tensor));
+        }
+        match tensor.dtype().is_quantized() {
+            true => self.whole(tensor).reshape(&held_as(tensor.dtype(), &tensor.layout().shape).1),
+            false => self.whole(tensor).reshape(&tensor.layout().shape),
+        }
+    }
+
+    /// An array of `dtype` that broadcasts to the values of a tensor that is not empty.
+    pub fn compact(&self, tensor: &Tensor, dtype: DType) -> Array<'_> {
+        if let Some(value) = tensor.weak() {
+            return host::scalar(&self.graph, value, dtype);
+        }
+        match (tensor.dtype(), self.items(tensor)) {
+            (DType::Bool, items) => convert(items.astype(DType::Bool), dtype),
+            (from, items) if from.is_quantized() => {
+                let blocks = tensor.layout().shape[tensor.rank() - 1];
+                let mut shape = items.shape();
+                shape[tensor.rank() - 1] = blocks;
+                convert(quant::dequantize(items.broadcast(&shape), from), dtype)
+            }
+            (_, items) => convert(items, dtype),
+        }
+    }
+
+    /// The values of a tensor that is not empty, as `dtype`.
+    pub fn read(&self, tensor: &Tensor, dtype: DType) -> Array<'_> {
+        self.compact(tensor, dtype).broadcast(&tensor.shape())
+    }
+
+    /// `items` are as the tensor's dtype is held, and broadcast to its shape. Nothing changes on a
+    /// failure.
+    pub fn write(&self, tensor: &Tensor, items: Array) {
+        let (dtype, shape) = (tensor.dtype(), &tensor.layout().shape);
+        let array = if !is_whole(tensor) {
+            let (view, mut whole) = (View::of(tensor), self.whole(tensor));
+            if items.dtype == DType::U8 {
+                whole = whole.astype(DType::U8);
+            }
+            view.write(whole, items.astype(whole.dtype).broadcast(&view.shape))
+        } else if items.elements() * items.dtype.item_bytes() < tensor.storage().block.bytes {
+            items.broadcast(&held_as(dtype, shape).1).contiguous()
+        } else {
+            items
+        };
+        let slot = Slot { array: array.keep(), is_flat: false, packed: Vec::new() };
+        let mut slots = self.slots.borrow_mut();
+        if slots.try_reserve(1).is_err() {
+            fail(error!(Memory, "there is no memory to keep track of another tensor"));
+        }
+        slots.insert(key(tensor), slot);
+        self.pending.borrow_mut().push(key(tensor));
+    }
+
+    /// The packed form of the weights `w`, from `pack` unless it is there from an earlier call.
+    pub fn packed<'g>(
+        &'g self,
+        w: &Tensor,
+        pack: impl FnOnce() -> [Array<'g>; 3],
+    ) -> [Array<'g>; 3] {
+        let recall = |packed: &Packed| packed.each_ref().map(|kept| self.graph.recall(kept));
+        if let Some(slot) = self.slots.borrow().get(&key(w))
+            && let Some((_, packed)) = slot.packed.iter().find(|known| known.0 == *w.layout())
+        {
+            return recall(packed);
+        }
+        let packed = self.graph.scope(|| pack().map(Array::keep));
+        self.graph.evaluate(&packed, true);
+        let arrays = recall(&packed);
+        if let Some(Slot { packed: all, .. }) = self.slots.borrow_mut().get_mut(&key(w)) {
+            all.push((*w.layout(), packed));
+            let room = w.storage().block.bytes / w.dtype().item_bytes();
+            while all.len() > MOST_PACKED || all.iter().map(|it| it.0.count()).sum::<usize>() > room
+            {
+                all.remove(0);
+            }
+        }
+        arrays
+    }
+
+    /// Starts computing every tensor that has been written, and `also`. Results that the host has
+    /// freed meanwhile are computed only if another needs them.
+    pub fn start(&self, also: Option<&Kept>, wait: bool) {
+        let (load, slots) = (self.graph.load.take(), self.slots.borrow());
+        let mut pending = self.pending.borrow_mut();
+        self.started_bytes.set(self.started_bytes.get().saturating_add(load.bytes));
+        let arrays = pending.drain(..).filter_map(|key| slots.get(&key)).map(|slot| &slot.array);
+        self.graph.evaluate(arrays.chain(also), wait);
+    }
+
+    pub fn finish(&self) {
+        self.start(None, false);
+        self.graph.synchronize();
+        self.started_bytes.set(0);
+    }
+
+    /// Keeps the pending graph, and the memory that it will take, within bounds.
+    pub fn pace(&self) {
+        let Load { nodes, bytes } = self.graph.load.get();
+        let nodes = nodes.max(self.pending.borrow().len());
+        if nodes < MOST_PENDING_NODES && bytes < self.most_pending_bytes {
+            return;
+        }
+        // MLX allocates a result as it queues the work, long before the work frees the inputs.
+        if self.started_bytes.get() >= self.most_pending_bytes {
+            self.graph.synchronize();
+            self.started_bytes.set(0);
+        }
+        self.start(None, false);
+    }
+}

@@ -1,0 +1,76 @@
+/* A test double of the plugin as it is on a Mac. It passes every call to the real plugin, whose two
+ * streams are both on the CPU here. But it says that the main one is a GPU's, and refuses there
+ * what MLX refuses on Metal. It shows nothing about Metal's own kernels. */
+#include "table.h"
+
+#include <tenon.h>
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+static const tenon_mlx_table *real;
+static const char *refusal;
+/* The dtype at each place of the stack. */
+static int32_t dtypes[1 << 16];
+
+static int32_t noted(int32_t status, const tenon_mlx_array *array) {
+    refusal = NULL;
+    if (status == TENON_MLX_OK) {
+        if (array->place >= sizeof dtypes / sizeof *dtypes)
+            abort();
+        dtypes[array->place] = array->dtype;
+    }
+    return status;
+}
+
+static const char *error(void) { return refusal != NULL ? refusal : real->error(); }
+
+static int32_t start(tenon_mlx_device *device) {
+    const int32_t status = real->start(device);
+    device->name = "a test double of Metal";
+    device->is_gpu = 1;
+    device->memory = 128 << 20;
+    device->largest_buffer = 64 << 20;
+    return status;
+}
+
+static int32_t apply(const tenon_mlx_call *call, tenon_mlx_array *out) {
+    const int32_t status = noted(real->apply(call, out), out);
+    if (status != TENON_MLX_OK || call->stream != TENON_MLX_MAIN_STREAM)
+        return status;
+    bool has_f64 = out->dtype == TENON_F64;
+    for (size_t i = 0; i < call->input_count; i++)
+        has_f64 = has_f64 || dtypes[call->inputs[i]] == TENON_F64;
+    if (has_f64)
+        refusal = "float64 is not supported on the GPU";
+    if ((out->dtype == TENON_I64 || out->dtype == TENON_U64) &&
+        (call->operation == real->find("PutAlong") || call->operation == real->find("AddAlong")))
+        refusal = "the GPU can't scatter 64-bit integers";
+    return refusal == NULL ? TENON_MLX_OK : TENON_MLX_FAILED;
+}
+
+static int32_t copy_in(const void *data, int32_t dtype, const int64_t *shape, size_t rank,
+                       tenon_mlx_array *out) {
+    return noted(real->copy_in(data, dtype, shape, rank, out), out);
+}
+
+static int32_t recall(const void *kept, tenon_mlx_array *out) {
+    return noted(real->recall(kept, out), out);
+}
+
+const tenon_mlx_table *tenon_mlx_plugin(void) {
+    static tenon_mlx_table table;
+    const tenon_mlx_table *(*entry)(void);
+    void *plugin = dlopen(REAL_PLUGIN, RTLD_NOW | RTLD_LOCAL);
+    if (plugin == NULL)
+        abort();
+    *(void **)&entry = dlsym(plugin, "tenon_mlx_plugin");
+    real = entry();
+    table = *real;
+    table.error = error;
+    table.start = start;
+    table.apply = apply;
+    table.copy_in = copy_in;
+    table.recall = recall;
+    return &table;
+}
