@@ -9,6 +9,9 @@ pub struct Hardware {
     /// Whether a bf16 dot product beats widening to f32. AMD's issues as often as a multiply-add, for
     /// twice the work. On Sapphire Rapids it made `linear` a third slower.
     pub has_quick_bf16: bool,
+    /// Whether one ascending stream of reads gets all the bandwidth that a core can have. On Zen 4 it
+    /// does, and prefetch instructions cost it a quarter. Zen 3 needs several streams.
+    pub prefetches_well: bool,
 }
 
 const USUAL_L2_BYTES: usize = 512 << 10;
@@ -29,14 +32,16 @@ pub fn detect() -> Hardware {
     };
     let legacy = cpuid.get_l2_l3_cache_and_tlb_info();
     let l2 = listed(2).or(legacy.as_ref().map(|info| usize::from(info.l2cache_size()) << 10));
+    let is_amd = cpuid.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD");
     Hardware {
         name: name.filter(|name| !name.is_empty()).unwrap_or_else(|| "x86-64 CPU".into()),
         // A hypervisor may report anything.
         l2_bytes: l2.unwrap_or(USUAL_L2_BYTES).clamp(256 << 10, 2 << 20),
         l3_bytes: listed(3).unwrap_or(USUAL_L3_BYTES).clamp(8 << 20, 128 << 20),
-        has_quick_bf16: cpuid
-            .get_vendor_info()
-            .is_some_and(|vendor| vendor.as_str() == "AuthenticAMD"),
+        has_quick_bf16: is_amd,
+        // AVX-512 came with Zen 4.
+        prefetches_well: is_amd
+            && cpuid.get_extended_feature_info().is_some_and(|info| info.has_avx512f()),
     }
 }
 
@@ -47,5 +52,6 @@ pub fn detect() -> Hardware {
         l2_bytes: USUAL_L2_BYTES,
         l3_bytes: USUAL_L3_BYTES,
         has_quick_bf16: false,
+        prefetches_well: false,
     }
 }

@@ -2,8 +2,11 @@
 
 use super::encode::encode;
 use super::format::{Fields, Format, Groups, with_format};
-use crate::backend::cpu::element::{Element, F16};
+use crate::backend::cpu::element::F16;
 use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::simd::chunk::Chunk;
+use crate::backend::cpu::simd::dot::FromBytes;
+use crate::backend::cpu::simd::{MAX_LANES, Simd, with_simd};
 use crate::backend::cpu::tier::Tier;
 use crate::tensor::DType;
 
@@ -35,40 +38,63 @@ fn quantize<const FORMAT: u8>(tier: Tier, from: Grid, to: Grid) {
 
 /// Fills the one row of f32 `to` from the one row of blocks `from`.
 pub fn dequantize_row(tier: Tier, from: Grid, to: Grid) {
-    with_format!(from.dtype(), FORMAT => dequantize::<FORMAT>(tier, from, to))
+    with_simd!(
+        tier,
+        F32,
+        |simd| with_format!(from.dtype(), FORMAT => dequantize::<_, FORMAT>(simd, from, to))
+    )
 }
 
-fn dequantize<const FORMAT: u8>(tier: Tier, from: Grid, to: Grid) {
-    tier.run(
+fn dequantize<V: FromBytes, const FORMAT: u8>(simd: Simd<V>, from: Grid, to: Grid) {
+    simd.run(
         #[inline(always)]
-        || {
+        move || {
             let (format, mut fields) = (const { Format::numbered(FORMAT) }, Fields::ZERO);
             // SAFETY: the grids are apart.
             let row = unsafe { to.row_mut::<f32>(0) };
             for (col, values) in row.chunks_exact_mut(format.length).enumerate() {
                 // SAFETY: the block is inside the grid.
                 format.read(unsafe { &*block_at(from, 0, col) }, &mut fields);
-                decode(format, &fields, values);
+                decode(simd, format, &fields, values);
             }
         },
     );
 }
 
+/// The products are exact, so it makes no difference whether the tier fuses them with the sum.
 #[inline(always)]
-fn decode(format: Format, fields: &Fields, values: &mut [f32]) {
-    let (scale, minimum): (f32, f32) = (F16(fields.scale).to(), F16(fields.minimum).to());
+fn decode<V: FromBytes>(simd: Simd<V>, format: Format, fields: &Fields, values: &mut [f32]) {
+    // SAFETY: `simd` proves the CPU, and the arrays have a whole vector.
+    let [scale, minimum] = unsafe {
+        [
+            V::read_f16([F16(fields.scale); MAX_LANES].as_ptr()),
+            V::read_f16([F16(fields.minimum); MAX_LANES].as_ptr()),
+        ]
+    };
     let length = format.group_length();
     for group in 0..format.length / length {
         let (step, base) = match format.groups {
             Groups::One => (scale, minimum),
             _ => (
-                scale * f32::from(fields.group_scales[group]),
-                -(minimum * f32::from(fields.group_minimums[group])),
+                scale * simd.splat((fields.group_scales[group] as i8).into()),
+                minimum * simd.splat(-f32::from(fields.group_minimums[group])),
             ),
         };
-        for i in group * length..(group + 1) * length {
-            let product = step * f32::from(fields.quants[i].wrapping_sub(format.zero) as i8);
-            values[i] = if format.minimum_at.is_some() { product + base } else { product };
+        for vector in 0..length / V::LANES {
+            let i = group * length + vector * V::LANES;
+            let mut signed = [0; Chunk::BYTES];
+            Chunk::load(&fields.quants[i / Chunk::BYTES * Chunk::BYTES..])
+                .minus(Chunk::splat(format.zero))
+                .store(&mut signed);
+            // SAFETY: `simd` proves the CPU, and a chunk is whole vectors.
+            let quants =
+                unsafe { V::read_bytes(signed[vector * V::LANES % Chunk::BYTES..].as_ptr()) };
+            let vector = if format.minimum_at.is_some() {
+                step.mul_add(quants, base)
+            } else {
+                step * quants
+            };
+            vector.store(&mut values[i..i + V::LANES]);
         }
     }
 }

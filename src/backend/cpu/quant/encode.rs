@@ -38,7 +38,10 @@ fn inverse(scale: f32) -> f32 {
 
 #[inline(always)]
 fn level(value: f32, top: u8) -> u8 {
-    u8::from_f32(finite_or_zero(value)).min(top)
+    let (value, top) =
+        (if value > 0.0 && value < f32::INFINITY { value } else { 0.0 }, f32::from(top));
+    // SAFETY: the value is from 0 to 255. A checked conversion would not be vectorised.
+    unsafe { if value < top { value } else { top }.to_int_unchecked::<i32>() as u8 }
 }
 
 /// Rounds each value to a whole number of steps above `base`, counted from the quant `zero`.
@@ -107,8 +110,8 @@ fn groups_around_zero(format: Format, values: &[f32], fields: &mut Fields) {
     for (group, values) in values.chunks_exact(length).enumerate() {
         let raised =
             level(steps[group] * inverse(scale) + (f32::from(middle) + 0.5), middle + largest);
-        fields.group_scales[group] = raised.wrapping_sub(middle) as i8;
-        let step = scale * f32::from(fields.group_scales[group]);
+        fields.group_scales[group] = raised.wrapping_sub(middle);
+        let step = scale * f32::from(fields.group_scales[group] as i8);
         levels(format, values, 0.0, step, &mut fields.quants[group * length..]);
     }
 }
@@ -127,7 +130,7 @@ fn groups_from_minimums(format: Format, values: &[f32], fields: &mut Fields) {
     for (group, values) in values.chunks_exact(length).enumerate() {
         let step = level(steps[group] * inverse(scale) + 0.5, largest);
         let depth = level(depths[group] * inverse(minimum) + 0.5, largest);
-        (fields.group_scales[group], fields.group_minimums[group]) = (step as i8, depth);
+        (fields.group_scales[group], fields.group_minimums[group]) = (step, depth);
         let (base, step) = (-minimum * f32::from(depth), scale * f32::from(step));
         levels(format, values, base, step, &mut fields.quants[group * length..]);
     }

@@ -1,10 +1,16 @@
 //! Where GGML's block formats keep their numbers. `docs/semantics.md` says what the numbers mean.
 
+use crate::backend::cpu::simd::chunk::Chunk;
 use crate::tensor::DType;
 
 /// The most values in a block.
 pub const LONGEST_BLOCK: usize = 256;
 pub const MOST_GROUPS: usize = 16;
+
+/// The low bits of each byte of a word.
+const LOW_2: u32 = 0x0303_0303;
+const LOW_4: u32 = 0x0f0f_0f0f;
+const LOW_6: u32 = 0x3f3f_3f3f;
 
 /// Numbers of `bits` bits, from byte `at` on. `span` of them fill the lowest bits of as many bytes,
 /// the next `span` the bits above those, and so on until those bytes are full.
@@ -22,40 +28,30 @@ const fn plane(at: usize, bits: usize, span: usize) -> Plane {
 impl Plane {
     /// The byte that holds number `i`, and its lowest bit there.
     #[inline(always)]
-    pub const fn place(self, i: usize) -> (usize, usize) {
+    const fn place(self, i: usize) -> (usize, usize) {
         let (run, layers) = (i / self.span, 8 / self.bits);
         (self.at + run / layers * self.span + i % self.span, run % layers * self.bits)
     }
 
-    /// Adds the plane's numbers to `numbers`, `up` bits up.
+    /// The numbers from `i` on, `up` bits up. A span is 1, or a multiple of a chunk.
     #[inline(always)]
-    fn read(self, block: &[u8], numbers: &mut [u8], up: usize) {
-        if self.span == 1 && self.bits == 1 {
-            for (numbers, &byte) in numbers.as_chunks_mut().0.iter_mut().zip(&block[self.at..]) {
-                // Each byte keeps its own bit of eight copies, and the sum carries it to the top.
-                let own = (u64::from(byte) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
-                let tops = (own + 0x7f7f_7f7f_7f7f_7f7f) & 0x8080_8080_8080_8080;
-                *numbers = (u64::from_le_bytes(*numbers) | tops >> (7 - up)).to_le_bytes();
-            }
-            return;
+    fn read(self, block: &[u8], i: usize, up: usize) -> Chunk {
+        let (at, shift) = self.place(i);
+        if self.span == 1 {
+            return Chunk::from_bits(u16::from_le_bytes([block[at], block[at + 1]]), 1 << up);
         }
-        for (run, numbers) in numbers.chunks_exact_mut(self.span).enumerate() {
-            let (first, shift) = self.place(run * self.span);
-            for (number, byte) in numbers.iter_mut().zip(&block[first..first + self.span]) {
-                *number |= (byte >> shift & (u8::MAX >> (8 - self.bits))) << up;
-            }
-        }
+        Chunk::load(&block[at..]).field(shift, self.bits, up)
     }
 
-    /// The reverse of [`read`](Self::read), into zeros.
+    /// The reverse of [`read`](Self::read), for rising `i`.
     #[inline(always)]
-    fn write(self, block: &mut [u8], numbers: &[u8], up: usize) {
-        for (run, numbers) in numbers.chunks_exact(self.span).enumerate() {
-            let (first, shift) = self.place(run * self.span);
-            for (number, byte) in numbers.iter().zip(&mut block[first..first + self.span]) {
-                *byte |= (number >> up & (u8::MAX >> (8 - self.bits))) << shift;
-            }
+    fn write(self, block: &mut [u8], i: usize, up: usize, numbers: Chunk) {
+        let (at, shift) = self.place(i);
+        if self.span == 1 {
+            return block[at..at + 2].copy_from_slice(&numbers.bits(up).to_le_bytes());
         }
+        let (own, to) = (numbers.field(up, self.bits, shift), &mut block[at..]);
+        if shift == 0 { own } else { own.or(Chunk::load(to)) }.store(to);
     }
 }
 
@@ -95,7 +91,8 @@ pub struct Fields {
     /// The bits of an f16, as is `minimum`.
     pub scale: u16,
     pub minimum: u16,
-    pub group_scales: [i8; MOST_GROUPS],
+    /// The bits of an `i8` each.
+    pub group_scales: [u8; MOST_GROUPS],
     pub group_minimums: [u8; MOST_GROUPS],
     /// Unsigned, even in Q8_0.
     pub quants: [u8; LONGEST_BLOCK],
@@ -184,87 +181,98 @@ impl Format {
         }
     }
 
+    /// The quants from `i` on.
+    #[inline(always)]
+    fn read_quants(self, block: &[u8], i: usize) -> Chunk {
+        let low = self.low.read(block, i, 0);
+        match self.high {
+            Some(high) => low.or(high.read(block, i, self.low.bits)),
+            None => self.flipped(low),
+        }
+    }
+
+    /// Q8_0 alone stores its quants signed.
+    #[inline(always)]
+    fn flipped(self, quants: Chunk) -> Chunk {
+        if self.bits() == 8 { quants.minus(Chunk::splat(self.zero)) } else { quants }
+    }
+
     #[inline(always)]
     pub fn read(self, block: &[u8], fields: &mut Fields) {
         let block = &block[..self.bytes];
         let half = |at: usize| u16::from_le_bytes([block[at], block[at + 1]]);
         (fields.scale, fields.minimum) = (half(self.scale_at), self.minimum_at.map_or(0, half));
-
-        let quants = &mut fields.quants[..self.length];
-        quants.fill(0);
-        self.low.read(block, quants, 0);
-        if let Some(high) = self.high {
-            high.read(block, quants, self.low.bits);
-        }
-        if self.bits() == 8 {
-            quants.iter_mut().for_each(|quant| *quant ^= self.zero);
+        for chunk in 0..self.length / Chunk::BYTES {
+            let i = chunk * Chunk::BYTES;
+            self.read_quants(block, i).store(&mut fields.quants[i..]);
         }
 
-        let (stored, mut scales) = (&block[self.groups_at..], [0; MOST_GROUPS]);
-        let minimums = &mut fields.group_minimums;
-        match self.groups {
+        let stored = &block[self.groups_at..];
+        let word = |i: usize| u32::from_le_bytes(stored.as_chunks().0[i]);
+        let (scales, minimums) = match self.groups {
             Groups::One => return,
             Groups::Nibbles => {
-                for i in 0..MOST_GROUPS {
-                    (scales[i], minimums[i]) = (stored[i] & 15, stored[i] >> 4);
-                }
+                (Chunk::load(stored).field(0, 4, 0), Chunk::load(stored).field(4, 4, 0))
             }
             Groups::SixBits => {
-                plane(0, 4, 8).read(stored, &mut scales, 0);
-                plane(8, 2, 4).read(stored, &mut scales, 4);
-                scales.iter_mut().for_each(|scale| *scale = scale.wrapping_sub(32));
+                let scales = |i: usize| {
+                    word(i % 2) >> (i / 2 * 4) & LOW_4 | (word(2) >> (2 * i) & LOW_2) << 4
+                };
+                let raised = Chunk::of_words([scales(0), scales(1), scales(2), scales(3)]);
+                (raised.minus(Chunk::splat(32)), Chunk::splat(0))
             }
             Groups::SixBitPairs => {
-                for i in 0..4 {
-                    let (scale, minimum, both) = (stored[i], stored[i + 4], stored[i + 8]);
-                    (scales[i], scales[i + 4]) = (scale & 63, scale >> 6 << 4 | both & 15);
-                    (minimums[i], minimums[i + 4]) = (minimum & 63, minimum >> 6 << 4 | both >> 4);
-                }
+                let eight = |i: usize| {
+                    let later = word(2) >> (4 * i) & LOW_4 | (word(i) >> 6 & LOW_2) << 4;
+                    Chunk::of_words([word(i) & LOW_6, later, 0, 0])
+                };
+                (eight(0), eight(1))
             }
-            Groups::Bytes => scales.copy_from_slice(&stored[..MOST_GROUPS]),
-        }
-        fields.group_scales = scales.map(u8::cast_signed);
+            Groups::Bytes => (Chunk::load(stored), Chunk::splat(0)),
+        };
+        scales.store(&mut fields.group_scales);
+        minimums.store(&mut fields.group_minimums);
     }
 
     /// The reverse of [`read`](Self::read), for any bytes at all.
     #[inline(always)]
     pub fn write(self, fields: &Fields, block: &mut [u8]) {
-        let (block, quants) = (&mut block[..self.bytes], &fields.quants[..self.length]);
-        block.fill(0);
+        let block = &mut block[..self.bytes];
         block[self.scale_at..][..2].copy_from_slice(&fields.scale.to_le_bytes());
         if let Some(at) = self.minimum_at {
             block[at..][..2].copy_from_slice(&fields.minimum.to_le_bytes());
         }
-
-        self.low.write(block, quants, 0);
-        if let Some(high) = self.high {
-            high.write(block, quants, self.low.bits);
-        }
-        if self.bits() == 8 {
-            block[self.low.at..].iter_mut().for_each(|quant| *quant ^= self.zero);
+        for chunk in 0..self.length / Chunk::BYTES {
+            let i = chunk * Chunk::BYTES;
+            let quants = self.flipped(Chunk::load(&fields.quants[i..]));
+            self.low.write(block, i, 0, quants);
+            if let Some(high) = self.high {
+                high.write(block, i, self.low.bits, quants);
+            }
         }
 
         let stored = &mut block[self.groups_at..];
         let (scales, minimums) =
-            (fields.group_scales.map(i8::cast_unsigned), &fields.group_minimums);
-        match self.groups {
-            Groups::One => {}
-            Groups::Nibbles => {
-                (0..MOST_GROUPS).for_each(|i| stored[i] = scales[i] | minimums[i] << 4)
-            }
+            (Chunk::load(&fields.group_scales), Chunk::load(&fields.group_minimums));
+        let words = match self.groups {
+            Groups::One => return,
+            Groups::Nibbles => return scales.or(minimums.field(0, 4, 4)).store(stored),
+            Groups::Bytes => return scales.store(stored),
             Groups::SixBits => {
-                let scales = scales.map(|scale| scale.wrapping_add(32));
-                plane(0, 4, 8).write(stored, &scales, 0);
-                plane(8, 2, 4).write(stored, &scales, 4);
+                let raised = scales.minus(Chunk::splat(32u8.wrapping_neg())).words();
+                let low = |i: usize| raised[i] & LOW_4 | (raised[i + 2] & LOW_4) << 4;
+                [
+                    low(0),
+                    low(1),
+                    (0..4).fold(0, |high, i| high | (raised[i] >> 4 & LOW_2) << (2 * i)),
+                ]
             }
             Groups::SixBitPairs => {
-                for i in 0..4 {
-                    stored[i] = scales[i] | scales[i + 4] >> 4 << 6;
-                    stored[i + 4] = minimums[i] | minimums[i + 4] >> 4 << 6;
-                    stored[i + 8] = scales[i + 4] & 15 | minimums[i + 4] << 4;
-                }
+                let (scales, minimums) = (scales.words(), minimums.words());
+                let first = |eight: [u32; 4]| eight[0] | (eight[1] >> 4 & LOW_2) << 6;
+                [first(scales), first(minimums), scales[1] & LOW_4 | (minimums[1] & LOW_4) << 4]
             }
-            Groups::Bytes => stored[..MOST_GROUPS].copy_from_slice(&scales),
-        }
+        };
+        stored[..12].copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
     }
 }

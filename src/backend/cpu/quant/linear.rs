@@ -22,6 +22,9 @@ use crate::tensor::{DType, Shape, Storage, Tensor};
 const NANOS_PER_BYTE: f32 = 0.05;
 const NANOS_PER_PRODUCT: f32 = 0.01;
 
+/// How far ahead of a tile its panels are fetched, in bytes, all together.
+const PREFETCH_DISTANCE: usize = 4096;
+
 struct Linear<'a> {
     cpu: &'static Cpu,
     kernels: &'static Kernels,
@@ -182,6 +185,7 @@ impl Product<'_> {
         Tile {
             blocks: self.linear.weights.cols(),
             panel,
+            ahead: PREFETCH_DISTANCE,
             records,
             records_stride,
             bias: self
@@ -195,8 +199,8 @@ impl Product<'_> {
         }
     }
 
-    /// If reading the weights is most of the work, takes the first of `panels` several at a time,
-    /// from places far apart. Returns how many it took.
+    /// If reading the weights is most of the work, takes the first of `panels` in the way that
+    /// reads quickest. Returns how many it took.
     fn stream(&self, panels: Range<usize>) -> usize {
         let (kernels, result, group) = (self.linear.kernels, self.result, 0..self.result.rows());
         if group.len() > STREAMED_ROWS || self.packed.is_none() || !result.has_rows_of(DType::F32) {
@@ -204,11 +208,16 @@ impl Product<'_> {
         }
         let whole =
             panels.end.min(result.cols() / kernels.packing.rows).saturating_sub(panels.start);
-        let spacing = whole.div_ceil(STREAMS);
+        let (streams, ahead) = match self.linear.cpu.hardware.prefetches_well {
+            true => (1, 0),
+            false => (STREAMS, PREFETCH_DISTANCE / STREAMS),
+        };
+        let spacing = whole.div_ceil(streams);
         for first in 0..spacing {
             let (number, cols) = (panels.start + first, self.cols_of(panels.start + first));
             let panel = self.packed_panel(number).expect("checked above");
             let tile = Tile {
+                ahead,
                 panels: (whole - first).div_ceil(spacing),
                 panel_step: spacing * self.linear.panel_bytes,
                 column_step: spacing * kernels.packing.rows,

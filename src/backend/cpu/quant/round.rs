@@ -4,8 +4,7 @@ use super::encode::largest_magnitude;
 use super::format::Format;
 use super::panel::{Parts, SLAB, WORDS};
 use crate::backend::cpu::simd::Isa;
-use crate::backend::cpu::simd::dot::{Bytes, Dot};
-use crate::backend::cpu::simd::math::ROUNDER;
+use crate::backend::cpu::simd::dot::{Bytes, Dot, Rounded};
 
 /// What one row has for one slab, in words of four bytes: an f32 scale, the corrections and sums of
 /// the slab's groups, and the quants. The records of a tile's rows follow one another.
@@ -64,7 +63,7 @@ pub unsafe fn round<D: Dot, const FORMAT: u8>(
     unsafe {
         D::Isa::enable(
             #[inline(always)]
-            || {
+            move || {
                 for (slab, values) in values.as_chunks().0.iter().enumerate() {
                     round_slab::<D, FORMAT>(values, records.add(slab * stride), row);
                 }
@@ -82,47 +81,40 @@ unsafe fn round_slab<D: Dot, const FORMAT: u8>(
     let format = const { Format::numbered(FORMAT) };
     let record = const { Record::of::<D>(Format::numbered(FORMAT)) };
     let largest = largest_magnitude(values);
-    // A slab too tiny to scale up counts as zeros. NaN and infinity live on in the scale.
+    // A slab too tiny to scale up counts as zeros.
     let factor = if largest > 1e-36 { 127.0 / largest } else { 0.0 };
-    let scale = largest * (1.0 / 127.0);
-    // Only the low 16 bits of these count.
-    let mut bits = [0; SLAB];
-    for (bits, value) in bits.iter_mut().zip(values) {
-        *bits = (value * factor + ROUNDER).to_bits() as i32;
-    }
+    // An infinity has no quant, so like NaN it makes the scale NaN.
+    let scale = largest * (1.0 / 127.0) + largest * 0.0;
     // SAFETY: the caller's promise.
     unsafe {
+        let Rounded { quants, sums: [front, back] } = D::round(values, factor);
         let own = records.add(row * record.words);
         own.cast::<f32>().write(if record.is_widened { scale / 256.0 } else { scale });
-        for (group, bits) in bits.chunks_exact(format.group_length()).enumerate() {
-            // The sums of the first two values of each word, and of the last two.
-            let (mut sum, mut last) = (0i32, 0i32);
-            for (i, &bits) in bits.iter().enumerate() {
-                sum = sum.wrapping_add(bits);
-                last = last.wrapping_add(if i & 2 == 0 { 0 } else { bits });
-            }
-            let (sum, last) = (i32::from(sum as i16), i32::from(last as i16));
+        let groups: &[_] = match format.group_length() {
+            SLAB => &[[front[0] + back[0], front[1] + back[1]]],
+            _ => &[front, back],
+        };
+        for (group, &[first, last]) in groups.iter().enumerate() {
+            let (first, last, factor) = (i32::from(first), i32::from(last), -record.centre);
             if record.centre != 0 {
-                let halves =
-                    (-record.centre * (sum - last)) & 0xffff | (-record.centre * last) << 16;
-                let correction = if D::HALVES { halves } else { -record.centre * sum };
+                let halves = (factor * first) & 0xffff | (factor * last) << 16;
+                let correction = if D::HALVES { halves } else { factor * (first + last) };
                 own.add(Record::CORRECTIONS + group).write(correction);
             }
             if format.minimum_at.is_some() {
-                own.add(record.sums + group).cast::<f32>().write(scale * sum as f32);
+                own.add(record.sums + group).cast::<f32>().write(scale * (first + last) as f32);
             }
         }
-        let quants = records.add(record.place(row, 0).0);
+        let start = records.add(record.place(row, 0).0);
         if record.is_widened {
-            let order = |i: usize| i / 4 * 4 + [0, 2, 1, 3][i % 4];
-            (0..SLAB).for_each(|i| quants.cast::<i16>().add(i).write(bits[order(i)] as i16));
+            D::write_widened(quants, start.cast());
         } else if record.is_paired {
-            for (turn, bits) in bits.as_chunks::<8>().0.iter().enumerate() {
+            for (turn, &quants) in quants.as_chunks::<8>().0.iter().enumerate() {
                 let (start, index) = record.place(row, 2 * turn);
-                records.add(start + index).cast::<[i8; 8]>().write(bits.map(|bits| bits as i8));
+                records.add(start + index).cast::<[i8; 8]>().write(quants);
             }
         } else {
-            (0..SLAB).for_each(|i| quants.cast::<i8>().add(i).write(bits[i] as i8));
+            start.cast::<[i8; SLAB]>().write(quants);
         }
     }
 }

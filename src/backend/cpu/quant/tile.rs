@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use super::format::{Format, Groups};
 use super::panel::{Parts, Piece, WORDS, each_word, pieces_of_words};
 use super::round::Record;
-use crate::backend::cpu::simd::dot::Dot;
+use crate::backend::cpu::simd::dot::{Dot, FromBytes};
 use crate::backend::cpu::simd::{Isa, Single, Vector, prefetch};
 
 pub const VECTORS: usize = 2;
@@ -19,13 +19,12 @@ pub const MOST_ROWS: usize = 6;
 pub const STREAMS: usize = 4;
 pub const STREAMED_ROWS: usize = 2;
 
-/// How far ahead of a tile its panels are fetched, in bytes, all together.
-const PREFETCH_DISTANCE: usize = 4096;
-
 #[derive(Clone, Copy)]
 pub struct Tile {
     pub blocks: usize,
     pub panel: *const u8,
+    /// How many bytes ahead each panel is prefetched, or 0 to leave that to the hardware.
+    pub ahead: usize,
     /// The first row's first [`Record`], and the words from one slab's to the next.
     pub records: *const i32,
     pub records_stride: usize,
@@ -48,6 +47,7 @@ pub struct Kernel<D, const FORMAT: u8, const HEIGHT: usize>(PhantomData<D>);
 #[allow(clippy::needless_range_loop)]
 impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
     const ROWS: usize = if HEIGHT < D::ROWS { HEIGHT } else { D::ROWS };
+    const IS_SHORT: bool = Self::ROWS <= STREAMED_ROWS;
     const LANES: usize = D::Floats::LANES;
     /// The rows of weights in a panel.
     const WIDTH: usize = VECTORS * Self::LANES;
@@ -56,6 +56,8 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
     const LAYOUT: Format = Format::numbered(FORMAT);
     const HAS_MINIMUM: bool = Self::LAYOUT.minimum_at.is_some();
     const PARTS: Parts = Parts::of(Self::LAYOUT);
+    /// The cache lines of a slab, with its share of the block's scales.
+    const LINES: usize = (Self::PARTS.block * Self::WIDTH).div_ceil(64 * Self::PARTS.slabs);
     const RECORD: Record = Record::of::<D>(Self::LAYOUT);
     const PIECES: &[[Piece; 3]; WORDS] = &pieces_of_words(Self::LAYOUT.bits());
 
@@ -71,18 +73,23 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
 
     #[inline(always)]
     unsafe fn tile(tile: Tile) {
-        let panels = if Self::ROWS <= STREAMED_ROWS { tile.panels } else { 1 };
-        let ahead = if panels == 1 { PREFETCH_DISTANCE } else { PREFETCH_DISTANCE / STREAMS };
+        let parts = Self::PARTS;
+        let panels = if Self::IS_SHORT { tile.panels } else { 1 };
         // SAFETY: the caller's promise.
         unsafe {
             let mut totals = [[[D::Floats::splat(0.0); VECTORS]; MOST_ROWS]; STREAMS];
             let totals = &mut totals[..panels];
             for block in 0..tile.blocks {
-                let records = tile.records.add(block * Self::PARTS.slabs * tile.records_stride);
-                let mut panel = tile.panel.add(block * Self::PARTS.block * Self::WIDTH);
-                for totals in &mut *totals {
-                    Self::block(panel, ahead, records, tile.records_stride, totals);
-                    panel = panel.wrapping_add(tile.panel_step);
+                for number in 0..parts.slabs {
+                    let records =
+                        tile.records.add((block * parts.slabs + number) * tile.records_stride);
+                    let mut start = tile.panel.add(block * parts.block * Self::WIDTH);
+                    for totals in &mut *totals {
+                        let slab =
+                            start.add((parts.first_slab + number * parts.slab) * Self::WIDTH);
+                        Self::slab(start, slab, tile.ahead, records, totals);
+                        start = start.wrapping_add(tile.panel_step);
+                    }
                 }
             }
             for (p, totals) in totals.iter().enumerate() {
@@ -100,34 +107,41 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
         }
     }
 
+    /// A hardware prefetcher follows reads only if they keep their order, which is worth a fifth of
+    /// the bandwidth (Zen 4). So a short tile touches the block's scales first, though it needs them
+    /// last, and reads the groups' scales after all the quants.
     #[inline(always)]
-    unsafe fn block(
+    unsafe fn slab(
         block: *const u8,
+        slab: *const u8,
         ahead: usize,
         records: *const i32,
-        records_stride: usize,
         totals: &mut Rows<D::Floats>,
     ) {
-        let parts = Self::PARTS;
         // SAFETY: the caller's promise.
         unsafe {
-            for number in 0..parts.slabs {
-                let slab = block.add((parts.first_slab + number * parts.slab) * Self::WIDTH);
-                for line in
-                    0..const { (Self::PARTS.block * Self::WIDTH).div_ceil(64 * Self::PARTS.slabs) }
-                {
+            if ahead != 0 {
+                for line in 0..Self::LINES {
                     prefetch(slab.wrapping_add(ahead + 64 * line));
                 }
-                let records = records.add(number * records_stride);
-                let mut sums = Self::start(records, 0);
-                each_word!(word => Self::word(slab, records, word, &mut sums), 0 1 2 3);
-                if const { Self::PARTS.groups == 2 } {
-                    Self::finish(block, slab, records, 0, sums, totals);
-                    sums = Self::start(records, 1);
-                }
-                each_word!(word => Self::word(slab, records, word, &mut sums), 4 5 6 7);
-                Self::finish(block, slab, records, parts.groups - 1, sums, totals);
             }
+            if Self::IS_SHORT {
+                block.read_volatile();
+            }
+            let mut sums = Self::start(records, 0);
+            each_word!(word => Self::word(slab, records, word, &mut sums), 0 1 2 3);
+            let first = sums;
+            if const { Self::PARTS.groups == 2 } {
+                if !Self::IS_SHORT {
+                    Self::finish(block, slab, records, 0, first, totals);
+                }
+                sums = Self::start(records, 1);
+            }
+            each_word!(word => Self::word(slab, records, word, &mut sums), 4 5 6 7);
+            if const { Self::PARTS.groups == 2 && Self::IS_SHORT } {
+                Self::finish(block, slab, records, 0, first, totals);
+            }
+            Self::finish(block, slab, records, Self::PARTS.groups - 1, sums, totals);
         }
     }
 
@@ -266,15 +280,18 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
             let mut step = D::Floats::read_f16(block.add(2 * lane).cast());
             if has_groups {
                 step = step
-                    * D::read_small(slab.add((parts.group_scales + group) * Self::WIDTH + lane));
+                    * D::Floats::read_bytes(
+                        slab.add((parts.group_scales + group) * Self::WIDTH + lane),
+                    );
             }
             if !Self::HAS_MINIMUM {
                 return [step, step];
             }
             let mut base = D::Floats::read_f16(block.add(2 * (Self::WIDTH + lane)).cast());
             if has_groups {
-                let small =
-                    D::read_small(slab.add((parts.group_minimums + group) * Self::WIDTH + lane));
+                let small = D::Floats::read_bytes(
+                    slab.add((parts.group_minimums + group) * Self::WIDTH + lane),
+                );
                 base = base * base.of(-1.0) * small;
             }
             if const { Self::RECORD.centre != 0 } {

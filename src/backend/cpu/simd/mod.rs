@@ -51,6 +51,7 @@ macro_rules! isa {
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+pub mod chunk;
 pub mod dot;
 pub mod math;
 #[cfg(target_arch = "aarch64")]

@@ -4,10 +4,19 @@ use std::arch::aarch64::*;
 use std::arch::asm;
 
 use super::super::neon;
-use super::{Bytes, Dot};
+use super::{Bytes, Dot, FromBytes, Rounded};
 
 isa!(DotprodIsa, 32, "neon,dotprod");
 isa!(I8mmIsa, 32, "neon,dotprod,i8mm");
+
+impl FromBytes for neon::F32 {
+    intrinsics! {
+        unsafe fn read_bytes(from: *const u8) -> Self {
+            let bytes = vcreate_s8(from.cast::<u32>().read_unaligned().into());
+            Self(vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes)))))
+        }
+    }
+}
 
 macro_rules! bytes {
     () => {
@@ -17,15 +26,26 @@ macro_rules! bytes {
 
         intrinsics! {
             unsafe fn read(from: *const u8) -> int8x16_t { vld1q_s8(from.cast()) }
-            unsafe fn read_small(from: *const u8) -> neon::F32 {
-                let bytes = vcreate_s8(from.cast::<u32>().read().into());
-                neon::F32(vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes)))))
-            }
             unsafe fn piece(bytes: int8x16_t, right: usize, mask: u8) -> int8x16_t {
                 let moved = vshlq_u8(vreinterpretq_u8_s8(bytes), vdupq_n_s8(-(right as i8)));
                 vreinterpretq_s8_u8(if mask == u8::MAX >> right { moved } else { vandq_u8(moved, vdupq_n_u8(mask)) })
             }
             unsafe fn or(a: int8x16_t, b: int8x16_t) -> int8x16_t { vorrq_s8(a, b) }
+            unsafe fn round(values: &[f32; 32], factor: f32) -> Rounded {
+                let mut rounded = Rounded { quants: [0; 32], sums: [[0; 2]; 2] };
+                for half in 0..2 {
+                    let mut whole = [vdupq_n_s16(0); 4];
+                    for (i, whole) in whole.iter_mut().enumerate() {
+                        let scaled = vmulq_n_f32(vld1q_f32(values.as_ptr().add(16 * half + 4 * i)), factor);
+                        *whole = vreinterpretq_s16_s32(vcvtnq_s32_f32(scaled));
+                    }
+                    let (low, high) = (vuzp1q_s16(whole[0], whole[1]), vuzp1q_s16(whole[2], whole[3]));
+                    let quants = vuzp1q_s8(vreinterpretq_s8_s16(low), vreinterpretq_s8_s16(high));
+                    vst1q_s8(rounded.quants.as_mut_ptr().add(16 * half), quants);
+                    rounded.sums[half][0] = vaddlvq_s8(quants);
+                }
+                rounded
+            }
         }
     };
 }

@@ -8,6 +8,7 @@ pub mod arm;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
+use super::math::ROUNDER;
 use super::portable::{self, Array};
 use super::{Isa, Single};
 
@@ -22,13 +23,30 @@ pub enum Bytes {
     Widened,
 }
 
+pub trait FromBytes: Single {
+    /// # Safety
+    /// The CPU has `Isa`, and there is a signed byte for each lane.
+    unsafe fn read_bytes(from: *const u8) -> Self;
+}
+
+impl FromBytes for portable::F32 {
+    intrinsics! { unsafe fn read_bytes(from: *const u8) -> Self { Array(from.cast::<[i8; 4]>().read().map(f32::from)) } }
+}
+
+pub struct Rounded {
+    pub quants: [i8; 32],
+    /// For each 16 quants, two parts of their sum. With [`Dot::HALVES`], they are those of the first
+    /// two bytes of each word, and of the last two.
+    pub sums: [[i16; 2]; 2],
+}
+
 /// `wide` says that weights have 8 bits. Otherwise they are unsigned, and have at most 5 bits, or 6
 /// in a sum of four steps. All methods need a CPU with `Isa`, and constants for their plain
 /// arguments.
 #[allow(clippy::missing_safety_doc)]
 pub trait Dot: 'static {
     type Isa: Isa;
-    type Floats: Single;
+    type Floats: FromBytes;
     /// Four bytes for each lane of `Floats`.
     type Bytes: Copy;
     type Sums: Copy;
@@ -44,13 +62,26 @@ pub trait Dot: 'static {
     const PAIRS: bool = false;
 
     unsafe fn read(from: *const u8) -> Self::Bytes;
-    /// One signed byte for each lane.
-    unsafe fn read_small(from: *const u8) -> Self::Floats;
     /// Each byte moved `right` bits down, within a `mask` that leaves out the bits moved in.
     unsafe fn piece(bytes: Self::Bytes, right: usize, mask: u8) -> Self::Bytes;
     unsafe fn or(a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
     /// The even or odd bytes, for [`Bytes::Widened`].
     unsafe fn widened(_bytes: Self::Bytes, _odd: bool) -> Self::Bytes {
+        unreachable!("this tier multiplies bytes as they are")
+    }
+
+    /// Rounds each value times `factor`, which is within ±127 or else NaN, to the nearest integer.
+    #[inline(always)]
+    unsafe fn round(values: &[f32; 32], factor: f32) -> Rounded {
+        let quants = values.map(|value| (value * factor + ROUNDER).to_bits() as i8);
+        let mut sums = [[0; 2]; 2];
+        for (i, &quant) in quants.iter().enumerate() {
+            sums[i / 16][i / 2 % 2] += i16::from(quant);
+        }
+        Rounded { quants, sums }
+    }
+    /// Writes activations for [`Bytes::Widened`].
+    unsafe fn write_widened(_quants: [i8; 32], _to: *mut i16) {
         unreachable!("this tier multiplies bytes as they are")
     }
 
@@ -93,7 +124,6 @@ impl Dot for Portable {
 
     intrinsics! {
         unsafe fn read(from: *const u8) -> [i8; 16] { from.cast::<[i8; 16]>().read() }
-        unsafe fn read_small(from: *const u8) -> portable::F32 { Array(from.cast::<[i8; 4]>().read().map(f32::from)) }
         unsafe fn start(_correction: i32) -> [i32; 16] { [0; 16] }
     }
 

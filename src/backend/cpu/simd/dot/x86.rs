@@ -1,12 +1,48 @@
 //! Byte dot products on x86-64.
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 use super::super::{avx2, avx512};
-use super::{Bytes, Dot};
+use super::{Bytes, Dot, FromBytes, Rounded};
 
 isa!(AvxVnniIsa, 16, "avx2,fma,f16c,avxvnni");
 isa!(Avx512VnniIsa, 32, "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni");
+
+intrinsics! {
+    unsafe fn round(values: &[f32; 32], factor: f32) -> Rounded {
+        let (factor, mut whole) = (_mm256_set1_ps(factor), [_mm256_setzero_si256(); 4]);
+        for (i, whole) in whole.iter_mut().enumerate() {
+            *whole = _mm256_cvtps_epi32(_mm256_mul_ps(_mm256_loadu_ps(values.as_ptr().add(8 * i)), factor));
+        }
+        let bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]), _mm256_packs_epi32(whole[2], whole[3]));
+        let quants = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        let mut sums = _mm256_maddubs_epi16(_mm256_set1_epi8(1), quants);
+        sums = _mm256_add_epi16(sums, _mm256_shuffle_epi32::<0b01_00_11_10>(sums));
+        sums = _mm256_add_epi16(sums, _mm256_shuffle_epi32::<0b10_11_00_01>(sums));
+        let sums = [_mm256_extract_epi32::<0>(sums), _mm256_extract_epi32::<4>(sums)];
+        Rounded { quants: transmute::<__m256i, [i8; 32]>(quants), sums: transmute::<[i32; 2], [[i16; 2]; 2]>(sums) }
+    }
+
+    unsafe fn write_widened(quants: [i8; 32], to: *mut i16) {
+        let order = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
+        for (half, quants) in transmute::<[i8; 32], [__m128i; 2]>(quants).into_iter().enumerate() {
+            _mm256_storeu_si256(to.add(16 * half).cast(), _mm256_cvtepi8_epi16(_mm_shuffle_epi8(quants, order)));
+        }
+    }
+}
+
+impl FromBytes for avx2::F32 {
+    intrinsics! {
+        unsafe fn read_bytes(from: *const u8) -> Self { Self(_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast())))) }
+    }
+}
+
+impl FromBytes for avx512::F32 {
+    intrinsics! {
+        unsafe fn read_bytes(from: *const u8) -> Self { Self(_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())))) }
+    }
+}
 
 macro_rules! bytes {
     ($floats:ty, $raw:ty, $load:ident, $splat:ident, $and:ident, $or:ident, $right:ident, $left:ident) => {
@@ -23,24 +59,16 @@ macro_rules! bytes {
             unsafe fn widened(bytes: $raw, odd: bool) -> $raw {
                 if odd { $and(bytes, $splat(0xff00_ff00u32 as i32)) } else { $left::<8>(bytes) }
             }
+            unsafe fn round(values: &[f32; 32], factor: f32) -> Rounded { round(values, factor) }
+            unsafe fn write_widened(quants: [i8; 32], to: *mut i16) { write_widened(quants, to) }
             unsafe fn start(correction: i32) -> $raw { $splat(correction) }
         }
     };
     (256) => {
         bytes!(avx2::F32, __m256i, _mm256_loadu_si256, _mm256_set1_epi32, _mm256_and_si256, _mm256_or_si256, _mm256_srl_epi32, _mm256_slli_epi16);
-        intrinsics! {
-            unsafe fn read_small(from: *const u8) -> avx2::F32 {
-                avx2::F32(_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast()))))
-            }
-        }
     };
     (512) => {
         bytes!(avx512::F32, __m512i, _mm512_loadu_si512, _mm512_set1_epi32, _mm512_and_si512, _mm512_or_si512, _mm512_srl_epi32, _mm512_slli_epi16);
-        intrinsics! {
-            unsafe fn read_small(from: *const u8) -> avx512::F32 {
-                avx512::F32(_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast()))))
-            }
-        }
     };
 }
 
