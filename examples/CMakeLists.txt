@@ -3,7 +3,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_executable(hello hello.c)
 target_link_libraries(hello PRIVATE tenon::tenon)
 
-add_executable(tenon-info info.cpp)
+add_executable(tenon-info info.cpp list_file.cpp)
 target_link_libraries(tenon-info PRIVATE tenon::tenon)
 
 add_subdirectory(generate)

@@ -1,4 +1,7 @@
-// tenon-info: prints the backends, the CPU's tier, and what each usable backend can do.
+// tenon-info: prints the backends, the CPU's tier, and what each usable backend can do; or what a
+// file holds.
+#include "list_file.hpp"
+
 #include <tenon.hpp>
 
 #include <algorithm>
@@ -75,10 +78,18 @@ void print_capabilities(tenon::Backend backend) {
 } // namespace
 
 int main(int argc, char **argv) try {
+    if (argc == 2 && argv[1][0] != '-') {
+        list_file(argv[1], std::cout);
+        if (!std::cout.flush())
+            throw std::runtime_error("can't write to standard output");
+        return 0;
+    }
     if (argc > 1) {
         const bool help = argv[1] == std::string("--help") || argv[1] == std::string("-h");
         (help ? std::cout : std::cerr)
-            << "usage: tenon-info\n\nLists the backends, the CPU's tier and the capabilities.\n";
+            << "usage: tenon-info [FILE]\n\nLists the backends, the CPU's tier and the "
+               "capabilities; or "
+               "the metadata and tensors\nof a safetensors, GGUF, .npy or .npz FILE.\n";
         return help ? 0 : 2;
     }
     // A bad TENON_CPU or TENON_THREADS fails here, with its message.

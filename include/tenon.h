@@ -45,6 +45,22 @@
 #define TENON_BORROW_CONSTANT 2
 
 /**
+ * A flag of `tenon_dlpack_options`: the receiving side must not write the memory.
+ */
+#define TENON_DLPACK_READ_ONLY 1
+
+/**
+ * A flag of `tenon_file_options`: copy each tensor as it is loaded, and map none. No tensor then
+ * depends on what later happens to the file.
+ */
+#define TENON_FILE_COPY 1
+
+/**
+ * A flag of `tenon_file_options`: open one part of a split GGUF without the others.
+ */
+#define TENON_FILE_ALONE 2
+
+/**
  * A flag of `tenon_tensor_flags`: the items are in row-major order with no gaps.
  */
 #define TENON_TENSOR_CONTIGUOUS 1
@@ -309,6 +325,31 @@ enum {
 };
 
 /**
+ * The values of `tenon_format`.
+ */
+enum {
+  TENON_FORMAT_SAFETENSORS = 1,
+  TENON_FORMAT_GGUF = 2,
+  TENON_FORMAT_NPY = 3,
+  TENON_FORMAT_NPZ = 4,
+};
+
+/**
+ * The values of `tenon_value_kind`.
+ */
+enum {
+  /**
+   * A bool, an integer or a float.
+   */
+  TENON_VALUE_NUMBER = 1,
+  TENON_VALUE_TEXT = 2,
+  /**
+   * Values of one kind, and if they are numbers, of one dtype.
+   */
+  TENON_VALUE_LIST = 3,
+};
+
+/**
  * `TENON_OK`, or one of `TENON_ERR_*`.
  */
 typedef int32_t tenon_status;
@@ -466,9 +507,67 @@ typedef struct {
 typedef uint64_t tenon_tensor;
 
 /**
+ * The options of `tenon_dlpack_import` and `tenon_dlpack_export`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * On a GPU, the other library's stream, numbered as in Python's `__dlpack__`: 0 or 1 for the
+   * legacy default stream, 2 for the calling thread's default stream, -1 for no ordering, or else
+   * a live `cudaStream_t` or `hipStream_t` of that device. The CPU ignores it.
+   */
+  int64_t stream;
+  /**
+   * `TENON_DLPACK_*` flags.
+   */
+  uint64_t flags;
+} tenon_dlpack_options;
+
+/**
+ * What `tenon_dlpack_device` fills.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * The stream on which Tenon queues this backend's work, numbered as above. The CPU gives -1.
+   */
+  int64_t stream;
+  /**
+   * A `DLDeviceType`.
+   */
+  int32_t device_type;
+  int32_t device_id;
+} tenon_dlpack_device_info;
+
+/**
  * An open file of tensors. Free it with `tenon_file_free`.
  */
 typedef uint64_t tenon_file;
+
+/**
+ * The options of `tenon_file_open_with`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * `TENON_FILE_*` flags.
+   */
+  uint64_t flags;
+  /**
+   * The most bytes to which one compressed array may expand. Default: 16 GiB.
+   */
+  uint64_t max_expanded_bytes;
+} tenon_file_options;
+
+/**
+ * One of `TENON_FORMAT_*`.
+ */
+typedef int32_t tenon_format;
+
+/**
+ * A metadata value, which never changes. Free it with `tenon_value_free`.
+ */
+typedef uint64_t tenon_value;
 
 /**
  * The options of `tenon_rope`.
@@ -525,6 +624,41 @@ typedef struct {
    */
   uint64_t causal;
 } tenon_attention_options;
+
+/**
+ * The options of `tenon_save`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * Metadata: `key_count` keys, and a value for each. Safetensors holds only texts, and `.npy`
+   * holds none. For GGUF, the key "general.alignment" also sets the alignment.
+   */
+  const char *const *keys;
+  const tenon_value *values;
+  size_t key_count;
+} tenon_save_options;
+
+/**
+ * One of `TENON_VALUE_*`.
+ */
+typedef int32_t tenon_value_kind;
+
+/**
+ * What `tenon_value_describe` fills.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * The items of a list, the bytes of a text, or 1.
+   */
+  size_t length;
+  tenon_value_kind kind;
+  /**
+   * Of a number, or of a list of numbers. Otherwise 0.
+   */
+  tenon_dtype dtype;
+} tenon_value_info;
 
 /**
  * The status of a call that succeeded.
@@ -711,9 +845,62 @@ tenon_status tenon_normal(tenon_backend backend,
                           tenon_tensor *out);
 
 /**
- * Opens a safetensors file, which is recognised by its content. Only its header is read.
+ * Makes a tensor over the memory of a `DLManagedTensorVersioned`, with no copy, on the backend of
+ * its device. Tenon's later work waits for what is now queued on the options' stream.
+ *
+ * On success Tenon owns `managed`. It calls the deleter once, when the last view is freed and its
+ * own queued work is done, on the thread of the call that let go last. On failure the caller still
+ * owns it. The tensor can't be revoked.
+ */
+tenon_status tenon_dlpack_import(void *managed,
+                                 const tenon_dlpack_options *options,
+                                 tenon_tensor *out);
+
+/**
+ * Puts in `*out` a `DLManagedTensorVersioned` over the tensor's memory, with no copy. Later work on
+ * the options' stream waits for what Tenon has queued. The memory lasts until the deleter is
+ * called, which any thread may do once; on a GPU, that waits for the device.
+ *
+ * It is flagged read-only if the tensor is, or if it overlaps itself. As after `tenon_tensor_data`,
+ * Tenon keeps no repacked copy of the memory. Quantized and borrowed tensors are refused.
+ */
+tenon_status tenon_dlpack_export(tenon_tensor tensor,
+                                 const tenon_dlpack_options *options,
+                                 void **out);
+
+/**
+ * Calls the deleter of any library's `DLManagedTensorVersioned`, for one that was never handed on.
+ * NULL does nothing.
+ */
+tenon_status tenon_dlpack_delete(void *managed);
+
+/**
+ * What DLPack calls a backend, as Python's `__dlpack_device__` needs it, and its stream.
+ */
+tenon_status tenon_dlpack_device(tenon_backend backend, tenon_dlpack_device_info *out);
+
+/**
+ * Opens a safetensors file or its shard index, a GGUF file or any part of a split one, a `.npy` or
+ * a `.npz`. The format is told by content, and only headers are read.
  */
 tenon_status tenon_file_open(const char *path, tenon_file *out);
+
+/**
+ * As `tenon_file_open`, with options.
+ */
+tenon_status tenon_file_open_with(const char *path,
+                                  const tenon_file_options *options,
+                                  tenon_file *out);
+
+/**
+ * The file's format. A shard index says safetensors.
+ */
+tenon_status tenon_file_format(tenon_file file, tenon_format *out);
+
+/**
+ * A format's name, which is also its usual extension: "gguf". An unknown one gives "unknown".
+ */
+const char *tenon_format_name(tenon_format format);
 
 /**
  * The number of tensors in the file.
@@ -721,7 +908,8 @@ tenon_status tenon_file_open(const char *path, tenon_file *out);
 tenon_status tenon_file_count(tenon_file file, size_t *out);
 
 /**
- * The name of the tensor at `index`, in sorted order. `*size` includes the NUL.
+ * The name of the tensor at `index`, in sorted order. A lone `.npy` array has the name "".
+ * `*size` includes the NUL.
  */
 tenon_status tenon_file_name(tenon_file file,
                              size_t index,
@@ -730,10 +918,37 @@ tenon_status tenon_file_name(tenon_file file,
                              size_t *size);
 
 /**
+ * The dtype of the tensor called `name`, or 0 if it is of a type that Tenon lacks.
+ */
+tenon_status tenon_file_dtype(tenon_file file, const char *name, tenon_dtype *out);
+
+/**
+ * What the file's format calls that tensor's type, such as "F8_E4M3", "IQ4_NL" or "<f4". It is for
+ * people to read. `*size` includes the NUL.
+ */
+tenon_status tenon_file_type_name(tenon_file file,
+                                  const char *name,
+                                  char *text,
+                                  size_t capacity,
+                                  size_t *size);
+
+/**
+ * Lists that tensor's shape, slowest axis first, also for GGUF. Its rank may be as high as 64,
+ * though it can't then be loaded.
+ */
+tenon_status tenon_file_shape(tenon_file file,
+                              const char *name,
+                              int64_t *shape,
+                              size_t capacity,
+                              size_t *rank);
+
+/**
  * Loads the tensor called `name`. Each call gives a tensor of its own, and writing to it never
- * changes the file. On the CPU, an aligned tensor of 256 KiB or more is mapped, not copied: while
- * it lives, no program may truncate the file, or reading it raises SIGBUS. Replacing or deleting
- * the file is safe.
+ * changes the file. An array in Fortran order has column-major strides on the CPU.
+ *
+ * On the CPU, a tensor of 256 KiB or more in a file of 16 MiB or more may be mapped, not copied:
+ * while it lives, no program may truncate the file, or reading it raises SIGBUS. Replacing or
+ * deleting the file is safe, and `TENON_FILE_COPY` avoids the risk.
  */
 tenon_status tenon_file_tensor(tenon_file file,
                                const char *name,
@@ -741,7 +956,26 @@ tenon_status tenon_file_tensor(tenon_file file,
                                tenon_tensor *out);
 
 /**
- * Closes the file. Its tensors stay valid. 0 does nothing.
+ * The number of metadata keys in the file.
+ */
+tenon_status tenon_file_key_count(tenon_file file, size_t *out);
+
+/**
+ * The metadata key at `index`, in sorted order. `*size` includes the NUL.
+ */
+tenon_status tenon_file_key(tenon_file file,
+                            size_t index,
+                            char *text,
+                            size_t capacity,
+                            size_t *size);
+
+/**
+ * A copy of the metadata under `key`.
+ */
+tenon_status tenon_file_value(tenon_file file, const char *key, tenon_value *out);
+
+/**
+ * Closes the file. Its tensors and values stay valid. 0 does nothing.
  */
 tenon_status tenon_file_free(tenon_file file);
 
@@ -995,6 +1229,20 @@ tenon_status tenon_attention(tenon_tensor q,
                              tenon_tensor *out);
 
 /**
+ * Saves `count` tensors, from any backends, as safetensors, GGUF or `.npy`. A `format` of 0 goes by
+ * the path's extension. A `.npy` holds one tensor and no name; with one tensor, `names` may be NULL.
+ *
+ * The file is written beside `path` and then renamed to it. So a failure or a kill leaves the old
+ * file whole, and tensors that are mapped from the old file stay valid.
+ */
+tenon_status tenon_save(const char *path,
+                        tenon_format format,
+                        const char *const *names,
+                        const tenon_tensor *tensors,
+                        size_t count,
+                        const tenon_save_options *options);
+
+/**
  * Makes a tensor from a copy of row-major bytes. NULL data with 0 bytes gives zeros.
  */
 tenon_status tenon_tensor_from(tenon_backend backend,
@@ -1087,6 +1335,49 @@ tenon_status tenon_tensor_flags(tenon_tensor tensor, uint64_t *out);
  * 1000 values, it shows only the ends of long axes. `*size` includes the NUL.
  */
 tenon_status tenon_tensor_summary(tenon_tensor tensor, char *text, size_t capacity, size_t *size);
+
+/**
+ * Says what a value is.
+ */
+tenon_status tenon_value_describe(tenon_value value, tenon_value_info *out);
+
+/**
+ * A text's bytes, and then a NUL, which `*size` includes. In GGUF they may hold other NULs, and
+ * need not be valid UTF-8.
+ */
+tenon_status tenon_value_text(tenon_value value, char *text, size_t capacity, size_t *size);
+
+/**
+ * A new CPU tensor: of rank 0 from a number, or of rank 1 from a list of numbers.
+ */
+tenon_status tenon_value_tensor(tenon_value value, tenon_tensor *out);
+
+/**
+ * A copy of the item at `index` in a list.
+ */
+tenon_status tenon_value_item(tenon_value value, size_t index, tenon_value *out);
+
+/**
+ * Makes a text from a copy of `bytes` bytes, which need no NUL after them.
+ */
+tenon_status tenon_value_from_text(const void *data, size_t bytes, tenon_value *out);
+
+/**
+ * Makes a number from a tensor of rank 0, or a list from one of rank 1. The dtype is kept, and must
+ * be bool, an integer, f32 or f64.
+ */
+tenon_status tenon_value_from_tensor(tenon_tensor tensor, tenon_value *out);
+
+/**
+ * Makes a list from copies of `items`: all texts, all lists, or all numbers of one dtype. With no
+ * items, it is a list of texts.
+ */
+tenon_status tenon_value_from_items(const tenon_value *items, size_t count, tenon_value *out);
+
+/**
+ * Frees a value. 0 does nothing.
+ */
+tenon_status tenon_value_free(tenon_value value);
 
 /**
  * Another handle to the same tensor, to be freed on its own.

@@ -36,4 +36,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # For the linter. The scripts there build it on its own.
   add_subdirectory(gpu EXCLUDE_FROM_ALL)
 endif()
+add_test(NAME examples/python
+  COMMAND ${TENON_TEST_PYTHON} -B ${PROJECT_SOURCE_DIR}/examples/python/with_numpy.py)
+# Python only reports an error in a destructor, and goes on.
+set_tests_properties(examples/python PROPERTIES
+  ENVIRONMENT TENON_LIBRARY=$<TARGET_FILE:tenon> FAIL_REGULAR_EXPRESSION Traceback)
 add_subdirectory(../bindings/lisp lisp)

@@ -1,7 +1,8 @@
 (defsystem "tenon"
   :description "Fast tensors from libtenon, and backends for cl-tensor-protocol."
   :license "MIT OR Apache-2.0"
-  :depends-on ("cl-tensor-protocol" "alexandria" "bordeaux-threads" "cffi" "trivial-garbage" "uiop")
+  :depends-on ("cl-tensor-protocol" "alexandria" "babel" "bordeaux-threads" "cffi" "trivial-garbage"
+               "uiop")
   :pathname "src/"
   :serial t
   :components ((:file "package")
@@ -23,7 +24,9 @@
                (:file "arrays")
                (:file "create")
                (:file "indexing")
+               (:file "metadata")
                (:file "files")
+               (:file "dlpack")
                (:file "protocol")
                (:file "start"))
   :in-order-to ((test-op (test-op "tenon/test"))))

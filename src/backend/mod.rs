@@ -54,6 +54,33 @@ pub trait Backend: Allocator {
 
     /// Returns cached memory to the system.
     fn trim(&self);
+
+    /// `None` unless other libraries can use this device's memory.
+    fn streams(&self) -> Option<&dyn Streams> {
+        None
+    }
+}
+
+/// Ordering a GPU's queue against other libraries' streams. A stream is 0 or 1 for the legacy
+/// default one, 2 for the calling thread's default one, or else the driver's handle.
+pub trait Streams: Sync {
+    /// The driver, and its number for the device.
+    fn device(&self) -> (registry::BackendKind, i32);
+
+    /// The stream that has our queue.
+    fn own(&self) -> Result<usize>;
+
+    /// Makes our later work wait for what `stream` holds now.
+    fn run_after(&self, stream: usize) -> Result<()>;
+
+    /// Makes later work on `stream` wait for what our queue holds now.
+    fn run_before(&self, stream: usize) -> Result<()>;
+
+    /// Waits for our queue. An error in its work is left for the next `synchronize`.
+    fn finish_own_work(&self);
+
+    /// The same for every stream of the device.
+    fn finish_all_work(&self);
 }
 
 pub struct Description {

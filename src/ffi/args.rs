@@ -3,7 +3,9 @@
 //! Each unsafe function here needs a pointer that is NULL or valid for the size given with it. None
 //! needs alignment.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::NonNull;
 
 use super::{tenon_dtype, tenon_op};
@@ -45,7 +47,18 @@ pub unsafe fn answer_list<T: Copy>(
     capacity: usize,
     count: *mut usize,
 ) -> Result<()> {
-    let needed = values.len();
+    answer_parts(name, &[values], buffer, capacity, count)
+}
+
+/// As [`answer_list`], for parts that follow each other.
+unsafe fn answer_parts<T: Copy>(
+    name: &str,
+    parts: &[&[T]],
+    mut buffer: *mut T,
+    capacity: usize,
+    count: *mut usize,
+) -> Result<()> {
+    let needed = parts.iter().map(|part| part.len()).sum();
     if buffer.is_null() {
         ensure!(
             capacity == 0 && !count.is_null(),
@@ -54,7 +67,10 @@ pub unsafe fn answer_list<T: Copy>(
         );
     } else {
         ensure!(capacity >= needed, Argument, "capacity is {capacity}, and {name} needs {needed}");
-        buffer.cast::<u8>().copy_from_nonoverlapping(values.as_ptr().cast(), size_of_val(values));
+        for part in parts {
+            buffer.cast::<u8>().copy_from_nonoverlapping(part.as_ptr().cast(), size_of_val(*part));
+            buffer = buffer.add(part.len());
+        }
     }
     if let Some(count) = Out::optional(count) {
         count.set(needed);
@@ -64,12 +80,12 @@ pub unsafe fn answer_list<T: Copy>(
 
 /// As [`answer_list`], for text. Its size includes the NUL.
 pub unsafe fn answer_text(
-    text: &str,
+    text: impl AsRef<[u8]>,
     buffer: *mut c_char,
     capacity: usize,
     size: *mut usize,
 ) -> Result<()> {
-    answer_list("text", &[text.as_bytes(), &[0]].concat(), buffer.cast(), capacity, size)
+    answer_parts("text", &[text.as_ref(), &[0]], buffer.cast(), capacity, size)
 }
 
 pub unsafe fn values<T: Copy>(
@@ -126,6 +142,10 @@ pub unsafe fn bytes<'a>(data: *const c_void, bytes: usize) -> Result<&'a [u8]> {
 pub unsafe fn c_string<'a>(name: &str, pointer: *const c_char) -> Result<&'a CStr> {
     ensure!(!pointer.is_null(), Argument, "{name} is NULL");
     Ok(CStr::from_ptr(pointer))
+}
+
+pub unsafe fn path<'a>(pointer: *const c_char) -> Result<&'a Path> {
+    Ok(OsStr::from_bytes(c_string("path", pointer)?.to_bytes()).as_ref())
 }
 
 pub unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {

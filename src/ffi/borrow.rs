@@ -83,7 +83,8 @@ pub extern "C" fn tenon_tensor_revoke(tensor: tenon_tensor) -> tenon_status {
     guard("tensor_revoke", || {
         let pinned = TENSORS.pin(tensor).ok_or_else(|| not_live("tensor", tensor, Kind::Tensor))?;
         let storage = pinned.storage();
-        storage.loan().ok_or_else(|| error!(Argument, "tensor is not borrowed memory"))?.revoke();
+        let loan = storage.loan().filter(|loan| loan.is_revocable());
+        loan.ok_or_else(|| error!(Argument, "tensor is not borrowed memory"))?.revoke();
         storage.mark_written();
         Ok(())
     })

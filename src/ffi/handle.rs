@@ -24,6 +24,7 @@ pub enum Kind {
     Backend = 1,
     Tensor = 2,
     File = 3,
+    Value = 4,
 }
 
 const SLOT_BITS: u32 = 25;
@@ -60,7 +61,9 @@ pub fn permanent_token(kind: Kind, slot: u32) -> u64 {
 /// The kind that a token claims to be.
 pub fn kind_of(token: u64) -> Option<Kind> {
     let claimed = token >> (STAMP_BITS + SLOT_BITS);
-    [Kind::Backend, Kind::Tensor, Kind::File].into_iter().find(|&kind| kind as u64 == claimed)
+    [Kind::Backend, Kind::Tensor, Kind::File, Kind::Value]
+        .into_iter()
+        .find(|&kind| kind as u64 == claimed)
 }
 
 /// All zeros is a slot that has never been used.

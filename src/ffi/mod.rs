@@ -9,6 +9,7 @@ mod args;
 mod backend;
 mod borrow;
 mod create;
+mod dlpack;
 mod file;
 mod guard;
 mod handle;
@@ -17,14 +18,18 @@ mod math;
 mod network;
 mod objects;
 mod release;
+mod save;
 mod tensor;
+mod value;
 mod view;
 
 pub use self::{backend::*, borrow::*, create::*, file::*, library::*};
+pub use self::{dlpack::*, save::*, value::*};
 pub use self::{math::*, network::*, tensor::*, view::*};
 pub use crate::backend::Op;
 pub use crate::backend::registry::BackendKind;
 pub use crate::error::ErrorKind;
+pub use crate::formats::{FileFormat, ValueKind};
 pub use crate::tensor::DType;
 
 /// A backend. It is never freed.
@@ -33,6 +38,8 @@ pub type tenon_backend = u64;
 pub type tenon_tensor = u64;
 /// An open file of tensors. Free it with `tenon_file_free`.
 pub type tenon_file = u64;
+/// A metadata value, which never changes. Free it with `tenon_value_free`.
+pub type tenon_value = u64;
 
 /// `TENON_OK`, or one of `TENON_ERR_*`.
 pub type tenon_status = i32;
@@ -42,6 +49,10 @@ pub type tenon_dtype = i32;
 pub type tenon_op = i32;
 /// One of `TENON_KIND_*`.
 pub type tenon_backend_kind = i32;
+/// One of `TENON_FORMAT_*`.
+pub type tenon_format = i32;
+/// One of `TENON_VALUE_*`.
+pub type tenon_value_kind = i32;
 
 /// C's `bool`. A foreign host may pass any byte, which Rust's `bool` would not survive.
 pub type c_bool = u8;

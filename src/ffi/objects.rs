@@ -1,4 +1,4 @@
-//! From handles to backends, tensors and files, and back.
+//! From handles to backends, tensors, files and values, and back.
 
 use std::ops::Deref;
 
@@ -8,12 +8,13 @@ use super::handle::{self, Kind, Pinned, Reserved, Table};
 use super::{TENON_NEW, tenon_backend, tenon_status, tenon_tensor};
 use crate::backend::{Backend, registry};
 use crate::error::{Error, Result, ensure, error};
-use crate::formats::File;
+use crate::formats::{File, Value};
 use crate::ops::Output;
 use crate::tensor::{BackendId, Tensor};
 
 pub static TENSORS: Table<Tensor> = Table::new(Kind::Tensor);
 pub static FILES: Table<File> = Table::new(Kind::File);
+pub static VALUES: Table<Value> = Table::new(Kind::Value);
 
 #[cold]
 pub fn not_live(name: &str, handle: u64, wanted: Kind) -> Error {
@@ -21,6 +22,7 @@ pub fn not_live(name: &str, handle: u64, wanted: Kind) -> Error {
         Kind::Backend => "backend",
         Kind::Tensor => "tensor",
         Kind::File => "file",
+        Kind::Value => "value",
     };
     let wanted_noun = noun(wanted);
     match handle::kind_of(handle) {

@@ -3,7 +3,7 @@
 //! A callback that ran at once, inside a call that still used other borrowed memory, would wait for
 //! ever if it revoked that memory.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -20,6 +20,8 @@ unsafe impl Sync for Release {}
 
 thread_local! {
     static DUE: RefCell<Vec<Release>> = const { RefCell::new(Vec::new()) };
+    /// Whether a callback from the list is running.
+    static RUNNING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// On all threads together, so that most calls needn't look at their own list.
@@ -54,6 +56,16 @@ pub fn run_due() {
         && let Ok(Some(release)) = DUE.try_with(|due| due.borrow_mut().pop())
     {
         DUE_COUNT.fetch_sub(1, Relaxed);
+        let outer = RUNNING.replace(true);
         release.run();
+        RUNNING.set(outer);
+    }
+}
+
+/// For our own deleter, which is itself a release when we import our own export. Left to the loop
+/// that runs it, a chain of such tensors of any length takes no more stack.
+pub fn run_due_unless_running() {
+    if !RUNNING.get() {
+        run_due();
     }
 }

@@ -195,6 +195,6 @@ pub unsafe extern "C" fn tenon_tensor_summary(
     size: *mut usize,
 ) -> tenon_status {
     inspect("tensor_summary", tensor, |x| {
-        args::answer_text(&summary::summary(x)?, text, capacity, size)
+        args::answer_text(summary::summary(x)?, text, capacity, size)
     })
 }

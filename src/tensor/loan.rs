@@ -14,6 +14,8 @@ pub struct Loan {
     release: Box<dyn Fn() + Send + Sync>,
     /// Whether `release` is still to be called.
     owed: AtomicBool,
+    /// Whether the host may take the memory back before its last view is freed.
+    revocable: bool,
 }
 
 fn in_this_epoch(state: u64) -> u64 {
@@ -24,7 +26,17 @@ fn in_this_epoch(state: u64) -> u64 {
 impl Loan {
     /// `release` is never called unless the loan is [accepted](Self::accept).
     pub fn new(release: Box<dyn Fn() + Send + Sync>) -> Self {
-        Self { state: AtomicU64::new(0), release, owed: AtomicBool::new(false) }
+        Self { state: AtomicU64::new(0), release, owed: AtomicBool::new(false), revocable: true }
+    }
+
+    pub fn irrevocable(release: Box<dyn Fn() + Send + Sync>) -> Self {
+        let mut loan = Self::new(release);
+        loan.revocable = false;
+        loan
+    }
+
+    pub fn is_revocable(&self) -> bool {
+        self.revocable
     }
 
     /// Marks the point after which the borrowing call can't fail.

@@ -7,6 +7,7 @@ mod common;
 mod arguments;
 mod backends;
 mod borrow;
+mod dlpack;
 mod dtypes;
 mod environment;
 mod errors;

@@ -5,6 +5,7 @@
 pub mod abi;
 pub mod array;
 pub mod blocks;
+pub mod dlpack;
 pub mod number;
 pub mod rng;
 pub mod tiers;

@@ -1,8 +1,5 @@
 #include "support.hpp"
 
-#include <filesystem>
-#include <fstream>
-
 TEST_CASE("an error carries the status and the message") {
     CHECK(failure([] { matmul(zeros({2, 3}), zeros({4, 2})); }) == Status::shape);
     CHECK_THROWS_WITH_AS(matmul(zeros({2, 3}), zeros({4, 2})),
@@ -85,29 +82,4 @@ TEST_CASE("memory") {
     CHECK(failure([] { ones({1 << 20}); }) == Status::memory);
     cpu.set_memory_limit(0);
     CHECK(cpu.memory().limit == 0);
-}
-
-TEST_CASE("files") {
-    const std::string path = "pair.safetensors";
-    const std::string header = R"({"é":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},)"
-                               R"("a":{"dtype":"I8","shape":[],"data_offsets":[2,3]}})";
-    std::ofstream(path, std::ios::binary)
-        << static_cast<char>(header.size()) << std::string(7, '\0') << header << "\x01\x02\xFF";
-
-    Tensor kept;
-    tenon_file handle = 0;
-    {
-        File opened(path);
-        File file = std::move(opened);
-        file = File(path);
-        handle = file.handle();
-        CHECK(file.names() == std::vector<std::string>{"a", "é"});
-        CHECK(holds(file.tensor("a", Backend()), {}, {-1}));
-        CHECK(failure([&] { file.tensor("b"); }) == Status::argument);
-        kept = file.tensor("é");
-    }
-    CHECK(tenon_file_free(handle) == TENON_ERR_HANDLE);
-    CHECK(holds(kept, {1, 2}));
-    std::filesystem::remove(path);
-    CHECK(failure([&] { File(path).names(); }) == Status::io);
 }

@@ -18,6 +18,7 @@ mod any_gpu {
     mod sizes;
 }
 mod compilers;
+mod dlpack;
 mod failures;
 mod machine;
 mod sampler;

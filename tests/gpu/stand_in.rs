@@ -6,7 +6,7 @@ use crate::common::abi::c_text;
 
 /// # Safety
 /// `F` is the function's type.
-unsafe fn function<F: Copy>(name: &CStr) -> F {
+pub unsafe fn function<F: Copy>(name: &CStr) -> F {
     // SAFETY: the caller's promise, and the stand-in is never unloaded.
     unsafe { *libloading::Library::new("libamdhip64.so.7").unwrap().get(name.to_bytes()).unwrap() }
 }

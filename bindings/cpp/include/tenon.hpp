@@ -4,6 +4,7 @@
 
 #include "tenon/backend.hpp"
 #include "tenon/create.hpp"
+#include "tenon/dlpack.hpp"
 #include "tenon/elementwise.hpp"
 #include "tenon/enums.hpp"
 #include "tenon/error.hpp"
@@ -12,3 +13,4 @@
 #include "tenon/network.hpp"
 #include "tenon/reduce.hpp"
 #include "tenon/tensor.hpp"
+#include "tenon/value.hpp"

@@ -7,6 +7,9 @@
 (defconstant +abi-version+ 1)
 (defconstant +borrow-read-only+ 1)
 (defconstant +borrow-constant+ 2)
+(defconstant +dlpack-read-only+ 1)
+(defconstant +file-copy+ 1)
+(defconstant +file-alone+ 2)
 (defconstant +tensor-contiguous+ 1)
 (defconstant +tensor-read-only+ 2)
 (defconstant +tensor-weak+ 4)
@@ -128,6 +131,15 @@
 (defconstant +kind-mlx+ 4)
 (defconstant +kind-auto+ 5)
 
+(defconstant +format-safetensors+ 1)
+(defconstant +format-gguf+ 2)
+(defconstant +format-npy+ 3)
+(defconstant +format-npz+ 4)
+
+(defconstant +value-number+ 1)
+(defconstant +value-text+ 2)
+(defconstant +value-list+ 3)
+
 (cffi:defctype tenon-status :int32)
 
 (cffi:defctype tenon-backend :uint64)
@@ -183,7 +195,30 @@
 
 (cffi:defctype tenon-tensor :uint64)
 
+(cffi:defcstruct tenon-dlpack-options
+  (struct-size :size)
+  (stream :int64)
+  (flags :uint64))
+(cffi:defctype tenon-dlpack-options (:struct tenon-dlpack-options))
+
+(cffi:defcstruct tenon-dlpack-device-info
+  (struct-size :size)
+  (stream :int64)
+  (device-type :int32)
+  (device-id :int32))
+(cffi:defctype tenon-dlpack-device-info (:struct tenon-dlpack-device-info))
+
 (cffi:defctype tenon-file :uint64)
+
+(cffi:defcstruct tenon-file-options
+  (struct-size :size)
+  (flags :uint64)
+  (max-expanded-bytes :uint64))
+(cffi:defctype tenon-file-options (:struct tenon-file-options))
+
+(cffi:defctype tenon-format :int32)
+
+(cffi:defctype tenon-value :uint64)
 
 (cffi:defcstruct tenon-rope-options
   (struct-size :size)
@@ -202,6 +237,22 @@
   (mask tenon-tensor)
   (causal :uint64))
 (cffi:defctype tenon-attention-options (:struct tenon-attention-options))
+
+(cffi:defcstruct tenon-save-options
+  (struct-size :size)
+  (keys :pointer)
+  (values (:pointer tenon-value))
+  (key-count :size))
+(cffi:defctype tenon-save-options (:struct tenon-save-options))
+
+(cffi:defctype tenon-value-kind :int32)
+
+(cffi:defcstruct tenon-value-info
+  (struct-size :size)
+  (length :size)
+  (kind tenon-value-kind)
+  (dtype tenon-dtype))
+(cffi:defctype tenon-value-info (:struct tenon-value-info))
 
 (define-c-function ("tenon_backend_open" %backend-open) tenon-status
   (name utf-8-string)
@@ -324,9 +375,38 @@
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
 
+(define-c-function ("tenon_dlpack_import" %dlpack-import) tenon-status
+  (managed :pointer)
+  (options (:pointer tenon-dlpack-options))
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_dlpack_export" %dlpack-export) tenon-status
+  (tensor tenon-tensor)
+  (options (:pointer tenon-dlpack-options))
+  (out (:pointer :pointer)))
+
+(define-c-function ("tenon_dlpack_delete" %dlpack-delete) tenon-status
+  (managed :pointer))
+
+(define-c-function ("tenon_dlpack_device" %dlpack-device) tenon-status
+  (backend tenon-backend)
+  (out (:pointer tenon-dlpack-device-info)))
+
 (define-c-function ("tenon_file_open" %file-open) tenon-status
   (path utf-8-string)
   (out (:pointer tenon-file)))
+
+(define-c-function ("tenon_file_open_with" %file-open-with) tenon-status
+  (path utf-8-string)
+  (options (:pointer tenon-file-options))
+  (out (:pointer tenon-file)))
+
+(define-c-function ("tenon_file_format" %file-format) tenon-status
+  (file tenon-file)
+  (out (:pointer tenon-format)))
+
+(define-c-function ("tenon_format_name" %format-name) utf-8-string
+  (format tenon-format))
 
 (define-c-function ("tenon_file_count" %file-count) tenon-status
   (file tenon-file)
@@ -339,11 +419,46 @@
   (capacity :size)
   (size (:pointer :size)))
 
+(define-c-function ("tenon_file_dtype" %file-dtype) tenon-status
+  (file tenon-file)
+  (name utf-8-string)
+  (out (:pointer tenon-dtype)))
+
+(define-c-function ("tenon_file_type_name" %file-type-name) tenon-status
+  (file tenon-file)
+  (name utf-8-string)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_file_shape" %file-shape) tenon-status
+  (file tenon-file)
+  (name utf-8-string)
+  (shape (:pointer :int64))
+  (capacity :size)
+  (rank (:pointer :size)))
+
 (define-c-function ("tenon_file_tensor" %file-tensor) tenon-status
   (file tenon-file)
   (name utf-8-string)
   (backend tenon-backend)
   (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_file_key_count" %file-key-count) tenon-status
+  (file tenon-file)
+  (out (:pointer :size)))
+
+(define-c-function ("tenon_file_key" %file-key) tenon-status
+  (file tenon-file)
+  (index :size)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_file_value" %file-value) tenon-status
+  (file tenon-file)
+  (key utf-8-string)
+  (out (:pointer tenon-value)))
 
 (define-c-function ("tenon_file_free" %file-free) tenon-status
   (file tenon-file))
@@ -534,6 +649,14 @@
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
 
+(define-c-function ("tenon_save" %save) tenon-status
+  (path utf-8-string)
+  (format tenon-format)
+  (names :pointer)
+  (tensors (:pointer tenon-tensor))
+  (count :size)
+  (options (:pointer tenon-save-options)))
+
 (define-c-function ("tenon_tensor_from" %tensor-from) tenon-status
   (backend tenon-backend)
   (dtype tenon-dtype)
@@ -609,6 +732,42 @@
   (text (:pointer :char))
   (capacity :size)
   (size (:pointer :size)))
+
+(define-c-function ("tenon_value_describe" %value-describe) tenon-status
+  (value tenon-value)
+  (out (:pointer tenon-value-info)))
+
+(define-c-function ("tenon_value_text" %value-text) tenon-status
+  (value tenon-value)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_value_tensor" %value-tensor) tenon-status
+  (value tenon-value)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_value_item" %value-item) tenon-status
+  (value tenon-value)
+  (index :size)
+  (out (:pointer tenon-value)))
+
+(define-c-function ("tenon_value_from_text" %value-from-text) tenon-status
+  (data :pointer)
+  (bytes :size)
+  (out (:pointer tenon-value)))
+
+(define-c-function ("tenon_value_from_tensor" %value-from-tensor) tenon-status
+  (tensor tenon-tensor)
+  (out (:pointer tenon-value)))
+
+(define-c-function ("tenon_value_from_items" %value-from-items) tenon-status
+  (items (:pointer tenon-value))
+  (count :size)
+  (out (:pointer tenon-value)))
+
+(define-c-function ("tenon_value_free" %value-free) tenon-status
+  (value tenon-value))
 
 (define-c-function ("tenon_view" %view) tenon-status
   (x tenon-tensor)

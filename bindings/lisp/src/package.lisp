@@ -15,7 +15,8 @@
    #:with-scope #:keep #:free #:live-p #:collect-garbage #:memory-stats #:memory-limit #:trim-memory
    ;; To and from Lisp, and files
    #:tensor #:to-array #:item #:with-borrowed #:from-bytes #:to-bytes
-   #:tensor-names #:load-tensor #:load-tensors
+   #:tensor-names #:list-tensors #:file-metadata #:load-tensor #:load-tensors #:save-tensors
+   #:to-dlpack #:from-dlpack #:delete-dlpack #:dlpack-device
    ;; Properties
    #:backend-of #:dtype #:shape #:rank #:size #:strides #:byte-size #:contiguous-p #:read-only-p
    #:declare-constant #:pack #:packed-p #:list-dtypes #:promote-dtypes

@@ -118,7 +118,7 @@ fn cffi_type(kind: &str) -> Result<String, String> {
     Ok(match kind.strip_suffix('*').map(str::trim) {
         Some("const char") => "utf-8-string".into(),
         Some(target) => match target.trim_start_matches("const ") {
-            "void" => ":pointer".into(),
+            "void" | "char *const" => ":pointer".into(),
             target => format!("(:pointer {})", cffi_type(target)?),
         },
         None => match kind {

@@ -13,6 +13,7 @@ mod pinned;
 mod queue;
 mod source;
 mod staging;
+mod streams;
 mod walk;
 
 use std::ffi::CString;
@@ -23,7 +24,7 @@ use self::driver::{Compiler, Device, Driver};
 use self::kernel::Kernels;
 use self::memory::Memory;
 use self::queue::{Queue, Session};
-use super::{Backend, Capability, Description, Job, MemoryStats, Op};
+use super::{Backend, Capability, Description, Job, MemoryStats, Op, Streams};
 use crate::error::{Result, ensure};
 use crate::sys::env;
 use crate::sys::float_state::foreign;
@@ -174,6 +175,10 @@ impl Backend for Gpu {
             return Ok(());
         }
         self.with_queue(Queue::finish)
+    }
+
+    fn streams(&self) -> Option<&dyn Streams> {
+        Some(self)
     }
 
     fn memory(&self) -> MemoryStats {

@@ -108,6 +108,10 @@ EXPORT int hipStreamCreateWithFlags(void **out, unsigned flags) {
     return FORWARD(cuStreamCreate, out, flags);
 }
 EXPORT int hipStreamSynchronize(void *stream) { return FORWARD(cuStreamSynchronize, stream); }
+EXPORT int hipDeviceSynchronize() {
+    using namespace forwarder;
+    return in_context([] { return call(function_in(cuda(), "cuCtxSynchronize")); });
+}
 EXPORT int hipStreamQuery(void *stream) { return FORWARD(cuStreamQuery, stream); }
 EXPORT int hipStreamWaitEvent(void *stream, void *event, unsigned flags) {
     return FORWARD(cuStreamWaitEvent, stream, event, flags);

@@ -114,6 +114,7 @@ EXPORT int cuMemsetD8Async(void *to, unsigned char value, size_t bytes, Stream *
 
 EXPORT int cuStreamCreate(Stream **out, unsigned) { return create_stream(out); }
 EXPORT int cuStreamSynchronize(Stream *stream) { return wait_for_stream(stream); }
+EXPORT int cuCtxSynchronize() { return wait_for_device(); }
 EXPORT int cuStreamQuery(Stream *stream) { return query_stream(stream); }
 EXPORT int cuStreamWaitEvent(Stream *stream, Event *event, unsigned) {
     return queue_wait(stream, event);

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <pthread.h>
 #include <vector>
@@ -52,9 +53,26 @@ int device_in_use() {
 }
 
 Stream &on_this_device(Stream *stream) {
-    require(stream != nullptr, invalid_handle, "the stand-in has no default stream");
+    require(stream != nullptr, invalid_handle, "the stand-in takes no work on a default stream");
     require(stream->device == device_in_use(), invalid_handle, "the stream is another device's");
     return *stream;
+}
+
+/// An event may also be on a default stream, where other libraries work: NULL is the legacy one,
+/// and 2 is the thread's.
+Stream &for_an_event(Stream *stream) {
+    const auto number = reinterpret_cast<uintptr_t>(stream);
+    if (number != 0 && number != 2) {
+        return on_this_device(stream);
+    }
+    using Defaults = std::map<int, Stream *>;
+    static Defaults legacy;
+    thread_local Defaults own;
+    Stream *&found = (number == 0 ? legacy : own)[device_in_use()];
+    if (found == nullptr) {
+        found = &streams.emplace_back(device_in_use());
+    }
+    return *found;
 }
 
 void inject(Calls &calls, Status status) {
@@ -166,6 +184,8 @@ int free_memory(void *start) {
     });
 }
 
+int wait_for_device() { return free_memory(nullptr); }
+
 int pinned_address(void **out, void *host) {
     return enter([&] {
         require(owner_of(host, 1) == pinned, invalid_value, "the memory is not pinned");
@@ -226,7 +246,7 @@ int query_stream(Stream *stream) {
 int queue_wait(Stream *stream, Event *event) {
     return enter([&] {
         if (event->stream != nullptr) {
-            on_this_device(stream).add([it = *event] { it.stream->run_to(it.position); });
+            for_an_event(stream).add([it = *event] { it.stream->run_to(it.position); });
         }
     });
 }
@@ -240,13 +260,13 @@ int create_event(Event **out, unsigned flags) {
 
 int record_event(Event *event, Stream *stream) {
     return enter([&] {
-        Stream &queue = on_this_device(stream);
+        Stream &queue = for_an_event(stream);
         require(event->device == queue.device, invalid_handle, "the event is another device's");
         if (event->is_timed) {
             event->time = std::make_shared<Event::Clock::time_point>();
             queue.add([time = event->time] { *time = Event::Clock::now(); });
         }
-        event->stream = stream;
+        event->stream = &queue;
         event->position = queue.added();
     });
 }

@@ -32,6 +32,7 @@ int memory_info(size_t *free, size_t *total);
 int allocate_on_device(void **out, size_t bytes);
 int allocate_pinned(void **out, size_t bytes);
 int free_memory(void *start);
+int wait_for_device();
 int pinned_address(void **out, void *host);
 int copy(Copy kind, void *to, const void *from, size_t bytes, Stream *stream);
 int fill(void *to, unsigned char value, size_t bytes, Stream *stream);

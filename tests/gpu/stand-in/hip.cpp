@@ -89,6 +89,7 @@ EXPORT int hipMemsetD8Async(void *to, unsigned char value, size_t bytes, Stream 
 
 EXPORT int hipStreamCreateWithFlags(Stream **out, unsigned) { return create_stream(out); }
 EXPORT int hipStreamSynchronize(Stream *stream) { return wait_for_stream(stream); }
+EXPORT int hipDeviceSynchronize() { return wait_for_device(); }
 EXPORT int hipStreamQuery(Stream *stream) { return query_stream(stream); }
 EXPORT int hipStreamWaitEvent(Stream *stream, Event *event, unsigned) {
     return queue_wait(stream, event);

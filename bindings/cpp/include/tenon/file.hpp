@@ -1,15 +1,47 @@
-// Files of named tensors.
+// Files of named tensors: safetensors, GGUF, .npy and .npz.
 #pragma once
 
-#include "tensor.hpp"
+#include "value.hpp"
+
+#include <map>
 
 namespace tenon {
 
-/// An open safetensors file. Its tensors stay valid after it is gone.
+enum class Format : tenon_format {
+    safetensors = TENON_FORMAT_SAFETENSORS,
+    gguf = TENON_FORMAT_GGUF,
+    npy = TENON_FORMAT_NPY,
+    npz = TENON_FORMAT_NPZ,
+};
+
+inline const char *name(Format format) {
+    return tenon_format_name(static_cast<tenon_format>(format));
+}
+inline std::ostream &operator<<(std::ostream &out, Format format) { return out << name(format); }
+
+using Metadata = std::map<std::string, Value>;
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+struct FileOptions {
+    /// Map nothing, so that no tensor depends on what later happens to the file.
+    bool copy = false;
+    /// Open one part of a split GGUF without the others.
+    bool alone = false;
+    /// The most bytes to which one compressed array may expand. 0 means 16 GiB.
+    uint64_t max_expanded_bytes = 0;
+};
+
+/// An open file, or all the parts of a model. Its tensors and values stay valid after it is gone.
 class File {
 public:
     explicit File(const std::string &path)
         : handle_(detail::get<tenon_file>(tenon_file_open, path.c_str())) {}
+    File(const std::string &path, const FileOptions &options) {
+        const uint64_t flags = (options.copy ? uint64_t{TENON_FILE_COPY} : 0) |
+                               (options.alone ? uint64_t{TENON_FILE_ALONE} : 0);
+        const tenon_file_options raw{sizeof raw, flags, options.max_expanded_bytes};
+        check(tenon_file_open_with(path.c_str(), &raw, &handle_));
+    }
     File(File &&other) noexcept : handle_(std::exchange(other.handle_, 0)) {}
     File &operator=(File other) noexcept {
         std::swap(handle_, other.handle_);
@@ -19,22 +51,90 @@ public:
 
     tenon_file handle() const noexcept { return handle_; }
 
-    /// In sorted order.
-    std::vector<std::string> names() const {
-        std::vector<std::string> list(detail::get<size_t>(tenon_file_count, handle_));
-        for (size_t i = 0; i < list.size(); ++i)
-            list[i] = detail::get_text(tenon_file_name, handle_, i);
-        return list;
+    Format format() const {
+        return static_cast<Format>(detail::get<tenon_format>(tenon_file_format, handle_));
+    }
+
+    /// In sorted order. A lone .npy array is called "".
+    std::vector<std::string> names() const { return texts(tenon_file_count, tenon_file_name); }
+
+    /// None for a type that Tenon lacks.
+    std::optional<DType> dtype(const std::string &name) const {
+        return detail::optional_dtype(
+            detail::get<tenon_dtype>(tenon_file_dtype, handle_, name.c_str()));
+    }
+    /// What the format calls the tensor's type.
+    std::string type_name(const std::string &name) const {
+        return detail::get_text(tenon_file_type_name, handle_, name.c_str());
+    }
+    Shape shape(const std::string &name) const {
+        return detail::get_list<int64_t>(tenon_file_shape, handle_, name.c_str());
     }
 
     /// Each call gives a tensor of its own. Writing to it never changes the file.
-    Tensor tensor(const std::string &name, Backend backend = {}) const {
+    Tensor tensor(const std::string &name = "", Backend backend = {}) const {
         return Tensor::adopt(
             detail::get<tenon_tensor>(tenon_file_tensor, handle_, name.c_str(), backend.handle()));
     }
 
+    /// The metadata's keys, in sorted order.
+    std::vector<std::string> keys() const { return texts(tenon_file_key_count, tenon_file_key); }
+
+    Value value(const std::string &key) const {
+        return Value::adopt(detail::get<tenon_value>(tenon_file_value, handle_, key.c_str()));
+    }
+
+    Metadata metadata() const {
+        Metadata all;
+        for (const std::string &key : keys())
+            all.emplace(key, value(key));
+        return all;
+    }
+
 private:
-    tenon_file handle_;
+    template <class Count, class At>
+    std::vector<std::string> texts(Count count, At at) const {
+        std::vector<std::string> list(detail::get<size_t>(count, handle_));
+        for (size_t i = 0; i < list.size(); ++i)
+            list[i] = detail::get_text(at, handle_, i);
+        return list;
+    }
+
+    tenon_file handle_ = 0;
 };
+
+namespace detail {
+
+/// A NUL would silently cut the text short.
+inline const char *whole_text(const std::string &text) {
+    if (text.find('\0') != std::string::npos)
+        throw Error(Status::argument, "save: a path, a name or a key has a NUL in it");
+    return text.c_str();
+}
+
+} // namespace detail
+
+/// Replaces the file in one step. By default, the path's extension gives the format.
+inline void save(const std::string &path, const NamedTensors &tensors,
+                 const Metadata &metadata = {}, std::optional<Format> format = {}) {
+    const auto columns = [](const auto &pairs) {
+        std::pair<std::vector<const char *>, std::vector<uint64_t>> both;
+        for (const auto &pair : pairs) {
+            both.first.push_back(detail::whole_text(pair.first));
+            both.second.push_back(pair.second.handle());
+        }
+        return both;
+    };
+    const auto [names, handles] = columns(tensors);
+    const auto [keys, values] = columns(metadata);
+    const tenon_save_options raw{sizeof raw, keys.data(), values.data(), keys.size()};
+    check(tenon_save(detail::whole_text(path), format ? static_cast<tenon_format>(*format) : 0,
+                     names.data(), handles.data(), handles.size(), &raw));
+}
+
+/// Saves one array as .npy, whatever the path's extension.
+inline void save_npy(const std::string &path, const Tensor &x) {
+    save(path, {{"", x}}, {}, Format::npy);
+}
 
 } // namespace tenon

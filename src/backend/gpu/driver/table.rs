@@ -71,6 +71,9 @@ table! {
     create_event(*mut Handle, c_uint) = hipEventCreateWithFlags, "cuEventCreate";
     record_event(Handle, Handle) = hipEventRecord, "cuEventRecord";
     wait_for_event(Handle) = hipEventSynchronize, "cuEventSynchronize";
+    destroy_event(Handle) = hipEventDestroy, "cuEventDestroy_v2";
+    queue_wait(Handle, Handle, c_uint) = hipStreamWaitEvent, "cuStreamWaitEvent";
+    wait_for_device() = hipDeviceSynchronize, "cuCtxSynchronize";
     load_module(*mut Handle, *const u8) = hipModuleLoadData, "cuModuleLoadData";
     module_function(*mut Handle, Handle, *const c_char) = hipModuleGetFunction, "cuModuleGetFunction";
     launch(

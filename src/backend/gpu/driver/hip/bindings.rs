@@ -236,6 +236,7 @@ pub struct Runtime {
         unsafe extern "C" fn(runtimeVersion: *mut std::ffi::c_int) -> hipError_t,
     pub hipDeviceTotalMem:
         unsafe extern "C" fn(bytes: *mut usize, device: hipDevice_t) -> hipError_t,
+    pub hipDeviceSynchronize: unsafe extern "C" fn() -> hipError_t,
     pub hipSetDevice: unsafe extern "C" fn(deviceId: std::ffi::c_int) -> hipError_t,
     pub hipGetDevice: unsafe extern "C" fn(deviceId: *mut std::ffi::c_int) -> hipError_t,
     pub hipGetDeviceCount: unsafe extern "C" fn(count: *mut std::ffi::c_int) -> hipError_t,
@@ -248,9 +249,15 @@ pub struct Runtime {
     pub hipStreamCreateWithFlags:
         unsafe extern "C" fn(stream: *mut hipStream_t, flags: std::ffi::c_uint) -> hipError_t,
     pub hipStreamSynchronize: unsafe extern "C" fn(stream: hipStream_t) -> hipError_t,
+    pub hipStreamWaitEvent: unsafe extern "C" fn(
+        stream: hipStream_t,
+        event: hipEvent_t,
+        flags: std::ffi::c_uint,
+    ) -> hipError_t,
     pub hipEventCreateWithFlags:
         unsafe extern "C" fn(event: *mut hipEvent_t, flags: std::ffi::c_uint) -> hipError_t,
     pub hipEventRecord: unsafe extern "C" fn(event: hipEvent_t, stream: hipStream_t) -> hipError_t,
+    pub hipEventDestroy: unsafe extern "C" fn(event: hipEvent_t) -> hipError_t,
     pub hipEventSynchronize: unsafe extern "C" fn(event: hipEvent_t) -> hipError_t,
     pub hipMalloc: unsafe extern "C" fn(ptr: *mut *mut std::ffi::c_void, size: usize) -> hipError_t,
     pub hipHostMalloc: unsafe extern "C" fn(
@@ -322,6 +329,8 @@ impl Runtime {
         let hipRuntimeGetVersion =
             unsafe { __library.get(b"hipRuntimeGetVersion\0") }.map(|sym| *sym)?;
         let hipDeviceTotalMem = unsafe { __library.get(b"hipDeviceTotalMem\0") }.map(|sym| *sym)?;
+        let hipDeviceSynchronize =
+            unsafe { __library.get(b"hipDeviceSynchronize\0") }.map(|sym| *sym)?;
         let hipSetDevice = unsafe { __library.get(b"hipSetDevice\0") }.map(|sym| *sym)?;
         let hipGetDevice = unsafe { __library.get(b"hipGetDevice\0") }.map(|sym| *sym)?;
         let hipGetDeviceCount = unsafe { __library.get(b"hipGetDeviceCount\0") }.map(|sym| *sym)?;
@@ -332,9 +341,12 @@ impl Runtime {
             unsafe { __library.get(b"hipStreamCreateWithFlags\0") }.map(|sym| *sym)?;
         let hipStreamSynchronize =
             unsafe { __library.get(b"hipStreamSynchronize\0") }.map(|sym| *sym)?;
+        let hipStreamWaitEvent =
+            unsafe { __library.get(b"hipStreamWaitEvent\0") }.map(|sym| *sym)?;
         let hipEventCreateWithFlags =
             unsafe { __library.get(b"hipEventCreateWithFlags\0") }.map(|sym| *sym)?;
         let hipEventRecord = unsafe { __library.get(b"hipEventRecord\0") }.map(|sym| *sym)?;
+        let hipEventDestroy = unsafe { __library.get(b"hipEventDestroy\0") }.map(|sym| *sym)?;
         let hipEventSynchronize =
             unsafe { __library.get(b"hipEventSynchronize\0") }.map(|sym| *sym)?;
         let hipMalloc = unsafe { __library.get(b"hipMalloc\0") }.map(|sym| *sym)?;
@@ -359,6 +371,7 @@ impl Runtime {
             hipInit,
             hipRuntimeGetVersion,
             hipDeviceTotalMem,
+            hipDeviceSynchronize,
             hipSetDevice,
             hipGetDevice,
             hipGetDeviceCount,
@@ -366,8 +379,10 @@ impl Runtime {
             hipGetErrorString,
             hipStreamCreateWithFlags,
             hipStreamSynchronize,
+            hipStreamWaitEvent,
             hipEventCreateWithFlags,
             hipEventRecord,
+            hipEventDestroy,
             hipEventSynchronize,
             hipMalloc,
             hipHostMalloc,
@@ -390,6 +405,9 @@ impl Runtime {
     }
     pub unsafe fn hipDeviceTotalMem(&self, bytes: *mut usize, device: hipDevice_t) -> hipError_t {
         unsafe { (self.hipDeviceTotalMem)(bytes, device) }
+    }
+    pub unsafe fn hipDeviceSynchronize(&self) -> hipError_t {
+        unsafe { (self.hipDeviceSynchronize)() }
     }
     pub unsafe fn hipSetDevice(&self, deviceId: std::ffi::c_int) -> hipError_t {
         unsafe { (self.hipSetDevice)(deviceId) }
@@ -421,6 +439,14 @@ impl Runtime {
     pub unsafe fn hipStreamSynchronize(&self, stream: hipStream_t) -> hipError_t {
         unsafe { (self.hipStreamSynchronize)(stream) }
     }
+    pub unsafe fn hipStreamWaitEvent(
+        &self,
+        stream: hipStream_t,
+        event: hipEvent_t,
+        flags: std::ffi::c_uint,
+    ) -> hipError_t {
+        unsafe { (self.hipStreamWaitEvent)(stream, event, flags) }
+    }
     pub unsafe fn hipEventCreateWithFlags(
         &self,
         event: *mut hipEvent_t,
@@ -430,6 +456,9 @@ impl Runtime {
     }
     pub unsafe fn hipEventRecord(&self, event: hipEvent_t, stream: hipStream_t) -> hipError_t {
         unsafe { (self.hipEventRecord)(event, stream) }
+    }
+    pub unsafe fn hipEventDestroy(&self, event: hipEvent_t) -> hipError_t {
+        unsafe { (self.hipEventDestroy)(event) }
     }
     pub unsafe fn hipEventSynchronize(&self, event: hipEvent_t) -> hipError_t {
         unsafe { (self.hipEventSynchronize)(event) }

@@ -34,7 +34,7 @@ macro_rules! functions {
     )*};
 }
 
-functions! { (A) (A B) (A B C) (A B C D) (A B C D E F G H I J K) }
+functions! { () (A) (A B) (A B C) (A B C D) (A B C D E F G H I J K) }
 
 /// # Safety
 /// Both are function pointers, and each pointer among their arguments is to the same data.
