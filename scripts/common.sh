@@ -10,6 +10,7 @@ venv=$cache/venv
 arm_target=aarch64-unknown-linux-gnu
 mac_target=aarch64-apple-darwin
 arm_rust=$cache/rust-aarch64
+llama_tools=$cache/llama-tools
 gpu_compilers=$cache/gpu-compilers
 jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 

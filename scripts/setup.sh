@@ -128,9 +128,24 @@ install_gpu_compilers() {
     touch "$gpu_compilers/complete"
 }
 
+# llama-quantize and llama-tokenize, which the GGUF tests use as users do.
+install_llama_tools() {
+    [[ ! -f $llama_tools/complete ]] || return 0
+    if ! have micromamba; then
+        skip "the tests with llama.cpp's tools" "micromamba, which installs them, is missing"
+        return
+    fi
+    say "Installing from conda-forge into $llama_tools: llama.cpp=9222"
+    rm -rf "$llama_tools"
+    micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$llama_tools" \
+        --override-channels --channel conda-forge "llama.cpp=9222=cpu*"
+    touch "$llama_tools/complete"
+}
+
 have cargo || die "Rust 1.94 or later is needed. Install it from https://rustup.rs, then try again"
 install_system_packages
 if wants python; then install_python_packages; fi
 if wants lint; then install_rust_components; fi
+if wants llama; then install_llama_tools; fi
 if wants gpu; then install_gpu_compilers; fi
 if wants cross; then install_arm_rust; fi

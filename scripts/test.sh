@@ -22,13 +22,14 @@ configure_tests() {
         skip "the tests on a real model" "it could not be downloaded, and TENON_TEST_MODEL is unset"
     fi
     cmake -S . -B build -DTENON_TESTS=ON -DTENON_TEST_PYTHON="$TENON_TEST_PYTHON" \
-        -DTENON_TEST_MODEL="$model"
+        -DTENON_TEST_MODEL="$model" -DTENON_TEST_LLAMA_TOOLS="$llama_tools/bin"
 }
 
 run_ctest() { ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error "$@"; }
 
 # Programs in other languages, against the built library.
 part_hosts() {
+    scripts/setup.sh llama
     configure_tests
     bindings/lisp/scripts/install.sh sbcl ecl
     say "C, C++, Lisp and tenon-generate tests"

@@ -6,6 +6,8 @@ find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 # All but main(), so that the tests can reach token ids and logits.
 add_library(generate STATIC
   config.cpp
+  config_gguf.cpp
+  gguf.cpp
   json_file.cpp
   llama.cpp
   parameters.cpp
@@ -15,6 +17,7 @@ add_library(generate STATIC
   tokenizer/pre_tokenizer.cpp
   tokenizer/regex.cpp
   tokenizer/tokenizer.cpp
+  tokenizer/tokenizer_gguf.cpp
   tokenizer/tokenizer_json.cpp
   tokenizer/utf8.cpp)
 target_include_directories(generate PUBLIC .)

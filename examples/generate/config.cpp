@@ -8,14 +8,9 @@
 namespace generate {
 namespace {
 
-void require(bool condition, const std::string &complaint) {
-    if (!condition)
-        throw std::runtime_error(complaint);
-}
-
-/// A field without a fallback must be there. The limit keeps products of two sizes in 64 bits.
+/// A field without a fallback must be there.
 int64_t size_field(const Json &json, const char *key, int64_t fallback = 0,
-                   int64_t limit = 1 << 30) {
+                   int64_t limit = largest_size) {
     const double size =
         fallback > 0 ? field(json, key, static_cast<double>(fallback)) : field<double>(json, key);
     require(size >= 1 && size <= static_cast<double>(limit) && size == std::floor(size),
@@ -109,7 +104,7 @@ Config parse_config(const Json &json) {
     config.kv_heads = size_field(json, "num_key_value_heads", config.heads);
     require(config.heads % config.kv_heads == 0,
             "num_attention_heads must be a multiple of num_key_value_heads");
-    config.head_dim = size_field(json, "head_dim", config.width / config.heads, 1 << 16);
+    config.head_dim = size_field(json, "head_dim", config.width / config.heads, largest_head_dim);
     require(config.head_dim % 2 == 0,
             "head_dim is " + std::to_string(config.head_dim) + "; RoPE needs an even number");
     config.context = size_field(json, "max_position_embeddings", 2048);
@@ -126,10 +121,6 @@ Config parse_config(const Json &json) {
 } // namespace
 
 Config read_config(const std::filesystem::path &folder) {
-    require(std::filesystem::is_directory(folder),
-            '"' + folder.string() + "\" " +
-                (std::filesystem::exists(folder) ? "is not a folder" : "does not exist") +
-                "; name a local folder with config.json, tokenizer.json and safetensors weights");
     Config config = read_json(folder / "config.json", parse_config);
     if (const auto path = folder / "generation_config.json"; std::filesystem::exists(path))
         if (auto tokens = read_json(path, end_tokens); !tokens.empty())

@@ -26,11 +26,13 @@ void check_tokens(const Config &config, const std::vector<int32_t> &tokens, int6
                                      std::to_string(config.vocabulary));
 }
 
-Llama::Llama(Config config, Weights weights, DType dtype)
+Llama::Llama(Config config, Weights weights, std::optional<DType> dtype)
     : config_(std::move(config)), backend_(weights.backend()),
       parameters_(load_parameters(config_, std::move(weights), dtype)) {
     rope_.frequencies = tenon::tensor(config_.rope_frequencies, backend_);
-    const DType cache_dtype = dtype == DType::f32 ? DType::f32 : DType::f16;
+    rope_.interleaved = config_.rope_interleaved;
+    const DType held = parameters_.layers[0].output.stacks[0].weight.dtype();
+    const DType cache_dtype = held == DType::f32 ? DType::f32 : DType::f16;
     for (int64_t i = 0; i < config_.layers; ++i)
         caches_.emplace_back(config_.kv_heads, config_.head_dim, cache_dtype, backend_);
 }

@@ -11,8 +11,8 @@ void check_tokens(const Config &config, const std::vector<int32_t> &tokens, int6
 
 class Llama {
 public:
-    /// Activations are f32 whatever the weights' `dtype`.
-    Llama(Config config, Weights weights, tenon::DType dtype);
+    /// Activations are f32 whatever the weights' `dtype`, which is as in `load_parameters`.
+    Llama(Config config, Weights weights, std::optional<tenon::DType> dtype);
 
     /// Appends `tokens` to the text, and returns the logits of the token that follows.
     tenon::Tensor feed(const std::vector<int32_t> &tokens);

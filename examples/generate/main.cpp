@@ -1,7 +1,7 @@
 // tenon-generate: continues a text with a Llama-architecture model.
 #include "llama.hpp"
+#include "model.hpp"
 #include "options.hpp"
-#include "tokenizer/tokenizer.hpp"
 #include "tokenizer/utf8.hpp"
 
 #include <algorithm>
@@ -28,8 +28,8 @@ void report_speed(const char *phase, int64_t tokens, Clock::duration time) {
 void run(const Options &options) {
     // The weights come last, so that any other mistake is reported at once.
     const tenon::Backend backend(options.backend);
-    const Config config = read_config(options.model);
-    const Tokenizer tokenizer = read_tokenizer(options.model / "tokenizer.json");
+    const Config config = model_config(options.model);
+    const Tokenizer tokenizer = model_tokenizer(options.model);
     const std::vector<Token> prompt = tokenizer.encode(options.prompt);
     check_tokens(config, prompt, 0);
     Llama model(config, Weights(options.model, backend), options.dtype);

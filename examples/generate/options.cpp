@@ -8,14 +8,15 @@
 namespace generate {
 
 const char *const usage =
-    R"(usage: tenon-generate --model DIR --prompt TEXT [--tokens N] [--dtype TYPE] [--backend NAME]
+    R"(usage: tenon-generate --model PATH --prompt TEXT [--tokens N] [--dtype TYPE] [--backend NAME]
 
 Continues TEXT with a Llama-architecture model, always taking the likeliest token.
 
-  --model DIR     a Hugging Face folder: config.json, tokenizer.json and safetensors weights
+  --model PATH    a GGUF file, or a Hugging Face folder with safetensors weights
   --prompt TEXT   UTF-8 text, used as it is, with no chat template
   --tokens N      stop after N tokens, if the model has not ended by then (default 64)
-  --dtype TYPE    hold the weights as f32 (default), bf16, f16, q8_0 or q4_0
+  --dtype TYPE    hold the weights as f32, bf16, f16, q8_0 or q4_0
+                  (default: as a GGUF file has them, or f32 for a folder)
   --backend NAME  one that tenon-info lists (default cpu)
 )";
 

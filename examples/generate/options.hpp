@@ -4,6 +4,7 @@
 #include <tenon.hpp>
 
 #include <filesystem>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@ struct Options {
     std::filesystem::path model;
     std::string prompt;
     int64_t tokens = 64;
-    tenon::DType dtype = tenon::DType::f32;
+    std::optional<tenon::DType> dtype;
     std::string backend = "cpu";
     bool help = false;
 };

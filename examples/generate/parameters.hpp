@@ -4,15 +4,23 @@
 #include "config.hpp"
 #include "weights.hpp"
 
+#include <optional>
+
 namespace generate {
 
+/// Projections of the same input, whose results lie side by side.
 struct Linear {
-    tenon::Tensor weight, bias;
+    /// Neighbours of one dtype are stacked, so that one call computes them all.
+    struct Stack {
+        tenon::Tensor weight, bias;
+    };
+    std::vector<Stack> stacks;
+    int64_t rows = 0;
 
-    tenon::Tensor operator()(const tenon::Tensor &x) const { return linear(x, weight, bias); }
+    /// `x` is [tokens, columns].
+    tenon::Tensor operator()(const tenon::Tensor &x) const;
 };
 
-/// Projections of the same input are stacked, so that one call computes them all.
 struct Layer {
     tenon::Tensor attention_norm, mlp_norm;
     Linear query_key_value, output, gate_up, down;
@@ -23,8 +31,10 @@ struct Parameters {
     std::vector<Layer> layers;
 };
 
-/// Converts the matrices to `dtype`, and the vectors to f32. Throws unless the tensors in `weights`
-/// are just those that `config` implies.
-Parameters load_parameters(const Config &config, Weights weights, tenon::DType dtype);
+/// Converts the vectors to f32, and the matrices to `dtype`. Without one, a GGUF's matrices stay as
+/// they are, and a folder's become f32. Throws unless the tensors in `weights` are just those that
+/// `config` implies.
+Parameters load_parameters(const Config &config, Weights weights,
+                           std::optional<tenon::DType> dtype);
 
 } // namespace generate

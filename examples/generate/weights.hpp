@@ -1,10 +1,10 @@
-// The tensors of a Hugging Face folder, in one safetensors file or in shards.
+// A model's tensors: those of a GGUF file, or of a Hugging Face folder's safetensors.
 #pragma once
 
 #include <tenon.hpp>
 
 #include <filesystem>
-#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,22 +12,25 @@ namespace generate {
 
 class Weights {
 public:
-    Weights(const std::filesystem::path &folder, tenon::Backend backend);
+    Weights(const std::filesystem::path &model, tenon::Backend backend);
 
     tenon::Backend backend() const { return backend_; }
+    bool is_gguf() const { return file_.format() == tenon::Format::gguf; }
     bool has(const std::string &name) const { return remaining_.count(name) > 0; }
 
-    /// Hands a tensor over, as it is stored. Throws unless it holds floats in that shape.
+    /// Hands a tensor over, as it is stored. Throws unless it holds reals in that shape.
     tenon::Tensor take(const std::string &name, const tenon::Shape &shape);
 
     /// The names that have not been taken.
-    std::vector<std::string> remaining() const;
+    const std::set<std::string> &remaining() const { return remaining_; }
+
+    /// What says which tensors there should be, for messages.
+    std::string description() const { return is_gguf() ? "the metadata" : "config.json"; }
 
 private:
     tenon::Backend backend_;
-    std::vector<tenon::File> files_;
-    /// For each name, which of `files_` has it.
-    std::map<std::string, size_t> remaining_;
+    tenon::File file_;
+    std::set<std::string> remaining_;
 };
 
 } // namespace generate

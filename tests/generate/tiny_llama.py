@@ -74,7 +74,7 @@ class TinyLlama:
         write_json(folder / "model.safetensors.index.json", {"weight_map": places})
         return folder
 
-    def _frequencies(self) -> np.ndarray:
+    def frequencies(self) -> np.ndarray:
         rope = self.config.get("rope_scaling") or self.config.get("rope_parameters") or {}
         theta = rope.get("rope_theta", self.config.get("rope_theta", 10000))
         plain = theta ** -(np.arange(0, self.head_dim, 2) / self.head_dim)
@@ -96,7 +96,7 @@ class TinyLlama:
 
     def _attention(self, x: np.ndarray, name: str) -> np.ndarray:
         length = len(x)
-        turn = np.exp(1j * np.outer(np.arange(length), self._frequencies()))
+        turn = np.exp(1j * np.outer(np.arange(length), self.frequencies()))
 
         def project(part: str) -> np.ndarray:
             heads = self._linear(x, f"{name}.{part}_proj").reshape(length, -1, self.head_dim)

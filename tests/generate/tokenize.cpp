@@ -38,7 +38,10 @@ int main(int argc, char **argv) try {
     if (argc != 3)
         throw std::runtime_error("usage: tokenize encode|decode FILE");
     std::ios::sync_with_stdio(false);
-    const generate::Tokenizer tokenizer = generate::read_tokenizer(argv[2]);
+    const std::filesystem::path path = argv[2];
+    const generate::Tokenizer tokenizer = path.extension() == ".gguf"
+                                              ? generate::read_gguf_tokenizer(path)
+                                              : generate::read_tokenizer(path);
     for (std::string line; std::getline(std::cin, line); std::cout << '\n') {
         if (std::string(argv[1]) == "decode")
             print_pieces(tokenizer, line);

@@ -27,10 +27,28 @@ Bpe::Bpe(Vocabulary vocabulary, const std::vector<std::pair<std::string, std::st
     for (size_t rank = 0; rank < merges.size(); ++rank) {
         const auto &[left, right] = merges[rank];
         const uint64_t key = pair_key(token(left, "merge part"), token(right, "merge part"));
-        merges_[key] = {rank, token(left + right, "merge result")};
+        merges_[key] = {static_cast<double>(rank), token(left + right, "merge result")};
     }
     if (options.unknown)
         unknown_ = token(*options.unknown, "unk_token");
+}
+
+Bpe::Bpe(Vocabulary vocabulary, const std::vector<float> &scores, const ByteTokens &bytes,
+         std::optional<Token> unknown)
+    : vocabulary_(std::move(vocabulary)), bytes_(bytes), unknown_(unknown), ignore_merges_(false),
+      fuse_unknown_(true) {
+    // The search takes time in the square of a token's length. Llama 2's longest has 48 bytes.
+    constexpr size_t longest = 512;
+    for (const auto &[text, token] : vocabulary_) {
+        if (text.size() > longest)
+            throw std::runtime_error("token " + std::to_string(token) + " is longer than " +
+                                     std::to_string(longest) + " bytes");
+        for (size_t at = 1; at < text.size(); ++at)
+            if (const auto left = vocabulary_.find(text.substr(0, at)); left != vocabulary_.end())
+                if (const auto right = vocabulary_.find(text.substr(at));
+                    right != vocabulary_.end())
+                    merges_[pair_key(left->second, right->second)] = {-scores[token], token};
+    }
 }
 
 const Bpe::Merge *Bpe::find_merge(Token left, Token right) const {
@@ -42,12 +60,18 @@ std::vector<Token> Bpe::characters(const std::string &word) const {
     std::vector<Token> tokens;
     bool after_unknown = false;
     for (size_t at = 0; at < word.size(); at += utf8_length(word[at])) {
-        const auto found = vocabulary_.find(word.substr(at, utf8_length(word[at])));
-        if (found != vocabulary_.end())
+        const std::string character = word.substr(at, utf8_length(word[at]));
+        const size_t before = tokens.size();
+        if (const auto found = vocabulary_.find(character); found != vocabulary_.end())
             tokens.push_back(found->second);
-        else if (unknown_ && !(fuse_unknown_ && after_unknown))
+        else
+            for (const unsigned char byte : character)
+                if (const std::optional<Token> token = bytes_[byte])
+                    tokens.push_back(*token);
+        const bool is_unknown = tokens.size() == before;
+        if (is_unknown && unknown_ && !(fuse_unknown_ && after_unknown))
             tokens.push_back(*unknown_);
-        after_unknown = found == vocabulary_.end();
+        after_unknown = is_unknown;
     }
     return tokens;
 }
@@ -67,7 +91,7 @@ void Bpe::encode(const std::string &word, std::vector<Token> &tokens) const {
         return at < size && next[at] < size ? find_merge(symbols[at], symbols[next[at]]) : nullptr;
     };
 
-    using Candidate = std::pair<size_t, size_t>; // rank, then position: ties go to the leftmost
+    using Candidate = std::pair<double, size_t>; // rank, then position: ties go to the leftmost
     std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
     const auto propose = [&](size_t at) {
         if (const Merge *merge = merge_at(at))

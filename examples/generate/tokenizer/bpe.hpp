@@ -1,6 +1,7 @@
 // Byte-pair encoding of one word.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,6 +13,8 @@ namespace generate {
 
 using Token = int32_t;
 using Vocabulary = std::unordered_map<std::string, Token>;
+/// For each byte, the token that stands for it alone.
+using ByteTokens = std::array<std::optional<Token>, 256>;
 
 struct BpeOptions {
     /// A word that is in the vocabulary is one token, whatever the merges would make of it.
@@ -28,6 +31,11 @@ public:
     Bpe(Vocabulary vocabulary, const std::vector<std::pair<std::string, std::string>> &merges,
         const BpeOptions &options);
 
+    /// SentencePiece's form: any two tokens merge if together they spell a third, and the one with
+    /// the highest score goes first. A character that is no token becomes `bytes`, or `unknown`.
+    Bpe(Vocabulary vocabulary, const std::vector<float> &scores, const ByteTokens &bytes,
+        std::optional<Token> unknown);
+
     /// Appends the tokens of `word`, in O(n log n) time.
     void encode(const std::string &word, std::vector<Token> &tokens) const;
 
@@ -35,7 +43,8 @@ public:
 
 private:
     struct Merge {
-        size_t rank;
+        /// The lowest goes first.
+        double rank;
         Token result;
     };
 
@@ -44,6 +53,7 @@ private:
 
     Vocabulary vocabulary_;
     std::unordered_map<uint64_t, Merge> merges_;
+    ByteTokens bytes_;
     std::optional<Token> unknown_;
     bool ignore_merges_, fuse_unknown_;
 };

@@ -48,9 +48,7 @@ PreTokenizer split_step(const Regex &delimiter, SplitBehavior behavior, bool inv
 }
 
 PreTokenizer byte_level_step(bool add_prefix_space, bool use_regex) {
-    // The file format leaves this pattern implicit.
-    const Regex words(R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)");
-    const PreTokenizer split = split_step(words, SplitBehavior::isolated);
+    const PreTokenizer split = split_step(Regex(gpt2_words), SplitBehavior::isolated);
     return [=](const std::string &text, std::vector<std::string> &pieces) {
         const std::string spaced = add_prefix_space && text.front() != ' ' ? ' ' + text : text;
         const size_t first = pieces.size();

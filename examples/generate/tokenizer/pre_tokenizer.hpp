@@ -18,6 +18,10 @@ enum class SplitBehavior { removed, isolated, merged_with_previous, merged_with_
 /// Cuts at the matches of `delimiter`, or with `invert` at the text between them.
 PreTokenizer split_step(const Regex &delimiter, SplitBehavior behavior, bool invert = false);
 
+/// How GPT-2 cuts text. The file formats leave this pattern implicit.
+inline constexpr const char *gpt2_words =
+    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
 /// Respells text in the byte-level alphabet, with `use_regex` after cutting it as GPT-2 does.
 PreTokenizer byte_level_step(bool add_prefix_space, bool use_regex);
 

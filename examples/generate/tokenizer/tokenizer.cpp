@@ -17,9 +17,9 @@ Tokenizer::Tokenizer(std::vector<AddedToken> added, std::vector<PreTokenizer> st
         return a.content.size() > b.content.size();
     });
     for (const auto &[text, id] : bpe_.vocabulary())
-        spelling_[id] = text;
+        bytes_[id] = from_alphabet(text);
     for (const AddedToken &token : added_)
-        spelling_[token.id] = token.content;
+        bytes_[token.id] = from_alphabet(token.content);
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
@@ -33,8 +33,8 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
 }
 
 std::string Tokenizer::decode(Token token) const {
-    const auto found = spelling_.find(token);
-    return found == spelling_.end() ? "" : from_alphabet(found->second);
+    const auto found = bytes_.find(token);
+    return found == bytes_.end() ? "" : found->second;
 }
 
 const AddedToken *Tokenizer::added_token_at(std::string_view text, bool normalized) const {

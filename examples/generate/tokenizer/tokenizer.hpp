@@ -1,4 +1,4 @@
-// Text to tokens and back, by byte-level BPE.
+// Text to tokens and back, by BPE.
 #pragma once
 
 #include "bpe.hpp"
@@ -34,6 +34,9 @@ public:
     /// The bytes of a token, which may be part of a character. An unassigned id has none.
     std::string decode(Token token) const;
 
+    /// Sets what `decode` gives. By default, that is the token read in the byte-level alphabet.
+    void set_bytes(Token token, std::string bytes) { bytes_[token] = std::move(bytes); }
+
 private:
     const AddedToken *added_token_at(std::string_view text, bool normalized) const;
     void encode_around_added(std::string_view text, bool normalized, std::vector<Token> &out) const;
@@ -44,11 +47,14 @@ private:
     Bpe bpe_;
     Frame frame_;
     Regex spaces_{R"(\s+)"};
-    std::unordered_map<Token, std::string> spelling_;
+    std::unordered_map<Token, std::string> bytes_;
 };
 
 /// Reads a Hugging Face tokenizer.json. Throws if the file asks for anything that is not
 /// implemented, since wrong tokens would only show as worse text.
 Tokenizer read_tokenizer(const std::filesystem::path &path);
+
+/// The same, from a GGUF file's metadata.
+Tokenizer read_gguf_tokenizer(const std::filesystem::path &path);
 
 } // namespace generate
