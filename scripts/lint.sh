@@ -13,6 +13,8 @@ part_rust() {
     say "rustfmt and clippy"
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
+    cargo fmt --manifest-path fuzz/Cargo.toml --check
+    cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
     if ! can_cross; then
         skip "clippy for Arm" "it is set up only on x86-64 Linux with apt"
         return
