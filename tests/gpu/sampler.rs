@@ -77,7 +77,7 @@ impl Sampler {
         self.add("sum", &[(F32, &[70_000])], |x| x[0].reduce(Op::Sum, &[0]));
         self.add("argmax", &[(F16, &[90, 64])], |x| x[0].reduce(Op::Argmax, &[0]));
         self.add("cumsum", rows, |x| compute!(tenon_cumsum(x[0].0, 1)));
-        self.add("argsort", rows, |x| compute!(tenon_argsort(x[0].0, 1, 0)));
+        self.add("argsort", &[(F32, &[2, 2100])], |x| compute!(tenon_argsort(x[0].0, 1, 0)));
         self.add("top_k", &[(F32, &[2, 9000])], |x| {
             let mut values = Tensor(0);
             let out = &raw mut values.0;

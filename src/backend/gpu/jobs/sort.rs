@@ -1,6 +1,8 @@
 //! A stable merge sort, which drops what can't be among the wanted entries as it goes. The kernels'
 //! half is `entries.cuh`.
 
+use std::ptr::null_mut;
+
 use super::operands::resident;
 use super::teams;
 use crate::backend::gpu::driver::Address;
@@ -60,6 +62,8 @@ struct SortArgs {
 struct MergeArgs {
     target: Target,
     source: Address,
+    splits: Address,
+    is_searching: i64,
     length: usize,
     run: usize,
     kept: usize,
@@ -211,9 +215,20 @@ impl Pass {
         ];
         let lines = self.lines.steps().map(|(size, [to, from])| (size, [to, from, 0, 0]));
         let tiles = Walk::new(in_line.into_iter().chain(lines));
-        let args = MergeArgs { target, source: source.data, length, run: span / 2, kept, tiles };
-        let grid = Grid::of_blocks(tiles.count, THREADS);
-        // SAFETY: the tiles cover the lines, and the kernel stops at each line's end.
-        unsafe { queue.launch(&MERGE, [self.is_wide.into()], grid, &args) }
+        // A search is a long chain of loads. With many tiles, a launch of its own does them at once.
+        let is_many = tiles.count > queue.device().units * 8;
+        let shape = Shape::from(&[tiles.count, 2][..]);
+        let splits = is_many.then(|| queue.temporary(DType::I64, &shape)).transpose()?;
+        let splits = splits.as_ref().map_or(null_mut(), Tensor::address);
+        let launch = |is_searching, grid| {
+            let (source, run) = (source.data, span / 2);
+            let args = MergeArgs { target, source, splits, is_searching, length, run, kept, tiles };
+            // SAFETY: the tiles cover the lines, and the kernel stops at each line's end.
+            unsafe { queue.launch(&MERGE, [self.is_wide.into()], grid, &args) }
+        };
+        if is_many {
+            launch(1, Grid::of_threads(2 * tiles.count, queue.device().wave))?;
+        }
+        launch(0, Grid::of_blocks(tiles.count, THREADS))
     }
 }
