@@ -45,3 +45,16 @@ DEVICE bool is_negative(T x) {
     else
         return false;
 }
+
+/// For `x` up to 0. At -69, which gives the least probability that has a relative bound, the
+/// rounding of the product costs 4e-6.
+DEVICE float quick_exp(float x) {
+#if TENON_CUDA
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269502f));
+    return power;
+#else
+    return exp2f(x * 1.44269502f);
+#endif
+}
+DEVICE double quick_exp(double x) { return exp(x); }

@@ -81,6 +81,17 @@ struct Block {
 
     DEVICE static constexpr Format format() { return format_of(DTYPE); }
 
+    /// The block that has value `within` of the `span`th 64 in a row of blocks, and its place
+    /// there.
+    DEVICE static Block in_row(const u8 *row, u32 span, u32 within) {
+        constexpr Format f = format();
+        return {f.length == 32 ? row + span * 2 * f.bytes + within / 32 * f.bytes
+                               : row + span / 4 * f.bytes};
+    }
+    DEVICE static u32 place(u32 span, u32 within) {
+        return format().length == 32 ? within % 32 : span % 4 * 64 + within;
+    }
+
     DEVICE u32 half_word(u32 at) const { return *reinterpret_cast<const u16 *>(bytes + at); }
 
     /// `at` is a multiple of the words' size past the byte FROM.
@@ -194,11 +205,4 @@ DEVICE void with_block(int dtype, const void *bytes, Body body) {
         BLOCK_CASE(DTYPE_Q5_K);
         BLOCK_CASE(DTYPE_Q6_K);
     }
-}
-
-/// The value `i` of a block.
-DEVICE float block_value(const char *bytes, int dtype, int i) {
-    float four[4] = {};
-    with_block(dtype, bytes, [&](auto block) { block.template decode<1>(u32(i) & ~3u, four); });
-    return i & 2 ? (i & 1 ? four[3] : four[2]) : (i & 1 ? four[1] : four[0]);
 }

@@ -50,3 +50,14 @@ template <int LANES = WAVE, class T>
 DEVICE T wave_sum(T value) {
     return wave_reduce<LANES>(value, [](T a, T b) { return a + b; });
 }
+
+/// After this, each lane sees what the others of its wave wrote to shared memory before it.
+DEVICE void sync_wave() {
+#if TENON_CUDA
+    __syncwarp();
+#else
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+#endif
+}

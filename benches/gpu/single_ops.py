@@ -39,8 +39,13 @@ ROWS = [
     "linear f16 1x4096x4096",
     "linear f16 1x4096x14336",
     "linear q4_0 1x4096x14336",
+    "linear q4_0 1x14336x4096",
     "linear q8_0 1x4096x14336",
+    "linear q8_0 1x14336x4096",
     "linear q4_k 1x4096x14336",
+    "linear q6_k 1x4096x14336",
+    "linear q4_0 4x4096x14336",
+    "linear q4_0 16x4096x14336",
     "linear q4_0 512x4096x4096",
     "matmul f32 4096x4096x4096",
     "matmul bf16 4096x4096x4096",
@@ -48,6 +53,7 @@ ROWS = [
     "matmul bf16 4096x4096x4096 own",
     "causal_attention bf16 4x32x4096x128",
     "decode_attention f16 1x32x8192x128",
+    "decode_attention f16 1x32x8x8192x128",
 ]
 
 # Sets of inputs add up to this, which is several times any GPU's cache.
@@ -138,10 +144,12 @@ def causal_attention(tenon: Tenon, dtype: str, shape: list[int]) -> Work:
 
 
 def decode_attention(tenon: Tenon, dtype: str, shape: list[int]) -> Work:
-    q, k, v = random(dtype, *shape[:2], 1, shape[3]), random(dtype, *shape), random(dtype, *shape)
+    """Batch, heads, key heads if they are fewer, keys and dim."""
+    q = random(dtype, *shape[:2], 1, shape[-1])
+    k, v = (random(dtype, shape[0], *shape[-3:]) for _ in range(2))
     our_q, our_k, our_v, sets = tenon.put(q), tenon.put(k), tenon.put(v), sets_for(2 * k.nbytes)
     ours = [(our_q, tenon.copy(our_k), tenon.copy(our_v), None) for _ in sets]
-    attend = functional.scaled_dot_product_attention
+    attend = partial(functional.scaled_dot_product_attention, enable_gqa=len(shape) == 5)
     theirs = [partial(attend, q, k.clone(), v.clone()) for _ in sets]
     return Work("attention", [*ours], [*theirs], 2 * k.nbytes, tolerance=tolerance(dtype))
 

@@ -109,11 +109,15 @@ impl Sampler {
             self.add("matmul", &[(dtype, &[m, k]), (dtype, &[k, n])], |x| x[0].matmul(&x[1]));
         }
         self.add("linear", &[(F16, &[1, 512]), (F16, &[40, 512])], |x| x[0].linear(&x[1]));
+        self.add("matmul", &[(F32, &[2, 2048]), (Bf16, &[2048, 24])], |x| x[0].matmul(&x[1]));
     }
 
     fn quantized(&mut self) {
         self.add("quantize", &[(F32, &[3, 64])], |x| x[0].cast(Q8_0));
         self.add("dequantize", &[(Q4_0, &[3, 64])], |x| x[0].cast(F16));
+        self.add("take", &[(Q8_0, &[7, 64]), (I32, &[3])], |x| {
+            compute!(tenon_take(x[0].0, x[1].0, 0))
+        });
         for rows in [1, 70] {
             self.add("linear", &[(F32, &[rows, 256]), (Q4_0, &[40, 256])], |x| x[0].linear(&x[1]));
         }

@@ -21,7 +21,7 @@ pub struct Kernel<const N: usize> {
 pub struct Grid {
     pub blocks: [usize; 3],
     pub threads: usize,
-    /// Dynamic shared memory. It is the same for every launch of one variant.
+    /// Dynamic shared memory.
     pub shared_bytes: usize,
 }
 
@@ -52,7 +52,8 @@ struct Variant {
 
 #[derive(Default)]
 pub struct Kernels {
-    loaded: Mutex<HashMap<Variant, Handle>>,
+    /// With the most shared memory that each has been allowed.
+    loaded: Mutex<HashMap<Variant, (Handle, usize)>>,
     /// Held for a whole compile, which launches of loaded kernels don't wait for.
     loading: Mutex<()>,
 }
@@ -100,20 +101,23 @@ impl Queue {
     ) -> Result<Handle> {
         let Kernels { loaded, loading } = &self.gpu.kernels;
         let find = || lock(loaded).get(&variant).copied();
-        if let Some(function) = find() {
+        if let Some((function, _)) = find().filter(|found| grid.shared_bytes <= found.1) {
             return Ok(function);
         }
         let _alone = lock(loading);
-        if let Some(function) = find() {
-            return Ok(function);
-        }
-        let constants = names.iter().copied().zip(variant.values);
-        let text = source::assemble(self.device(), variant.name, bytes, constants.clone());
-        let function = self.load(variant.name, &text, &constants.collect::<Vec<_>>())?;
-        if grid.shared_bytes > PLAIN_SHARED_BYTES {
+        let (function, allowed) = match find() {
+            Some(found) => found,
+            None => {
+                let constants = names.iter().copied().zip(variant.values);
+                let text = source::assemble(self.device(), variant.name, bytes, constants.clone());
+                let constants: Vec<_> = constants.collect();
+                (self.load(variant.name, &text, &constants)?, PLAIN_SHARED_BYTES)
+            }
+        };
+        if grid.shared_bytes > allowed {
             self.gpu.driver.platform.allow_shared(self.gpu.driver, function, grid.shared_bytes)?;
         }
-        lock(loaded).insert(variant, function);
+        lock(loaded).insert(variant, (function, allowed.max(grid.shared_bytes)));
         Ok(function)
     }
 

@@ -86,6 +86,7 @@ pub fn edges(suite: &mut Suite) {
     }
     all.retain(|sizes| (suite.run.is_full || sizes.queries * sizes.keys < 3000) && suite.keeps(5));
     let mut long = vec![([3, 1], 1, 1100, 16), ([2, 1], 70, 140, 16), ([1, 1], 75, 30, 24)];
+    long.extend([([6, 2], 2, 290, 64), ([2, 2], 1, 700, 128), ([2, 1], 2, 600, 72)]);
     if suite.run.is_full {
         long.extend([([9, 3], 1, 2500, 64), ([1, 1], 1, 5003, 128), ([4, 1], 3, 3001, 64)]);
         long.extend([([2, 1], 300, 300, 64), ([1, 1], 72, 2100, 40), ([40, 1], 1, 200, 256)]);

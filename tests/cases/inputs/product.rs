@@ -56,6 +56,28 @@ fn sizes(suite: &mut Suite) -> Vec<[usize; 3]> {
     sizes
 }
 
+/// `[m, n, k]` with few rows or few columns. Most are whole packs of 16 bytes, and the deep ones are
+/// worth cutting among a GPU's blocks.
+const SLENDER: [[usize; 3]; 8] = [
+    [1, 72, 1024],
+    [3, 40, 520],
+    [7, 264, 24],
+    [1, 8, 20_000],
+    [2, 3, 17_001],
+    [136, 1, 264],
+    [48, 6, 96],
+    [1, 600, 64],
+];
+const SHORT_FLOATS: [[DType; 2]; 5] = [[F32; 2], [F16; 2], [Bf16; 2], [F32, F16], [F32, Bf16]];
+
+/// Each size with one pair of dtypes, in which the larger operand has the narrower.
+fn slender(shift: usize) -> impl Iterator<Item = ([usize; 3], [DType; 2])> {
+    let pairs = SHORT_FLOATS.into_iter().cycle().skip(shift);
+    SLENDER.into_iter().zip(pairs).map(|(sizes, [few, many])| {
+        (sizes, if sizes[0] <= sizes[1] { [few, many] } else { [many, few] })
+    })
+}
+
 pub fn matmul_edges(suite: &mut Suite) {
     let check = |suite: &mut Suite, dtypes: [DType; 2], a: &[usize], b: &[usize]| {
         let case = Case::of(vec![suite.array(dtypes[0], a), suite.array(dtypes[1], b)]);
@@ -79,6 +101,11 @@ pub fn matmul_edges(suite: &mut Suite) {
             check(suite, dtypes, &[m, k], &[k, n]);
         }
     }
+    for ([m, n, k], dtypes) in slender(0) {
+        check(suite, dtypes, &[m, k], &[k, n]);
+    }
+    check(suite, [F32, F16], &[2, 3, 2, 64], &[3, 64, 40]);
+    check(suite, [F32; 2], &[3, 50, 48], &[3, 48, 1]);
     let batches: [(&[usize], &[usize]); 5] = [
         (&[300, 3, 4], &[300, 4, 2]),
         (&[3, 1, 13, 40], &[4, 40, 19]),
@@ -95,6 +122,10 @@ pub fn linear_edges(suite: &mut Suite) {
     let pairs = [[F32, F32], [F32, F16], [F32, Bf16], [F32, Bf16], [F16; 2], [Bf16; 2], [F64; 2]];
     for [m, n, k] in sizes(suite) {
         let [x, w] = suite.source.rng.pick(&pairs);
+        let operands = [suite.array(x, &[m, k]), suite.array(w, &[n, k])];
+        check_linear(suite, operands);
+    }
+    for ([m, n, k], [x, w]) in slender(3) {
         let operands = [suite.array(x, &[m, k]), suite.array(w, &[n, k])];
         check_linear(suite, operands);
     }
@@ -128,7 +159,7 @@ fn quantized_sizes(suite: &mut Suite, blocks: DType) {
         sizes.push([m, rng.pick(EDGES), block * rng.pick(counts)]);
     }
     sizes.retain(|_| suite.keeps(7));
-    sizes.extend([[1, 131, 96], [2, 5, 0], [19, 17, 64]]);
+    sizes.extend([[1, 131, 96], [2, 5, 0], [19, 17, 64], [1, 5, 9248], [9, 6, 1312]]);
     if suite.run.is_full {
         let large = [[5, 259, 1056], [130, 141, 576], [21, 19, 14_368], [600, 33, 64]];
         sizes.extend([[1, 531, 288], [3, 9, 2080], large[blocks as usize % large.len()]]);

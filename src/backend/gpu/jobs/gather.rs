@@ -24,8 +24,7 @@ struct Args {
     walk: Walk<3>,
 }
 
-/// The result has the dtype of `x`. If that is quantized, `axis` is not its last, and whole blocks
-/// move.
+/// The result has the dtype of `x`.
 pub fn take(
     queue: &Queue,
     x: &Tensor,

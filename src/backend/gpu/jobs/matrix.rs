@@ -27,7 +27,7 @@ pub struct Matrix {
 }
 
 /// The bytes of the widest access.
-const CHUNK: usize = 16;
+pub const CHUNK: usize = 16;
 
 impl Matrix {
     pub const NONE: Self = Self {
@@ -73,6 +73,11 @@ impl Matrix {
 
 pub fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::Bf16)
+}
+
+/// Whether it is f32 or narrower.
+pub fn is_short_float(x: &Tensor) -> bool {
+    x.dtype() == DType::F32 || is_half(x.dtype())
 }
 
 /// With its last two axes swapped.

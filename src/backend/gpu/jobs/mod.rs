@@ -16,6 +16,7 @@ mod reduce;
 mod rope;
 mod scatter;
 mod sort;
+mod split;
 mod teams;
 
 use super::queue::Queue;
@@ -31,7 +32,7 @@ pub struct State {}
 pub fn is_written(op: Op, dtypes: DTypeSet) -> bool {
     let is_dense = dtypes.or(DTypeSet::DENSE) == DTypeSet::DENSE;
     match op {
-        Op::Copy | Op::Cast | Op::Full | Op::Concat => true,
+        Op::Copy | Op::Cast | Op::Full | Op::Concat | Op::Take | Op::Linear => true,
         _ => is_dense,
     }
 }
@@ -46,6 +47,9 @@ pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {
         Job::Reduce { op, x, axes } => reduce::reduce(queue, op, x, axes, result),
         Job::Cumsum { x, axis } => cumsum::cumsum(queue, x, axis, result),
         Job::Argsort { x, axis, descending } => sort::argsort(queue, x, axis, descending, result),
+        Job::Take { x, indices, axis } if x.dtype().is_quantized() => {
+            blocks::take(queue, x, indices, axis, result)
+        }
         Job::Take { x, indices, axis } => gather::take(queue, x, indices, axis, result),
         Job::TakeAlong { x, indices, axis } => gather::take_along(queue, x, indices, axis, result),
         Job::ScatterAdd { x, indices, updates, axis } => {

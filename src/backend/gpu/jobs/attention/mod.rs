@@ -1,5 +1,6 @@
 //! Attention: which kernel takes which.
 
+mod decode;
 mod plan;
 mod portable;
 
@@ -13,5 +14,8 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let (q, k, v) = (resident(queue, job.q)?, resident(queue, job.k)?, resident(queue, job.v)?);
     let mask = job.mask.map(|mask| resident(queue, mask)).transpose()?;
     let job = Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), ..job };
+    if decode::suits(queue, job, result) {
+        return decode::attend(queue, job, result);
+    }
     portable::attend(queue, job, result)
 }

@@ -1,7 +1,9 @@
-//! Dense products: which kernel takes which.
+//! Products: which kernel takes which.
 
+mod gemv;
 mod plan;
 mod portable;
+mod quantized;
 
 pub use self::plan::{Plan, Product};
 use super::matrix::transposed;
@@ -15,7 +17,6 @@ pub fn matmul(queue: &Queue, a: &Tensor, b: &Tensor, result: &Tensor) -> Result<
     multiply(queue, Product { left: &left, right: &transposed(&right), bias: None, result })
 }
 
-/// `w` is not quantized.
 pub fn linear(
     queue: &Queue,
     x: &Tensor,
@@ -34,6 +35,12 @@ pub fn linear(
 }
 
 fn multiply(queue: &Queue, product: Product) -> Result<()> {
+    if product.right.dtype().is_quantized() {
+        return quantized::multiply(queue, product);
+    }
     let plan = Plan::of(product);
+    if gemv::suits(product, &plan) {
+        return gemv::multiply(queue, &plan);
+    }
     portable::multiply(queue, product, plan)
 }

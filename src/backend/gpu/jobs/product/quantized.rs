@@ -1,0 +1,179 @@
+//! Products with quantized weights, on activations that are rounded to 8 bits.
+
+use super::plan::{Plan, Product};
+use crate::backend::gpu::Level;
+use crate::backend::gpu::driver::{Address, Vendor};
+use crate::backend::gpu::jobs::matrix::{CHUNK, Matrix, is_short_float};
+use crate::backend::gpu::jobs::operands::{converted, dense_copy, through_dense};
+use crate::backend::gpu::jobs::split::{Cuts, Split};
+use crate::backend::gpu::kernel::{Grid, Kernel};
+use crate::backend::gpu::queue::Queue;
+use crate::error::Result;
+use crate::tensor::{DType, Tensor};
+
+const GEMV: Kernel<7> = Kernel {
+    name: "quant_gemv",
+    constants: ["FORMAT", "ROWS", "THREADS", "SHARING", "TEAM", "SPANS", "CHUNKS"],
+};
+const PANELS: Kernel<0> = Kernel { name: "quant_panels", constants: [] };
+const GEMM: Kernel<5> =
+    Kernel { name: "quant_gemm", constants: ["FORMAT", "MMA", "ACROSS", "PANELS", "SHARING"] };
+
+/// The most rows for `quant_gemv.cu`. This and the shapes of both kernels were measured on an H100.
+const FEW_ROWS: usize = 4;
+/// The lines of weights in a tile of `quant_gemm.cu`.
+const LINES: usize = 128;
+/// The size of a `Span` in `quant_gemv.cu`.
+const SPAN_BYTES: usize = 80;
+
+/// What the kernels take every block's address to be a multiple of.
+fn alignment(format: DType) -> usize {
+    1 << (format.item_bytes() | CHUNK).trailing_zeros()
+}
+
+fn bytes_of(format: DType, values: usize) -> usize {
+    values / format.item_elements() * format.item_bytes()
+}
+
+/// Copies whichever operand is in a form that the kernels don't take, which is rare.
+pub fn multiply(queue: &Queue, product: Product) -> Result<()> {
+    let Product { left, right, bias, result } = product;
+    let (plan, format) = (Plan::of(product), right.dtype());
+    let has_rows = plan.batch.count == 1;
+    if !is_short_float(result) || !has_rows && !result.is_dense() {
+        let write = |result: &Tensor| multiply(queue, Product { result, ..product });
+        return through_dense(queue, result, DType::F32, write);
+    }
+    let has_chunks = plan.k == 0 || plan.left.has_chunks && !plan.left.runs_down;
+    if !(is_short_float(left) && has_rows && has_chunks) {
+        return multiply(queue, Product { left: &dense_copy(queue, left, DType::F32)?, ..product });
+    }
+    let has_runs =
+        plan.k <= format.item_elements() || plan.right.column_step == format.item_bytes() as isize;
+    if !has_runs || !right.address().addr().is_multiple_of(alignment(format)) {
+        return multiply(queue, Product { right: &dense_copy(queue, right, format)?, ..product });
+    }
+    if let Some(bias) = bias.filter(|bias| !is_short_float(bias)) {
+        let bias = converted(queue, bias, DType::F32)?;
+        return multiply(queue, Product { bias: Some(&bias), ..product });
+    }
+    few_rows(queue, format, &plan).unwrap_or_else(|| many_rows(queue, format, &plan))
+}
+
+#[repr(C)]
+struct GemvArgs {
+    x: Matrix,
+    w: Matrix,
+    result: Matrix,
+    bias: Matrix,
+    n: usize,
+    share: usize,
+    m: i32,
+    k: i32,
+}
+
+/// `None` if the rows are too many, or too long for shared memory.
+fn few_rows(queue: &Queue, format: DType, plan: &Plan) -> Option<Result<()>> {
+    let (device, &Plan { m, n, k, .. }) = (queue.device(), plan);
+    let (rows, sharing) = if m == 1 { (1, 2) } else { (FEW_ROWS, 1) };
+    let (most_threads, team) = match (device.vendor, k) {
+        (Vendor::Amd, _) => (256, 16),
+        (_, ..=1024) => (512, 8),
+        (_, ..8192) => (512, 16),
+        _ => (512, 32),
+    };
+    // A lane has 50 to 100 bytes in flight. They may start anywhere in a chunk, and the word after
+    // them is read too.
+    let spans = if bytes_of(format, 256) > 200 { 1 } else { 2 };
+    let slack = if alignment(format) == CHUNK { 0 } else { CHUNK + 2 };
+    let chunks = (bytes_of(format, 64 * spans * team) + slack).div_ceil(team * CHUNK);
+    let shared_bytes = |threads| threads * chunks * CHUNK + m * k.div_ceil(64) * SPAN_BYTES;
+    if m > FEW_ROWS || shared_bytes(most_threads) > device.shared_bytes {
+        return None;
+    }
+
+    let fitting = device.shared_bytes / shared_bytes(most_threads);
+    let share = n.div_ceil(device.units * sharing.min(fitting)).min(1 << 30);
+    // Threads with no line of weights still help to round the activations.
+    let threads = (share * team).max(m * k / 16).next_multiple_of(device.wave).min(most_threads);
+    let args = GemvArgs {
+        x: plan.left,
+        w: plan.right,
+        result: plan.result,
+        bias: plan.bias,
+        n,
+        share,
+        m: m as i32,
+        k: k as i32,
+    };
+    let grid =
+        Grid { blocks: [n.div_ceil(share), 1, 1], threads, shared_bytes: shared_bytes(threads) };
+    let values = [format as usize, rows, most_threads, sharing, team, spans, chunks];
+    // SAFETY: the shares cover the weights. Beyond them the kernel reads only within a chunk.
+    Some(unsafe { queue.launch(&GEMV, values.map(|value| value as i32), grid, &args) })
+}
+
+#[repr(C)]
+struct PanelArgs {
+    x: Matrix,
+    panels: Address,
+    panel_bytes: usize,
+    m: usize,
+    k: usize,
+}
+
+#[repr(C)]
+struct GemmArgs {
+    w: Matrix,
+    result: Matrix,
+    bias: Matrix,
+    panels: Address,
+    partial: Address,
+    m: usize,
+    n: usize,
+    k: usize,
+    part_steps: usize,
+}
+
+fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
+    use DType::*;
+    let (device, &Plan { m, n, k, .. }) = (queue.device(), plan);
+    let has_minimum = matches!(format, Q4_1 | Q5_1 | Q2_K | Q4_K | Q5_K);
+    // The size of a `Panel` in `activations.cuh`, with its sums and without.
+    let (steps, panel_bytes) = (k.div_ceil(256), if has_minimum { 704 } else { 576 });
+    let fours = steps * m.div_ceil(8);
+    let panels = queue.temporary(U8, &[fours, 4, panel_bytes][..].into())?;
+    let args = PanelArgs { x: plan.left, panels: panels.address(), panel_bytes, m, k };
+    // SAFETY: each block fills four panels, and stops at the edges of the activations.
+    unsafe { queue.launch(&PANELS, [], Grid::of_blocks(fours, 256), &args) }?;
+
+    let generation = device.architecture.strip_prefix("sm_").and_then(|it| it.parse::<u32>().ok());
+    let has_mma = queue.gpu.level >= Level::Matrix && generation >= Some(80);
+    let fills_device = n.div_ceil(LINES) * (m / 128) * 2 >= device.units;
+    let [across, each, sharing] = match m {
+        _ if !has_mma => [2, 4, 1],
+        ..=16 => [1, 2, 4],
+        _ if fills_device => [1, 16, 2],
+        _ => [1, 4, 4],
+    };
+    let rows = 8 * each * across;
+    let pitch = (bytes_of(format, 256) + CHUNK - alignment(format)).div_ceil(CHUNK) | 1;
+    let shared_bytes = LINES * pitch * CHUNK + rows / 2 * panel_bytes;
+    let cuts = Cuts { blocks: sharing, step: 1, shortest: 2, most: 16, floats: LINES * rows };
+    let split = Split::new(queue, n.div_ceil(LINES) * m.div_ceil(rows), steps, cuts)?;
+    let args = GemmArgs {
+        w: plan.right,
+        result: plan.result,
+        bias: plan.bias,
+        panels: panels.address(),
+        partial: split.partial(),
+        m,
+        n,
+        k,
+        part_steps: split.part_length,
+    };
+    let grid = Grid { shared_bytes, ..split.grid(LINES * across) };
+    let values = [format as usize, has_mma.into(), across, each, sharing];
+    // SAFETY: the tiles cover the operands. Beyond them the kernel reads only within a chunk.
+    unsafe { queue.launch(&GEMM, values.map(|value| value as i32), grid, &args) }
+}
