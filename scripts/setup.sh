@@ -120,7 +120,7 @@ install_gpu_compilers() {
         skip "the tests with hiprtc and NVRTC" "micromamba, which installs them, is missing"
         return
     fi
-    local packages=(hip-runtime-amd=6.3.3 cuda-nvrtc=13.2)
+    local packages=(hip-runtime-amd=6.3.3 cuda-nvrtc=13.0)
     say "Installing from conda-forge into $gpu_compilers: ${packages[*]}"
     rm -rf "$gpu_compilers"
     micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$gpu_compilers" \

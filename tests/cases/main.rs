@@ -10,7 +10,7 @@
 //! | `TENON_TEST_FULL` | with `TENON_TEST_TIER`: the full sizes |
 //! | `TENON_TEST_SHORT` | with `TENON_TEST_BACKEND`: the cut sizes |
 //! | `TENON_TEST_SHARD` | `2/16`: every 16th check, from the one numbered 2, each with its time |
-//! | `TENON_TEST_UNJUDGED` | the ops are called and no value is compared: see `tests/gpu` |
+//! | `TENON_TEST_UNJUDGED` | the ops are called and no value is compared: see `docs/gpu-tests.md` |
 
 #[macro_use]
 #[path = "../common/mod.rs"]

@@ -1,4 +1,4 @@
-//! The GPU backend as its users meet it. `README.md` beside this describes the doubles.
+//! The GPU backend as its users meet it. `docs/gpu-tests.md` describes the doubles.
 //!
 //! The tests in `any_gpu` run on the backend that `TENON_TEST_BACKEND` names, or without it on the
 //! stand-in. The others set up a double of their own.

@@ -2,7 +2,7 @@
 //! reach for each architecture, so prefer one call that reaches a kernel to several.
 
 use tenon::ffi::DType::{self, *};
-use tenon::ffi::{ErrorKind, Op, TENON_NEW, tenon_attention_options};
+use tenon::ffi::{Op, TENON_NEW, tenon_attention_options};
 
 use crate::common::abi::{Backend, Result, Tensor};
 use crate::common::array::Array;
@@ -42,11 +42,8 @@ impl Sampler {
         };
         let inputs = inputs.iter().map(input).collect();
         let sample = Sample { name, inputs, call: Box::new(call) };
-        match sample.run() {
-            Ok(_) => self.samples.push(sample),
-            Err(error) if error.status == ErrorKind::Unsupported as i32 => {}
-            Err(error) => panic!("{}: {}", sample.name, error.message),
-        }
+        sample.run().unwrap_or_else(|error| panic!("{}: {}", sample.name, error.message));
+        self.samples.push(sample);
     }
 
     pub fn of_every_kernel(gpu: Backend) -> Self {

@@ -80,7 +80,6 @@ fn a_folder_that_cannot_be_written_costs_only_compiles() {
 }
 
 #[test]
-#[ignore = "the GPU lacks some kernels"]
 fn a_new_length_compiles_nothing() {
     const NEW: &str = "the new lengths follow";
     let work = |length: usize| {

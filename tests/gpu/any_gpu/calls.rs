@@ -110,7 +110,6 @@ fn every_kernel_repeats_its_result() {
 }
 
 #[test]
-#[ignore = "the GPU lacks some kernels"]
 fn a_gpu_has_every_op_and_dtype_of_the_cpu() {
     on_any_gpu(|gpu| {
         let dtypes_by_op = |backend: Backend| {

@@ -55,7 +55,6 @@ fn a_memory_limit_holds_and_the_cache_yields_to_it() {
 }
 
 #[test]
-#[ignore = "the GPU lacks some kernels"]
 fn the_limits_are_as_stated_and_one_more_is_refused() {
     on_any_gpu(|gpu| {
         let held = gpu.info().memory as i64 / 4;

@@ -46,7 +46,7 @@ std::string target() {
 /// Tenon's disk cache goes by the version, so it covers all that the code depends on.
 EXPORT int hiprtcVersion(int *major, int *minor) {
     const int status = CALL(nvrtc, nvrtcVersion, major, minor);
-    *minor = *minor * 1000000 + std::hash<std::string>()(builtins + target()) % 1000000;
+    *minor = std::hash<std::string>()(builtins + target() + std::to_string(*minor)) % 1000000;
     return status;
 }
 

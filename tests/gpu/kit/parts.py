@@ -47,7 +47,7 @@ class Parts:
         self._compiler_folder = Path(found[1]).parent
 
     def _cases(self, shards: int, checks: list[str], **settings: str) -> list[Job]:
-        own = {"TENON_TEST_BACKEND": self._backend} | settings
+        own = {"TENON_TEST_BACKEND": self._backend, "TENON_LOG": "1"} | settings
         command = [str(HERE / "cases"), *checks]
         return [Job(command, own | {"TENON_TEST_SHARD": f"{i}/{shards}"}) for i in range(shards)]
 

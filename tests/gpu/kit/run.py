@@ -40,25 +40,35 @@ def options() -> argparse.Namespace:
     return chosen
 
 
+def is_routine(line: str) -> bool:
+    return not line or line.startswith(("ran ", "tenon: "))
+
+
 def report(name: str, outcomes: list[jobs.Outcome], logs: Path) -> bool:
     """Prints a part's line, gathers its logs into one, and says whether it passed."""
     failed = [it for it in outcomes if it.status not in (0, None)]
     stopped = [it for it in outcomes if it.status is None]
     lines = [line for it in outcomes for line in [f"== status {it.status}", *it.lines()]]
     (logs / f"{name}.log").write_text("\n".join([*lines, ""]))
-    checks = sum(line.startswith("ran ") for line in lines)
+    # A fast path that is wrong steps aside, after which every case passes without it.
+    aside = sorted({line for line in lines if "steps aside" in line})
+    has_failed = failed or any("check is" in it or "failed to compile" in it for it in aside)
     # What compiling leaves undone only makes a later part slower.
-    is_cut_short = bool(stopped) and not name.startswith("compile")
-    verdict = "FAILED" if failed else "OUT OF TIME" if is_cut_short else "ok"
-    notes = [f"{checks} checks ran"] * (checks > 0)
-    notes += [f"{len(stopped)} of {len(outcomes)} processes stopped"] * bool(stopped)
-    print(f"{name:18} {verdict:12} {max(it.seconds for it in outcomes):4.0f} s  {', '.join(notes)}")
-    if failed or is_cut_short:
-        shown = [line for it in failed + stopped for line in it.lines()]
-        for line in [line for line in shown if line and not line.startswith("ran ")][:LINES_SHOWN]:
-            print(f"    {line[:200]}")
+    is_cut_short = stopped and not name.startswith("compile")
+
+    counts = {
+        "checks": sum(line.startswith("ran ") for line in lines),
+        "compiles": sum(line.startswith("tenon: gpu: compiling") for line in lines),
+        "processes stopped": len(stopped),
+    }
+    notes = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    verdict = "FAILED" if has_failed else "OUT OF TIME" if is_cut_short else "ok"
+    print(f"{name:18} {verdict:12} {max(it.seconds for it in outcomes):4.0f} s  {notes}")
+    said = [line for it in failed + stopped for line in it.lines() if not is_routine(line)]
+    for line in (aside + said)[:LINES_SHOWN]:
+        print(f"    {line[:200]}")
     sys.stdout.flush()
-    return not failed and not is_cut_short
+    return not has_failed and not is_cut_short
 
 
 def main() -> bool:

@@ -1,4 +1,4 @@
-// What a test can set, break and count. tests/gpu/README.md lists the names.
+// What a test can set, break and count. docs/gpu-tests.md lists the names.
 #pragma once
 
 #include <atomic>

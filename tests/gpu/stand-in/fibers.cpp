@@ -51,13 +51,14 @@ struct Grid {
     unsigned waves_begun, thread;
     int votes;
 
-    // The wave that is running. Its lanes read one set of offers while they write the other.
+    // The wave that is running.
     unsigned wave;
     Lanes ready, at_meeting;
-    Offers offers[2];
     const Offers *last_meeting;
 } grid;
 
+/// A wave's lanes read one set while they write the other.
+Offers offers[2];
 std::vector<char *> &free_stacks = *new std::vector<char *>;
 char *new_stack;
 __attribute__((tls_model("initial-exec"))) thread_local bool is_in_kernel;
@@ -133,7 +134,7 @@ __attribute__((noinline)) bool find_lanes() {
         Offers *const written = grid.module->offers;
         written->present = grid.ready = std::exchange(grid.at_meeting, 0);
         grid.last_meeting = written;
-        grid.module->offers = &grid.offers[written == grid.offers ? 1 : 0];
+        grid.module->offers = &offers[written == offers ? 1 : 0];
     }
     while (grid.ready == 0) {
         if (grid.waves_begun == grid.waves) {
@@ -242,7 +243,7 @@ void prepare(Module &module, const Shape &shape, unsigned wave_size, const void 
 
     module.block_size = shape.block;
     module.grid_size = shape.grid;
-    module.offers = grid.offers;
+    module.offers = offers;
     module.meet_block = meet_block;
     module.meet_wave = meet_wave;
     module.votes = &grid.votes;

@@ -4,3 +4,11 @@
   :available-p cl-tensor-backend-hip:hip-available-p
   :register cl-tensor-backend-hip:register-hip-backend
   :variable cl-tensor-backend-hip:*hip-backend*)
+
+;; The conformance runner passes over what a backend doesn't declare.
+(test (hip-declares-every-tier :suite :hip)
+  (if cl-tensor-backend-hip:*hip-backend*
+      (is (null (ctp:missing-capabilities cl-tensor-backend-hip:*hip-backend*
+                                          (loop for tier in conformance::*tiers*
+                                                append (rest tier)))))
+      (fiveam:skip "~A" (nth-value 1 (cl-tensor-backend-hip:hip-available-p)))))
