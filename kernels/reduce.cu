@@ -179,7 +179,8 @@ DEVICE void run(const Args &a, void *room, Fold fold) {
     });
 }
 
-KERNEL(THREADS) {
+// Short lines wait for memory, so they gain from more blocks. Bytes would spill.
+KERNEL_SHARING(THREADS, sizeof(S) == 1 ? 3 : 4) {
     __shared__ Pack<u64, 2> room[THREADS];
     using Term = Working<is_real<T> ? ITEM : sizeof(T) < 4 ? DTYPE_I32 : DTYPE_I64>;
     const int op = a.op;

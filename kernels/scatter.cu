@@ -5,6 +5,7 @@
 // L is an aligned 16^L entries with one position.
 //
 // WORKING  the dtype to add in
+// COLUMNS  those that one thread takes, which share the search through the entries
 
 #include "arithmetic.cuh"
 #include "entries.cuh"
@@ -31,15 +32,21 @@ struct Args {
     Indices indices;
     /// Locates an index's updates.
     Walk<1> picks;
-    /// Gives a column's offsets in the result and the updates, its number, and a span's number.
-    Walk<4> walk;
+    /// A thread's columns lie along an axis of this length, `hop` apart.
+    i64 length, hop;
+    /// That distance in the result and the updates, in bytes, and in the columns' numbers.
+    i64 hops[3];
+    /// Gives the same three for a thread's first column, its place along that axis, and the number
+    /// of a span.
+    Walk<5> walk;
 };
 
-DEVICE T &sum_of(const Args &a, int level, i64 entry, i64 column) {
+/// Those of the span that starts at `entry`.
+DEVICE T *sums_of(const Args &a, int level, i64 entry) {
     i64 span = entry >> LEVEL_BITS * level;
     for (int lower = 1; lower < level; ++lower)
         span += a.count >> LEVEL_BITS * lower;
-    return a.sums[span * a.columns + column];
+    return a.sums + span * a.columns;
 }
 
 DEVICE bool is_span(const Args &a, int level, i64 entry, u64 position) {
@@ -52,38 +59,66 @@ KERNEL(THREADS) {
     if (!a.indices.are_valid())
         return;
     NO_UNROLL for (i64 number = thread_number(); number < a.walk.count; number += thread_count()) {
-        i64 offsets[4];
+        i64 offsets[5];
         a.walk.locate(number, offsets);
-        const i64 column = offsets[2], first = offsets[3] << LEVEL_BITS * a.level;
+        const i64 first = offsets[4] << LEVEL_BITS * a.level;
         const u64 position = a.entries[first].key();
-        const auto term = [&](int level, i64 entry) {
-            if (level > 0)
-                return sum_of(a, level, entry, column);
-            i64 pick[1];
-            a.picks.locate(a.entries[entry].position(), pick);
-            return load<T>(a.updates + offsets[1] + pick[0], a.updates_dtype);
-        };
-
         const bool is_final = a.level == 0;
         const bool has_work = is_final ? a.indices.is_inside(position) &&
                                              (first == 0 || a.entries[first - 1].key() != position)
                                        : is_span(a, a.level, first, position);
         if (!has_work)
             continue;
+
+        // Unlike 0, minus 0 adds nothing to either zero.
+        T sums[COLUMNS];
+        UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] = T(-0.0);
+        const auto each_column = [&](auto body) {
+            UNROLL for (int i = 0; i < COLUMNS; ++i) {
+                if (i == 0 || offsets[3] + i * a.hop < a.length)
+                    body(i);
+            }
+        };
+        const auto add = [&](const char *from, i64 hop, int dtype) {
+            with_stored(dtype, [&](auto type) {
+                decltype(type) held[COLUMNS] = {};
+                each_column([&](int i) {
+                    held[i] = *reinterpret_cast<const decltype(type) *>(from + i * hop);
+                });
+                UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] =
+                    plus(sums[i], convert<T>(held[i]));
+            });
+        };
         char *to = a.result + offsets[0] + i64(position) * a.step;
-        T sum = is_final ? load<T>(to, a.result_dtype) : T(0);
+        if (is_final)
+            add(to, a.hops[0], a.result_dtype);
         const i64 end = is_final ? a.count : first + (i64(1) << LEVEL_BITS * a.level);
         const int highest = is_final ? a.levels : a.level - 1;
         NO_UNROLL for (i64 entry = first; entry < end && a.entries[entry].key() == position;) {
             int level = 0;
             while (level < highest && is_span(a, level + 1, entry, position))
                 ++level;
-            sum = plus(sum, term(level, entry));
+            if (level == 0) {
+                i64 pick[1];
+                a.picks.locate(a.entries[entry].position(), pick);
+                add(a.updates + offsets[1] + pick[0], a.hops[1], a.updates_dtype);
+            } else {
+                const T *span = sums_of(a, level, entry) + offsets[2];
+                each_column([&](int i) { sums[i] = plus(sums[i], span[i * a.hops[2]]); });
+            }
             entry += i64(1) << LEVEL_BITS * level;
         }
-        if (is_final)
-            store(to, a.result_dtype, sum);
-        else
-            sum_of(a, a.level, first, column) = sum;
+
+        if (is_final) {
+            with_stored(a.result_dtype, [&](auto type) {
+                using S = decltype(type);
+                each_column([&](int i) {
+                    *reinterpret_cast<S *>(to + i * a.hops[0]) = convert<S>(sums[i]);
+                });
+            });
+        } else {
+            T *span = sums_of(a, a.level, first) + offsets[2];
+            each_column([&](int i) { span[i * a.hops[2]] = sums[i]; });
+        }
     }
 }

@@ -87,41 +87,52 @@ DEVICE void sort_runs(Tile &tile, int run, int kept) {
     }
 }
 
-KERNEL(TILE_THREADS) {
+KERNEL_SHARING(TILE_THREADS, WIDE ? 2 : 4) {
     __shared__ Tile tile;
     const Source &source = a.source;
     const int run = 1 << a.run_bits, at_once = int(blockDim.x) * EACH >> a.run_bits;
     NO_UNROLL for (i64 first = i64(blockIdx.x) * at_once; first < a.runs.count;
                    first += i64(gridDim.x) * at_once) {
-        // Whether a place of the tile is among the first `count` of its run, and inside its line.
-        const auto locate = [&](int place, int count, i64(&offsets)[3]) {
-            const i64 number = first + (place >> a.run_bits);
-            if (number >= a.runs.count || (place & (run - 1)) >= count)
+        // Whether this thread's place `i` is among the first `count` of its run, and in its line.
+        i64 located = -1, offsets[3];
+        const auto within = [&](int i) { return int(threadIdx.x + i * blockDim.x) & (run - 1); };
+        const auto locate = [&](int i, int count) {
+            const i64 number = first + ((threadIdx.x + i * blockDim.x) >> a.run_bits);
+            if (number >= a.runs.count || within(i) >= count)
                 return false;
-            a.runs.locate(number, offsets);
-            return offsets[2] + (place & (run - 1)) < a.length;
+            if (number != located)
+                a.runs.locate(located = number, offsets);
+            return offsets[2] + within(i) < a.length;
         };
-        NO_UNROLL for (int place = threadIdx.x; place < int(blockDim.x) * EACH;
-                       place += blockDim.x) {
-            i64 offsets[3];
-            Entry entry = padding();
-            if (locate(place, run, offsets)) {
-                const int within = place & (run - 1);
-                const char *from = source.data + offsets[1] + within * source.step;
-                entry = source.kind == ENTRIES
-                            ? *reinterpret_cast<const Entry *>(from)
-                            : Entry::of(source.key(load_bits(from, source.bytes)) ^ source.flip,
-                                        u64(offsets[2] + within));
+        const auto place = [&](int i) -> Entry & {
+            return tile[int(threadIdx.x + i * blockDim.x)];
+        };
+        // Nothing uses an element until all are on their way.
+        u64 bits[EACH];
+        u32 loaded = 0;
+        UNROLL for (int i = 0; i < EACH; ++i) {
+            place(i) = padding();
+            if (!locate(i, run))
+                continue;
+            const char *from = source.data + offsets[1] + within(i) * source.step;
+            if (WIDE && source.kind == ENTRIES) {
+                place(i) = *reinterpret_cast<const Entry *>(from);
+                continue;
             }
-            tile[place] = entry;
+            place(i) = Entry::of(0, u64(offsets[2] + within(i)));
+            bits[i] = load_bits(from, source.bytes), loaded |= 1u << i;
+        }
+        UNROLL for (int i = 0; i < EACH; ++i) {
+            if ((loaded >> i & 1) != 0)
+                place(i) = source.kind == ENTRIES ? Entry::of(bits[i] >> 32, bits[i])
+                                                  : Entry::of(source.key(bits[i]) ^ source.flip,
+                                                              u64(place(i).position()));
         }
         __syncthreads();
         sort_runs(tile, run, a.kept);
-        NO_UNROLL for (int place = threadIdx.x; place < int(blockDim.x) * EACH;
-                       place += blockDim.x) {
-            i64 offsets[3];
-            if (locate(place, a.kept, offsets))
-                a.target.put(offsets[0], place & (run - 1), tile[place]);
+        NO_UNROLL for (int i = 0; i < EACH; ++i) {
+            if (locate(i, a.kept))
+                a.target.put(offsets[0], within(i), place(i));
         }
     }
 }

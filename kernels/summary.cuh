@@ -50,6 +50,10 @@ struct Exponentials {
     }
 };
 
+/// Values whose squares overflow an f32 are summed again, this much smaller.
+constexpr float SHRINK = 0x1p-70f;
+constexpr double GROW = 0x1p70;
+
 /// The sum of the squares.
 template <class T>
 struct Squares {
@@ -60,10 +64,13 @@ struct Squares {
     DEVICE void add(Each each, T, int) {
         T piece = 0;
         each([&](T x) { piece = fused(x, x, piece); });
-        if (piece < T(infinity()))
+        if (piece < T(infinity())) {
             squares += double(piece);
-        else
-            each([&](double x) { squares = fma(x, x, squares); });
+            return;
+        }
+        piece = 0;
+        each([&](T x) { piece = fused(x * SHRINK, x * SHRINK, piece); });
+        squares += double(piece) * (GROW * GROW);
     }
 
     DEVICE void merge(Squares other) { squares += other.squares; }
@@ -89,17 +96,17 @@ struct Moments {
 
     template <class Each>
     DEVICE void add(Each each, T first, int values) {
-        T near_sum = 0, near_squares = 0;
-        each([&](T x) {
-            near_sum += x - first, near_squares = fused(x - first, x - first, near_squares);
-        });
-        Moments piece = {first, double(values), double(near_sum), double(near_squares)};
-        if (!(near_squares < T(infinity()))) {
-            piece.sum = piece.squares = 0;
-            each([&, from = double(first)](double x) {
-                piece.sum += x - from, piece.squares = fma(x - from, x - from, piece.squares);
+        const auto sum_of = [&](T shrink, double grow) {
+            T near_sum = 0, near_squares = 0;
+            each([&, from = -first * shrink](T x) {
+                const T near = fused(x, shrink, from);
+                near_sum += near, near_squares = fused(near, near, near_squares);
             });
-        }
+            return Moments{first, double(values), near_sum * grow, near_squares * (grow * grow)};
+        };
+        Moments piece = sum_of(1, 1);
+        if (!(piece.squares < double(infinity())))
+            piece = sum_of(SHRINK, GROW);
         merge(piece);
     }
 

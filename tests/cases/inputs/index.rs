@@ -92,10 +92,11 @@ pub fn scatter_add_edges(suite: &mut Suite) {
             .check(Case::of(vec![Array::of_reals(dtype, &[3], &[0.0; 3]), bins, ones]).along(&[0]));
     }
     // The gradient of an embedding: many rows of updates for each row of the table.
-    for dtype in [F32, Bf16, I64] {
-        let rows = indices(&mut suite.source, I32, &[4, samples[0] / 500], 3);
-        let updates = suite.array(dtype, &[2, 4, samples[0] / 500, 9]);
-        let table = suite.array(dtype, &[2, 3, 9]);
+    for (dtype, width) in [(F32, 9), (Bf16, 261), (I64, 9)] {
+        let picks = samples[0] / 80 / width + 20;
+        let rows = indices(&mut suite.source, I32, &[4, picks], 3);
+        let updates = suite.array(dtype, &[2, 4, picks, width]);
+        let table = suite.array(dtype, &[2, 3, width]);
         suite.check(Case::of(vec![table, rows, updates]).along(&[1]));
     }
 }

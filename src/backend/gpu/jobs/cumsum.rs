@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use super::operands::resident;
-use super::teams::{self, PACK_BYTES, THREADS, Teams, Work};
+use super::teams::{self, CACHE_LINE, PACK_BYTES, THREADS, Teams, Work};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::Kernel;
 use crate::backend::gpu::queue::Queue;
@@ -45,12 +45,14 @@ pub fn cumsum(queue: &Queue, x: &Tensor, axis: usize, result: &Tensor) -> Result
         Vector { data, step, is_packed: is_packed.into(), dtype: tensor.dtype() as i32 }
     };
     let vectors = [vector(0, result), vector(1, x)];
+    // 32 bytes of floats. On an H100, 16 are 3% slower along rows, and 64 are 20% slower.
     let run = if dtype.item_bytes() == 2 { 16 } else { 8 };
     let work = Work {
         lines,
         length: elements.div_ceil(run),
         steps: [vectors[0].step, vectors[1].step],
         access_bytes: dtype.item_bytes(),
+        stretch: CACHE_LINE,
         round: 1,
         rounds: ROUNDS,
         most_threads: THREADS,

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use super::operands::{as_dtype, through_dense};
-use super::teams::{self, PACK_BYTES, Teams, Work};
+use super::teams::{self, CACHE_LINE, PACK_BYTES, Teams, Work};
 use crate::backend::Op;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::Kernel;
@@ -99,13 +99,14 @@ impl Normalize<'_> {
             && (0..2).all(|side| teams::is_aligned(vectors[side].data, &lines, side, PACK_BYTES));
         let width = if is_packed { PACK_BYTES / item } else { 1 };
         vectors.iter_mut().for_each(|vector| vector.step *= width as isize);
-        // Sixteen registers of values.
+        // Sixteen registers of values. On an H100, 8 take up to 1.6 times as long, and 32 gain nothing.
         let held = 64 / (width * item).max(4);
         let work = Work {
             lines,
             length: length / width,
             steps: [vectors[0].step, vectors[1].step],
             access_bytes: width * item,
+            stretch: CACHE_LINE,
             round: held,
             rounds: 1,
             most_threads: MOST_THREADS,

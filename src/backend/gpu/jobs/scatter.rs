@@ -12,10 +12,12 @@ use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::error::Result;
-use crate::tensor::{DType, Dims, Shape, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 
-const SCATTER: Kernel<2> = Kernel { name: "scatter", constants: ["WORKING", "WIDE"] };
+const SCATTER: Kernel<3> = Kernel { name: "scatter", constants: ["WORKING", "WIDE", "COLUMNS"] };
 const THREADS: usize = 256;
+/// A thread takes this many columns of a row that still gives a wave of neighbours.
+const COLUMNS: usize = 4;
 const LEVEL_BITS: u32 = 4;
 /// A level with fewer spans would save less than its launch costs.
 const FEWEST_SPANS: usize = 4;
@@ -35,7 +37,10 @@ struct Args {
     levels: u32,
     indices: Indices,
     picks: Walk<1>,
-    walk: Walk<4>,
+    length: usize,
+    hop: usize,
+    hops: [isize; 3],
+    walk: Walk<5>,
 }
 
 pub fn scatter_add(
@@ -67,7 +72,16 @@ pub fn scatter_add(
         // A copy that, unlike a cast, is left out if an index is out of range.
         gather(queue, &x, 0, &checked, result, |at| [stride(&x, at), 0])?;
     }
-    let walk = |level| walk(result, &updates, axis, spans(level));
+    let [inner, outer] = column_walks(result, &updates, axis);
+    let (length, [to, from, column]) = inner.fastest();
+    let each = if length >= COLUMNS * queue.device().wave { COLUMNS } else { 1 };
+    let hop = length.div_ceil(each);
+    let walk = |level| {
+        let widen = |(size, [to, from, column]): Step<3>| (size, [to, from, column, 0, 0]);
+        let row =
+            [(hop, [to, from, column, 1, 0])].into_iter().chain(inner.steps().skip(1).map(widen));
+        Walk::new(row.chain([(spans(level), [0, 0, 0, 0, 1])]).chain(outer.steps().map(widen)))
+    };
     let mut args = Args {
         result: result.address(),
         updates: updates.address(),
@@ -82,28 +96,29 @@ pub fn scatter_add(
         levels,
         indices: checked.indices,
         picks: Walk::over([&updates], axis..axis + indices.rank()),
+        length,
+        hop,
+        hops: [to, from, column].map(|stride| stride * hop as isize),
         walk: walk(0),
     };
     (1..=levels).chain([0]).try_for_each(|level| {
         (args.level, args.walk) = (level, walk(level));
         let grid = Grid::of_threads(args.walk.count, THREADS);
         // SAFETY: the walks stay inside the tensors, and the kernel checks each position.
-        unsafe { queue.launch(&SCATTER, [working as i32, is_wide.into()], grid, &args) }
+        unsafe {
+            queue.launch(&SCATTER, [working as i32, is_wide.into(), each as i32], grid, &args)
+        }
     })
 }
 
-/// Over the result, with `spans` in place of its `axis`.
-fn walk(result: &Tensor, updates: &Tensor, axis: usize, spans: usize) -> Walk<4> {
+/// Over the axes after `axis` and those before it: in the result, the updates and columns' numbers.
+fn column_walks(result: &Tensor, updates: &Tensor, axis: usize) -> [Walk<3>; 2] {
     let mut columns = 1;
-    let step = |at: usize| {
-        if at == axis {
-            return (spans, [0, 0, 0, 1]);
-        }
+    let mut step = |at: usize| {
         let (size, column) = (result.layout().shape[at], columns as isize);
         let own = if at < axis { at } else { at + updates.rank() - result.rank() };
         columns *= size;
-        (size, [stride(result, at), stride(updates, own), column, 0])
+        (size, [stride(result, at), stride(updates, own), column])
     };
-    let steps: Dims<Step<4>> = (0..result.rank()).rev().map(step).collect();
-    Walk::new(steps.iter().copied())
+    [axis + 1..result.rank(), 0..axis].map(|axes| Walk::new(axes.rev().map(&mut step)))
 }

@@ -176,7 +176,8 @@ impl Sort {
             if next.is_none() {
                 return Ok(());
             }
-            source = Source { data: target.data, step: target.step, kind: Kind::Entries, ..source };
+            let (data, step) = (target.data, target.step);
+            source = Source { data, step, kind: Kind::Entries, bytes: step as i32, ..source };
             (run, length, memory) = (kept, left, next);
         }
     }

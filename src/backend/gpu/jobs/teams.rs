@@ -13,7 +13,7 @@ pub const THREADS: usize = 256;
 /// The widest access.
 pub const PACK_BYTES: usize = 16;
 /// Threads read this much side by side where they can.
-const CACHE_LINE: usize = 128;
+pub const CACHE_LINE: usize = 128;
 /// Up to this many rounds take less time than a second launch.
 const FEW_ROUNDS: usize = 4;
 
@@ -35,6 +35,8 @@ pub struct Work {
     /// The bytes from one access to the next, in the result and the input.
     pub steps: [isize; 2],
     pub access_bytes: usize,
+    /// The bytes of a short row that its team should cover side by side.
+    pub stretch: usize,
     /// The accesses that a thread makes in one round.
     pub round: usize,
     /// The rounds that a thread should have, if that leaves enough threads.
@@ -75,9 +77,9 @@ impl Work {
     pub fn plan(&self, device: &Device) -> (Teams, Grid) {
         let (count, length, across) = (self.lines.count, self.length.max(1), self.across());
         let enough = length.div_ceil(self.round * self.rounds).next_power_of_two();
-        // A row's team covers a cache line, if that leaves each member a pack's worth.
+        // A row's team covers the stretch, if that leaves each member a pack's worth.
         let packs = (length.saturating_mul(self.access_bytes) / PACK_BYTES).clamp(1, length);
-        let least = if across > 1 { 1 } else { (CACHE_LINE / self.access_bytes).min(packs) };
+        let least = if across > 1 { 1 } else { (self.stretch / self.access_bytes).min(packs) };
         let mut team = enough.max(1 << least.ilog2());
         if team * across > self.most_threads {
             let is_plenty = count / across >= device.units;
@@ -88,7 +90,9 @@ impl Work {
             team *= 2;
         }
         let needed = (count.next_multiple_of(across) * team).next_power_of_two();
-        let threads = needed.clamp(device.wave, THREADS).max(team * across);
+        // Large teams have a block each, so that none waits for another: 0 to 2% faster on an H100.
+        let is_large = team * across >= THREADS / 2;
+        let threads = if is_large { team * across } else { needed.clamp(device.wave, THREADS) };
         let groups = count.div_ceil(threads / team);
 
         let rounds = length.div_ceil(team * self.round);
