@@ -14,9 +14,14 @@ $(out)/tenon-bench: $(objects)
 	$(CXX) -o $@ $^ $(LIBRARY) $(search) -lopenblas -ldnnl -lggml-cpu -lggml-base \
 	    -ltorch_cpu -lc10 -lomp
 
-$(out)/llama-generate: $(out)/model/llama_generate.o
+$(out)/llama-%: $(out)/model/llama_%.o
 	$(CXX) -o $@ $^ -L$(PEERS)/llama.cpp/lib -Wl,-rpath,$(PEERS)/llama.cpp/lib -lllama
 
+$(out)/tenon-score: $(out)/model/tenon_score.o build/examples/generate/libgenerate.a
+	$(CXX) -o $@ $^ $(LIBRARY)
+
+.SECONDARY:
+$(out)/model/tenon_score.o: flags += -Iexamples -Ibindings/cpp/include
 $(out)/harness/limits.o: flags += -march=native -ffp-contract=fast -fopenmp
 
 $(out)/%.o: benches/%.cpp benches/Makefile $(PEERS)/conda/holds $(PEERS)/llama.cpp/holds

@@ -12,5 +12,6 @@ fetch_llama_source
 say "clang-tidy on the benchmarks"
 find benches -name '*.cpp' -not -path '*/mlx/*' -print0 | xargs -0 -P "$jobs" -I {} \
     clang-tidy --quiet --header-filter='benches/' {} -- -std=c++17 -fopenmp -Ibenches -Iinclude \
+    -isystem examples -isystem bindings/cpp/include \
     -isystem "$peers/conda/include" -isystem "$llama_source/include" \
     -isystem "$llama_source/ggml/include"

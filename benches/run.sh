@@ -22,10 +22,15 @@ build() {
 # the peers' pool behind the harness's back.
 unset OPENBLAS_{CORETYPE,L2_SIZE,NUM_THREADS} OMP_{NUM_THREADS,PROC_BIND,PLACES,WAIT_POLICY} KMP_AFFINITY
 
-if [[ ${1:-} == --model ]]; then
+if [[ ${1:-} == --model || ${1:-} == --perplexity ]]; then
     [[ -x build/bin/tenon-generate ]] || die "there is no build/bin/tenon-generate; run \`make build\`"
     scripts/setup.sh python
     model=$(scripts/fetch-model.sh)
+    if [[ $1 == --perplexity ]]; then
+        for program in tenon-score llama-score llama-requantize; do build "build/bench/$program"; done
+        exec "$venv/bin/python" benches/model/perplexity.py --model "$model" --ggufs "$peers/gguf" \
+            --programs build/bench --library "$library" "${@:2}"
+    fi
     build build/bench/llama-generate
     exec "$venv/bin/python" benches/model/compare.py --model "$model" --ggufs "$peers/gguf" \
         --tenon build/bin/tenon-generate --library "$library" \

@@ -1,4 +1,4 @@
-// What both sides of the perplexity comparison report.
+// Token ids, and how well a model predicts them.
 #pragma once
 
 #include <algorithm>
@@ -8,12 +8,23 @@
 #include <iomanip>
 #include <iostream>
 #include <numeric>
+#include <string>
 #include <vector>
+
+using Tokens = std::vector<std::int32_t>;
+
+/// The arguments from `first` on.
+inline Tokens ids_from(const std::vector<std::string> &arguments, std::ptrdiff_t first) {
+    Tokens ids(arguments.end() - arguments.begin() - first);
+    std::transform(arguments.begin() + first, arguments.end(), ids.begin(),
+                   [](const std::string &id) { return std::stoi(id); });
+    return ids;
+}
 
 /// Feeds the tokens one at a time to `logits_after`, and prints minus the logarithm of the
 /// probability that it gives each next one.
 template <typename Model>
-void print_surprises(const std::vector<std::int32_t> &tokens, Model logits_after) {
+void print_surprises(const Tokens &tokens, Model logits_after) {
     for (std::size_t i = 1; i < tokens.size(); ++i) {
         const std::vector<float> logits = logits_after(tokens[i - 1]);
         const double largest = *std::max_element(logits.begin(), logits.end());

@@ -1,0 +1,74 @@
+"""Compares the perplexity of Tenon and llama.cpp on the same quantized weights and text."""
+
+import argparse
+import math
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from compare import gguf_for
+from tokenizers import Tokenizer
+
+# How much higher Tenon's perplexity may be. Both sides round activations, each in its own way.
+MARGIN = 0.01
+
+
+def run(options: argparse.Namespace, program: str, *arguments: object) -> list[float]:
+    preload = {"LD_PRELOAD": options.library} if program.startswith("tenon") else {}
+    command = [str(options.programs / program), *map(str, arguments)]
+    finished = subprocess.run(command, env=os.environ | preload, capture_output=True, text=True)
+    if finished.returncode != 0:
+        sys.exit(f"{program} failed:\n{finished.stderr}")
+    return [float(line) for line in finished.stdout.split()]
+
+
+def ggufs(options: argparse.Namespace) -> dict[str, Path]:
+    paths = {dtype: gguf_for(options.model, dtype, options.ggufs) for dtype in ["q8_0", "q4_0"]}
+    mixture: Path = options.ggufs / f"{options.model.name}-q4_k_m.gguf"
+    if not mixture.exists():
+        unfinished = mixture.with_suffix(".part")
+        run(options, "llama-requantize", paths["q8_0"], unfinished)
+        unfinished.rename(mixture)
+    return paths | {"q4_k_m": mixture}
+
+
+def perplexity(surprises: list[float]) -> float:
+    return math.exp(statistics.fmean(surprises))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benches/run.sh --perplexity", description=__doc__)
+    # From run.sh.
+    for name in ["--model", "--ggufs", "--programs"]:
+        parser.add_argument(name, type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--library", required=True, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    text = Path(__file__).with_name("text.txt").read_text()
+    ids = Tokenizer.from_file(str(options.model / "tokenizer.json")).encode(text).ids
+
+    unquantized = run(options, "tenon-score", options.model, options.model, *ids)
+    print(f"- Model: {options.model.name}\n- Tokens predicted: {len(unquantized)}")
+    print(f"- Perplexity of the original weights: {perplexity(unquantized):.2f}\n")
+    print("| Weights | Tenon | llama.cpp | Difference | Its standard error |")
+    print("| ------- | ----: | --------: | ---------: | -----------------: |")
+    worse = []
+    for name, path in ggufs(options).items():
+        ours = run(options, "tenon-score", options.model, path, *ids)
+        theirs = run(options, "llama-score", path, *ids)
+        gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
+        excess, error = perplexity(gaps) - 1, statistics.stdev(gaps) / math.sqrt(len(gaps))
+        print(
+            f"| {name:7} | {perplexity(ours):5.2f} | {perplexity(theirs):9.2f} "
+            f"| {excess:+10.2%} | {error:18.2%} |",
+            flush=True,
+        )
+        if not excess <= MARGIN:
+            worse.append(name)
+    if worse:
+        sys.exit(f"Tenon's perplexity is over {MARGIN:.0%} higher in {', '.join(worse)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+// tenon-score FOLDER WEIGHTS ID...
+//
+// Prints the surprise of tenon-generate's model at each token after the first. WEIGHTS is a GGUF
+// file of the model in FOLDER, or FOLDER itself.
+#include <generate/llama.hpp>
+
+#include <cstdint>
+#include <exception>
+#include <iostream>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "model/tokens.hpp"
+
+int main(int argc, char **argv) try {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (arguments.size() < 4) {
+        throw std::runtime_error("the arguments are FOLDER WEIGHTS ID...");
+    }
+    generate::Config config = generate::read_config(arguments[0]);
+    generate::Weights weights(arguments[1], tenon::Backend("cpu"));
+    config.rope_interleaved = weights.is_gguf();
+    generate::Llama model(std::move(config), std::move(weights), std::nullopt);
+    print_surprises(ids_from(arguments, 2),
+                    [&](std::int32_t token) { return model.feed({token}).to_vector<float>(); });
+} catch (const std::exception &error) {
+    std::cerr << "tenon-score: " << error.what() << '\n';
+    return 1;
+}
