@@ -9,8 +9,8 @@ pub struct Hardware {
     /// Whether a bf16 dot product beats widening to f32. AMD's issues as often as a multiply-add, for
     /// twice the work. On Sapphire Rapids it made `linear` a third slower.
     pub has_quick_bf16: bool,
-    /// Whether one ascending stream of reads gets all the bandwidth that a core can have. On Zen 4 it
-    /// does, and prefetch instructions cost it a quarter. Zen 3 needs several streams.
+    /// Whether two ascending streams of reads get all the bandwidth that a core can have. On Zen 4 they
+    /// do, and prefetch instructions cost them a quarter. Zen 3 does best with four, and those.
     pub prefetches_well: bool,
 }
 

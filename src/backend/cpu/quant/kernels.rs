@@ -20,6 +20,8 @@ pub struct Kernels {
     pub rows: usize,
     /// For 1, 2 and 4 rows, and for a full tile. Each height adds about 80 KB to the library.
     tiles: [TileFunction; 4],
+    /// For one row, and two or four panels.
+    pub twins: TileFunction,
     pub record_words: usize,
     /// The rows of a tile's records are rounded up to a multiple of this.
     pub rows_together: usize,
@@ -65,6 +67,7 @@ impl Kernels {
             },
             rows: D::ROWS,
             tiles: [one, two, four, full],
+            twins: if D::ROWS > 2 { Kernel::<D, FORMAT, 1, true>::run } else { one },
             record_words: Record::of::<D>(format).words,
             rows_together: if D::PAIRS { 2 } else { 1 },
             round: round::<D, FORMAT>,

@@ -209,24 +209,25 @@ impl Product<'_> {
         let whole =
             panels.end.min(result.cols() / kernels.packing.rows).saturating_sub(panels.start);
         let (streams, ahead) = match self.linear.cpu.hardware.prefetches_well {
-            true => (1, 0),
+            true => (2, 0),
             false => (STREAMS, PREFETCH_DISTANCE / STREAMS),
         };
-        let spacing = whole.div_ceil(streams);
+        let spacing = whole / streams;
+        let run = if group.len() == 1 { kernels.twins } else { kernels.tile(group.len()).0 };
         for first in 0..spacing {
             let (number, cols) = (panels.start + first, self.cols_of(panels.start + first));
             let panel = self.packed_panel(number).expect("checked above");
             let tile = Tile {
                 ahead,
-                panels: (whole - first).div_ceil(spacing),
+                panels: streams,
                 panel_step: spacing * self.linear.panel_bytes,
                 column_step: spacing * kernels.packing.rows,
                 ..self.tile(panel, cols.start, &group, result.some_cols(cols))
             };
             // SAFETY: all the tile's panels are whole ones of this task's.
-            unsafe { kernels.tile(group.len()).0(&tile) };
+            unsafe { run(&tile) };
         }
-        whole
+        spacing * streams
     }
 
     /// Multiplies some rows by one panel.

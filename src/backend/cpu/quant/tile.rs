@@ -40,14 +40,20 @@ pub struct Tile {
 
 type Rows<T> = [[T; VECTORS]; MOST_ROWS];
 
-/// The kernel for `HEIGHT` rows of activations, or for as many as the tier takes.
-pub struct Kernel<D, const FORMAT: u8, const HEIGHT: usize>(PhantomData<D>);
+/// The kernel for `HEIGHT` rows of activations, or for as many as the tier takes. With `TWINS`, it
+/// needs an even number of panels, and reads two of them in turns of a word.
+pub struct Kernel<D, const FORMAT: u8, const HEIGHT: usize, const TWINS: bool = false>(
+    PhantomData<D>,
+);
 
 /// All of these need a CPU with the tier's instructions, and valid pointers.
 #[allow(clippy::needless_range_loop)]
-impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
+impl<D: Dot, const FORMAT: u8, const HEIGHT: usize, const TWINS: bool>
+    Kernel<D, FORMAT, HEIGHT, TWINS>
+{
     const ROWS: usize = if HEIGHT < D::ROWS { HEIGHT } else { D::ROWS };
     const IS_SHORT: bool = Self::ROWS <= STREAMED_ROWS;
+    const TOGETHER: usize = if TWINS { 2 } else { 1 };
     const LANES: usize = D::Floats::LANES;
     /// The rows of weights in a panel.
     const WIDTH: usize = VECTORS * Self::LANES;
@@ -84,11 +90,11 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
                     let records =
                         tile.records.add((block * parts.slabs + number) * tile.records_stride);
                     let mut start = tile.panel.add(block * parts.block * Self::WIDTH);
-                    for totals in &mut *totals {
+                    for totals in totals.chunks_exact_mut(Self::TOGETHER) {
                         let slab =
                             start.add((parts.first_slab + number * parts.slab) * Self::WIDTH);
-                        Self::slab(start, slab, tile.ahead, records, totals);
-                        start = start.wrapping_add(tile.panel_step);
+                        Self::slab(start, slab, &tile, records, totals);
+                        start = start.wrapping_add(Self::TOGETHER * tile.panel_step);
                     }
                 }
             }
@@ -114,34 +120,46 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize> Kernel<D, FORMAT, HEIGHT> {
     unsafe fn slab(
         block: *const u8,
         slab: *const u8,
-        ahead: usize,
+        &Tile { ahead, panel_step, .. }: &Tile,
         records: *const i32,
-        totals: &mut Rows<D::Floats>,
+        totals: &mut [Rows<D::Floats>],
     ) {
+        macro_rules! each_twin {
+            (($twin:ident, $block:pat, $slab:pat) => $body:expr) => {{
+                let ($twin, $block, $slab) = (0, block, slab);
+                $body;
+                if TWINS {
+                    let ($twin, $block, $slab) = (1, block.add(panel_step), slab.add(panel_step));
+                    $body;
+                }
+            }};
+        }
         // SAFETY: the caller's promise.
         unsafe {
             if ahead != 0 {
-                for line in 0..Self::LINES {
+                each_twin!((_twin, _, slab) => for line in 0..Self::LINES {
                     prefetch(slab.wrapping_add(ahead + 64 * line));
-                }
+                });
             }
             if Self::IS_SHORT {
-                block.read_volatile();
+                each_twin!((_twin, block, _) => block.read_volatile());
             }
-            let mut sums = Self::start(records, 0);
-            each_word!(word => Self::word(slab, records, word, &mut sums), 0 1 2 3);
+            let mut sums = [Self::start(records, 0); 2];
+            each_word!(word => each_twin!((i, _, slab) => Self::word(slab, records, word, &mut sums[i])), 0 1 2 3);
             let first = sums;
             if const { Self::PARTS.groups == 2 } {
                 if !Self::IS_SHORT {
-                    Self::finish(block, slab, records, 0, first, totals);
+                    Self::finish(block, slab, records, 0, first[0], &mut totals[0]);
                 }
-                sums = Self::start(records, 1);
+                sums = [Self::start(records, 1); 2];
             }
-            each_word!(word => Self::word(slab, records, word, &mut sums), 4 5 6 7);
-            if const { Self::PARTS.groups == 2 && Self::IS_SHORT } {
-                Self::finish(block, slab, records, 0, first, totals);
-            }
-            Self::finish(block, slab, records, Self::PARTS.groups - 1, sums, totals);
+            each_word!(word => each_twin!((i, _, slab) => Self::word(slab, records, word, &mut sums[i])), 4 5 6 7);
+            each_twin!((i, block, slab) => {
+                if const { Self::PARTS.groups == 2 && Self::IS_SHORT } {
+                    Self::finish(block, slab, records, 0, first[i], &mut totals[i]);
+                }
+                Self::finish(block, slab, records, Self::PARTS.groups - 1, sums[i], &mut totals[i]);
+            });
         }
     }
 
