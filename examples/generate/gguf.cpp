@@ -22,14 +22,6 @@ tenon::File open_model(const std::filesystem::path &path) {
 
 } // namespace
 
-std::string shown(const std::string &text) {
-    std::string start = text.substr(0, 60);
-    std::replace_if(
-        start.begin(), start.end(), [](unsigned char byte) { return byte < ' ' || byte > '~'; },
-        '?');
-    return '"' + start + (start.size() < text.size() ? "...\"" : "\"");
-}
-
 Gguf::Gguf(const std::filesystem::path &path) : file_(open_model(path)), keys_(file_.keys()) {}
 
 bool Gguf::has(const std::string &key) const {

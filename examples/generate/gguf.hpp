@@ -1,6 +1,8 @@
 // Reading a GGUF model's metadata, with errors that name the file and the key.
 #pragma once
 
+#include "shown.hpp"
+
 #include <tenon.hpp>
 
 #include <filesystem>
@@ -52,8 +54,5 @@ auto read_gguf(const std::filesystem::path &path, Read read) {
         throw std::runtime_error(path.string() + ": " + error.what());
     }
 }
-
-/// A file's text as it goes into a message: in quotes, short, and with no control characters.
-std::string shown(const std::string &text);
 
 } // namespace generate

@@ -1,6 +1,6 @@
 #include "parameters.hpp"
 
-#include "gguf.hpp"
+#include "shown.hpp"
 
 #include <algorithm>
 #include <functional>

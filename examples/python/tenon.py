@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 BUILT = Path(__file__).parent / "../../target/release/libtenon.so"
-library = ctypes.CDLL(os.environ.get("TENON_LIBRARY") or BUILT)
+library = ctypes.CDLL(os.environ.get("TENON_LIBRARY") or str(BUILT))
 library.tenon_last_error.restype = c_char_p
 
 # From tenon.h. These numbers never change.

@@ -1,5 +1,6 @@
 #include "bpe.hpp"
 
+#include "../shown.hpp"
 #include "utf8.hpp"
 
 #include <queue>
@@ -21,7 +22,7 @@ Bpe::Bpe(Vocabulary vocabulary, const std::vector<std::pair<std::string, std::st
     const auto token = [&](const std::string &text, const char *role) {
         const auto found = vocabulary_.find(text);
         if (found == vocabulary_.end())
-            throw std::runtime_error(role + (" \"" + text) + "\" is not in the vocabulary");
+            throw std::runtime_error(role + (' ' + shown(text)) + " is not in the vocabulary");
         return found->second;
     };
     for (size_t rank = 0; rank < merges.size(); ++rank) {

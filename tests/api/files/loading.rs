@@ -1,11 +1,12 @@
 //! What holds for every format: mapping, lifetimes, and files that are not what they seem.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 
 use tenon::ffi::ErrorKind::*;
 use tenon::ffi::{FileFormat, TENON_FILE_COPY};
 
-use super::safetensors::vector_file;
+use super::safetensors::{vector_file, with_header};
 use super::saving::save;
 use super::{File, MAPPED, long_vector, written_by_the_packages};
 use crate::common::abi::cpu;
@@ -33,6 +34,29 @@ fn a_large_tensor_is_mapped_and_not_copied() {
             assert_eq!(cpu().memory().in_use, 0);
             assert_eq!(x.slice(0, -1, i64::MAX, 1).unwrap().values(), [(MAPPED - 1) as f64]);
         }
+    });
+}
+
+#[test]
+fn a_file_of_five_gigabytes_opens_with_no_data_read() {
+    const LARGE: u64 = 5 << 30;
+    alone(&[], || {
+        let scratch = Scratch::new();
+        let header = format!(
+            r#"{{"a":{{"dtype":"U8","shape":[{LARGE}],"data_offsets":[0,{LARGE}]}},
+                "b":{{"dtype":"U8","shape":[],"data_offsets":[{LARGE},{}]}}}}"#,
+            LARGE + 1
+        );
+        let start = with_header(&header, &[]);
+        let path = scratch.file("x", &start);
+        // The rest is a hole, which takes no disk.
+        let sparse = fs::File::options().write(true).open(&path).unwrap();
+        sparse.write_all_at(&[7, 8], start.len() as u64 + LARGE - 1).unwrap();
+        let file = File::open(&path).unwrap();
+        let a = file.tensor("a").unwrap();
+        assert_eq!(cpu().memory().peak, 0);
+        assert_eq!(a.slice(0, -2, i64::MAX, 1).unwrap().values(), [0.0, 7.0]);
+        assert_eq!(file.tensor("b").unwrap().values(), [8.0]);
     });
 }
 

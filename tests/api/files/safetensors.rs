@@ -7,7 +7,7 @@ use super::File;
 use crate::common::abi::{Tensor, cpu};
 use crate::support::{Scratch, alone, fails, floats};
 
-fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
+pub fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
