@@ -150,7 +150,7 @@ bool compare(const Chain &chain) {
     const std::function<void()> ways[] = {
         [&] { run_ours(chain, ours); }, [&] { run_theirs(chain, chain.steps, theirs); },
         [&] { run_theirs(chain, (chain.steps + 7) / 8, theirs); }};
-    constexpr int rounds = 21;
+    constexpr int rounds = 41;
     std::array<std::array<double, rounds>, std::size(ways)> times{};
     for (int round = 0; round < rounds; ++round)
         for (size_t way = 0; way < std::size(ways); ++way)

@@ -45,8 +45,12 @@ mlx_test(metal-double/small-device ${double} mlx-backend --no-skip --test-case=s
 set(lisp ${PROJECT_SOURCE_DIR}/bindings/lisp/scripts/lisp.sh sbcl conformance.lisp)
 mlx_test(lisp ${real} ${lisp})
 mlx_test(metal-double/lisp ${double} ${lisp})
+mlx_test(lisp-bad-setting ${real} ${CMAKE_COMMAND} -E env TENON_LOG=loud ${lisp})
+set_tests_properties(mlx/lisp-bad-setting PROPERTIES
+  PASS_REGULAR_EXPRESSION "MLX can't be used: [^\n]*TENON_LOG is")
 # They may compile the same files.
-set_tests_properties(mlx/lisp mlx/metal-double/lisp PROPERTIES RESOURCE_LOCK lisp)
+set_tests_properties(mlx/lisp mlx/metal-double/lisp mlx/lisp-bad-setting PROPERTIES
+  RESOURCE_LOCK lisp)
 
 mlx_test(generate ${real} ${TENON_TEST_PYTHON} -B -m unittest -v test_generate)
 set_property(TEST mlx/generate APPEND PROPERTY ENVIRONMENT

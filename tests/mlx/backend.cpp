@@ -127,6 +127,20 @@ TEST_CASE("writes-after-reads") {
     CHECK(holds(column, {7, 7}));
 }
 
+TEST_CASE("rows-in-place") {
+    // A write that copied the tensor would double the memory.
+    const Tensor x = zeros({64, 1 << 18}, DType::f32, mlx());
+    mlx().synchronize();
+    const double before = peak_memory();
+    for (int i = 1; i < 20; ++i) {
+        x[i] = x[i - 1];
+        x[i] += 1;
+    }
+    CHECK(all_are(x[19], 19));
+    CHECK(all_are(x[20], 0));
+    CHECK(peak_memory() - before < 32);
+}
+
 TEST_CASE("errors-at-the-call") {
     const Tensor x = arange(3, DType::f32, mlx()), target = full({1}, 9, DType::f32, mlx());
     const Tensor computed = tensor<int64_t>({1}, mlx()) + 2;

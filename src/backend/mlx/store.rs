@@ -18,9 +18,11 @@ use crate::tensor::{DType, Layout, Tensor};
 /// MLX counts an axis in 32 bits, and a view needs its storage as one axis.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
-/// The graph is started when it has this many nodes. Starting costs about as much as five of them
-/// on MLX's CPU build, and until then the device has nothing to do.
-const MOST_PENDING_NODES: usize = 256;
+/// The graph is started when it has this many nodes. For small ops on MLX's Linux build, 64 and 256
+/// were slower, and 2048 and 8192 no faster.
+const MOST_PENDING_NODES: usize = 1024;
+/// Copying this many bytes takes about 0.5 ms on MLX's Linux build, far longer than a wait for it.
+const DEAR_COPY: usize = 4 << 20;
 /// Bounds the search for the packed form of a view.
 const MOST_PACKED: usize = 256;
 
@@ -32,6 +34,8 @@ struct Slot {
     array: Kept,
     /// Whether the array is known to have one axis and no gaps.
     is_flat: bool,
+    /// The store's `waits` when an op last read the array.
+    read_at: Option<u64>,
     /// For views of the array, oldest first.
     packed: Vec<(Layout, Packed)>,
 }
@@ -62,6 +66,8 @@ pub struct Store {
     pending: RefCell<Vec<usize>>,
     /// What has been started since we last waited for everything.
     started_bytes: Cell<usize>,
+    /// How often we have waited for everything.
+    waits: Cell<u64>,
     most_pending_bytes: usize,
     pub graph: Graph,
 }
@@ -82,6 +88,7 @@ impl Store {
             slots: RefCell::default(),
             pending: RefCell::default(),
             started_bytes: Cell::new(0),
+            waits: Cell::new(0),
             most_pending_bytes: (memory / 64).clamp(32 << 20, 512 << 20),
             graph,
         }
@@ -93,7 +100,8 @@ impl Store {
 
     /// All of a storage. Its values are unspecified until it is written, so zeros will do.
     fn whole(&self, tensor: &Tensor) -> Array<'_> {
-        if let Some(slot) = self.slots.borrow().get(&key(tensor)) {
+        if let Some(slot) = self.slots.borrow_mut().get_mut(&key(tensor)) {
+            slot.read_at = Some(self.waits.get());
             return self.graph.recall(&slot.array);
         }
         let dtype = if tensor.dtype().is_quantized() { WORD } else { tensor.dtype() };
@@ -147,11 +155,29 @@ impl Store {
         self.compact(tensor, dtype).broadcast(&tensor.shape())
     }
 
+    /// MLX copies an array to change part of it, unless nothing else still reads it. So before a
+    /// small write to a large storage, such as `x[i] += 1`, its readers are run to the end.
+    fn after_readers<'g>(&'g self, tensor: &Tensor, items: Array<'g>) -> Array<'g> {
+        let read_at = || self.slots.borrow().get(&key(tensor)).and_then(|slot| slot.read_at);
+        let written = tensor.items() * tensor.dtype().item_bytes();
+        if tensor.storage().block.bytes < DEAR_COPY.max(8 * written)
+            || read_at() != Some(self.waits.get())
+        {
+            return items;
+        }
+        // The items may be a view of this very array.
+        let items = items.contiguous();
+        self.start(Some(&items.keep()), false);
+        self.finish();
+        items
+    }
+
     /// `items` are as the tensor's dtype is held, and broadcast to its shape. Nothing changes on a
     /// failure.
-    pub fn write(&self, tensor: &Tensor, items: Array) {
+    pub fn write<'g>(&'g self, tensor: &Tensor, items: Array<'g>) {
         let (dtype, shape) = (tensor.dtype(), &tensor.layout().shape);
         let array = if !is_whole(tensor) {
+            let items = self.after_readers(tensor, items);
             let (view, mut whole) = (View::of(tensor), self.whole(tensor));
             if items.dtype == DType::U8 {
                 whole = whole.astype(DType::U8);
@@ -162,7 +188,7 @@ impl Store {
         } else {
             items
         };
-        let slot = Slot { array: array.keep(), is_flat: false, packed: Vec::new() };
+        let slot = Slot { array: array.keep(), is_flat: false, read_at: None, packed: Vec::new() };
         let mut slots = self.slots.borrow_mut();
         if slots.try_reserve(1).is_err() {
             fail(error!(Memory, "there is no memory to keep track of another tensor"));
@@ -205,12 +231,14 @@ impl Store {
         self.started_bytes.set(self.started_bytes.get().saturating_add(load.bytes));
         let arrays = pending.drain(..).filter_map(|key| slots.get(&key)).map(|slot| &slot.array);
         self.graph.evaluate(arrays.chain(also), wait);
+        self.waits.set(self.waits.get() + u64::from(wait));
     }
 
     pub fn finish(&self) {
         self.start(None, false);
         self.graph.synchronize();
         self.started_bytes.set(0);
+        self.waits.set(self.waits.get() + 1);
     }
 
     /// Keeps the pending graph, and the memory that it will take, within bounds.

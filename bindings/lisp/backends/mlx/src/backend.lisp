@@ -8,8 +8,11 @@
   "The registered MLX backend, or NIL if it can't be used on this machine.")
 
 (defun mlx-available-p ()
-  "T if MLX can be used on this machine. Otherwise NIL, and the reason as a second value."
-  (tenon:backend-available-p :mlx))
+  "T if MLX can be used on this machine. Otherwise NIL, and the reason as a second value. It never
+signals, not even for a setting that makes no sense."
+  (handler-case (tenon:backend-available-p :mlx)
+    (tenon:error (condition)
+      (values nil (tenon:error-message condition)))))
 
 (defun register-mlx-backend ()
   "Returns the MLX backend, which is registered only once, or NIL if it can't be used."
