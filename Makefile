@@ -35,6 +35,7 @@ bench: build ## time Tenon beside OpenBLAS and ggml, and the Lisp beside C
 	@benches/run.sh
 	@benches/lisp/run.sh
 	@benches/mlx/run.sh
+	@benches/auto/run.sh
 
 lint: ## formatters, linters and the header drift check (PARTS="rust c" picks some)
 	@scripts/lint.sh $(PARTS)

@@ -350,6 +350,74 @@ enum {
 };
 
 /**
+ * The values of `tenon_strategy`.
+ */
+enum {
+  /**
+   * Each op runs where it is estimated to cost least. This is the default.
+   */
+  TENON_STRATEGY_AUTOMATIC = 1,
+  /**
+   * On the GPU, unless that lacks the op or the memory, or fails.
+   */
+  TENON_STRATEGY_PREFER_GPU = 2,
+  /**
+   * On the CPU, unless that lacks the memory.
+   */
+  TENON_STRATEGY_PREFER_CPU = 3,
+  /**
+   * On the GPU. What it can't run is an error.
+   */
+  TENON_STRATEGY_GPU_ONLY = 4,
+  /**
+   * On the CPU. What it can't run is an error.
+   */
+  TENON_STRATEGY_CPU_ONLY = 5,
+};
+
+/**
+ * The values of `tenon_reason`: why an op ran where it did.
+ */
+enum {
+  /**
+   * The machine has no usable GPU.
+   */
+  TENON_REASON_NO_GPU = 1,
+  /**
+   * The strategy says so.
+   */
+  TENON_REASON_STRATEGY = 2,
+  /**
+   * It costs least there, moves included.
+   */
+  TENON_REASON_CHEAPEST = 3,
+  /**
+   * The other side would run it faster, but not by enough to move the operands yet.
+   */
+  TENON_REASON_STAYED = 4,
+  /**
+   * Its operands moved, because staying had cost them as much as moving.
+   */
+  TENON_REASON_MOVED = 5,
+  /**
+   * The GPU has much work queued.
+   */
+  TENON_REASON_QUEUE = 6,
+  /**
+   * The GPU lacks the op, the dtypes or the size.
+   */
+  TENON_REASON_UNSUPPORTED = 7,
+  /**
+   * The other side has no memory for it.
+   */
+  TENON_REASON_NO_MEMORY = 8,
+  /**
+   * The GPU failed.
+   */
+  TENON_REASON_FAILURE = 9,
+};
+
+/**
  * `TENON_OK`, or one of `TENON_ERR_*`.
  */
 typedef int32_t tenon_status;
@@ -638,6 +706,117 @@ typedef struct {
   const tenon_value *values;
   size_t key_count;
 } tenon_save_options;
+
+/**
+ * One of `TENON_STRATEGY_*`.
+ */
+typedef int32_t tenon_strategy;
+
+/**
+ * A backend's cost model in five numbers. Set `struct_size` before the call.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * The seconds that the smallest op takes.
+   */
+  double launch;
+  /**
+   * Operations a second in a large f32 product.
+   */
+  double throughput;
+  /**
+   * Bytes read and written a second in a large op.
+   */
+  double bandwidth;
+  /**
+   * The seconds that the smallest read from a GPU takes. 0 for the CPU.
+   */
+  double transfer_latency;
+  /**
+   * Bytes a second in a large read from a GPU. 0 for the CPU.
+   */
+  double transfer_bandwidth;
+} tenon_rates;
+
+/**
+ * What an op would take, in seconds. Set `struct_size` before the call.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * The sum of the rest.
+   */
+  double total;
+  double launch;
+  /**
+   * The larger of the time for its arithmetic and the time for its bytes.
+   */
+  double compute;
+  /**
+   * Moving the operands that are elsewhere.
+   */
+  double transfer;
+  /**
+   * Waiting for the GPU's queued work.
+   */
+  double wait;
+} tenon_estimate;
+
+/**
+ * One of `TENON_REASON_*`.
+ */
+typedef int32_t tenon_reason;
+
+/**
+ * Where an op ran, and why. Set `struct_size` before the call.
+ */
+typedef struct {
+  size_t struct_size;
+  tenon_backend backend;
+  /**
+   * The seconds that it was expected to take there, moves and waits included.
+   */
+  double estimate;
+  /**
+   * The seconds that it took, if profiling was on, else 0.
+   */
+  double measured;
+  /**
+   * To bring its operands there.
+   */
+  uint64_t bytes_moved;
+  tenon_op op;
+  tenon_reason reason;
+  /**
+   * The result's.
+   */
+  tenon_dtype dtype;
+  /**
+   * How many shapes `tenon_auto_decision_shape` has: the inputs', and then the result's.
+   */
+  int32_t shapes;
+} tenon_decision;
+
+/**
+ * What a backend has done for "auto" since the log was started. Set `struct_size` before the call.
+ */
+typedef struct {
+  size_t struct_size;
+  uint64_t ops;
+  /**
+   * From the other side, for ops, evictions, and the host's reads and writes.
+   */
+  uint64_t bytes_received;
+  /**
+   * The copies that it has given up for room.
+   */
+  uint64_t evictions;
+  /**
+   * The seconds of the ops that ran while profiling was on.
+   */
+  double measured;
+} tenon_totals;
 
 /**
  * One of `TENON_VALUE_*`.
@@ -1241,6 +1420,101 @@ tenon_status tenon_save(const char *path,
                         const tenon_tensor *tensors,
                         size_t count,
                         const tenon_save_options *options);
+
+/**
+ * Sets how "auto" places ops from now on, for all threads. `TENON_STRATEGY_GPU_ONLY` with no
+ * usable GPU is `TENON_ERR_UNAVAILABLE`.
+ */
+tenon_status tenon_auto_set_strategy(tenon_strategy strategy);
+
+tenon_status tenon_auto_get_strategy(tenon_strategy *out);
+
+/**
+ * Caps the memory of the GPU that "auto" uses, as `tenon_memory_set_limit` does, and evicts copies
+ * until they fit. 0 removes the cap. With no GPU it does nothing.
+ */
+tenon_status tenon_auto_set_device_limit(uint64_t bytes);
+
+/**
+ * Measures the CPU and the GPU again, and replaces the rates in use and those in the cache.
+ */
+tenon_status tenon_auto_calibrate(void);
+
+/**
+ * The rates that "auto" has for `backend`, which is "cpu" or "gpu".
+ */
+tenon_status tenon_auto_get_rates(tenon_backend backend, tenon_rates *out);
+
+/**
+ * Has "auto" believe these rates for `backend`, at every size and for every kind of arithmetic,
+ * until `tenon_auto_calibrate`. That makes placement repeatable. Times must be from 0 to 1, and
+ * rates from 1 to 1e30; the CPU's transfer fields are ignored.
+ */
+tenon_status tenon_auto_set_rates(tenon_backend backend, const tenon_rates *rates);
+
+/**
+ * What `op` would take on `backend`, which is "cpu" or "gpu", if it were called now. `operands` are
+ * its tensors in order, on any backend; those at the end may be left out. For an op that creates,
+ * give a tensor like its result. A reduction is taken to be over every axis, a `take` along the
+ * first, and a sort along the last. What the backend can't run is `TENON_ERR_UNSUPPORTED`.
+ */
+tenon_status tenon_auto_estimate(tenon_backend backend,
+                                 tenon_op op,
+                                 const tenon_tensor *operands,
+                                 size_t count,
+                                 tenon_estimate *out);
+
+/**
+ * Whether `backend`, which is "cpu" or "gpu", has a valid copy of the tensor.
+ */
+tenon_status tenon_auto_is_resident(tenon_backend backend, tenon_tensor tensor, bool *out);
+
+/**
+ * With profiling on, "auto" waits for each op and times it.
+ */
+tenon_status tenon_auto_set_profiling(bool on);
+
+/**
+ * Empties the log and the totals. The log then keeps the last `capacity` decisions, which is at
+ * most 2^20. 0 is the default of 1024.
+ */
+tenon_status tenon_auto_restart_log(size_t capacity);
+
+/**
+ * Decisions are numbered from 0 for the life of the process. The log holds those from `first` up to
+ * but not including `end`.
+ */
+tenon_status tenon_auto_log_range(uint64_t *first, uint64_t *end);
+
+/**
+ * The decision of that number. One that the log doesn't hold is `TENON_ERR_INDEX`.
+ */
+tenon_status tenon_auto_decision(uint64_t number, tenon_decision *out);
+
+/**
+ * One of a decision's shapes.
+ */
+tenon_status tenon_auto_decision_shape(uint64_t number,
+                                       size_t index,
+                                       int64_t *shape,
+                                       size_t capacity,
+                                       size_t *rank);
+
+/**
+ * A decision in words, as `TENON_LOG` prints it. `size` counts the NUL.
+ */
+tenon_status tenon_auto_explain(uint64_t number, char *text, size_t capacity, size_t *size);
+
+/**
+ * The totals for `backend`, which is "cpu" or "gpu".
+ */
+tenon_status tenon_auto_totals(tenon_backend backend, tenon_totals *out);
+
+/**
+ * Writes the log's profiled decisions as a Chrome trace, which Perfetto opens. A failure leaves any
+ * file at `path` as it was.
+ */
+tenon_status tenon_auto_save_trace(const char *path);
 
 /**
  * Makes a tensor from a copy of row-major bytes. NULL data with 0 bytes gives zeros.

@@ -21,6 +21,19 @@ DEVICE float polynomial(float x, float first, Rest... rest) {
 
 DEVICE float two_to(float biased) { return bit_cast<float>(bit_cast<u32>(biased) << 23); }
 
+/// 1 / x, nearly always correctly rounded, where both are normal. It lacks a division's slow path.
+DEVICE float reciprocal(float x) {
+    float rough;
+#if TENON_CUDA
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(x));
+#elif defined(__AMDGCN__)
+    rough = __builtin_amdgcn_rcpf(x);
+#else
+    rough = 1 / x;
+#endif
+    return fmaf(fmaf(-x, rough, 1.0f), rough, rough);
+}
+
 DEVICE float flipped(float x, u32 sign) { return bit_cast<float>(bit_cast<u32>(x) ^ sign); }
 DEVICE u32 sign_of(float x) { return bit_cast<u32>(x) & 0x80000000u; }
 
@@ -28,9 +41,10 @@ DEVICE u32 sign_of(float x) { return bit_cast<u32>(x) & 0x80000000u; }
 struct Power {
     float fraction, whole, biased;
 
-    DEVICE explicit Power(float x, float nudge = -0.0f) {
-        biased = fmaf(x, 1.44269502f, BIASED_ROUNDER);
-        whole = biased - BIASED_ROUNDER;
+    /// `times` gives two to the `lift` times as much.
+    DEVICE explicit Power(float x, float nudge = -0.0f, float lift = 0) {
+        biased = fmaf(x, 1.44269502f, BIASED_ROUNDER + lift);
+        whole = biased - (BIASED_ROUNDER + lift);
         const float rest = fmaf(whole, 1.9046542e-9f, fmaf(whole, -LN_2, x)) + nudge;
         fraction = polynomial(rest, 1.0f, 1.0f, 0.49999994f, 0.16666521f, 0.041668277f,
                               0.008368687f, 0.0013819824f);
@@ -99,7 +113,7 @@ DEVICE float tanh(float x) {
     const float a = fabsf(x), square = x * x;
     const float series =
         polynomial(square, -0.33333284f, 0.13331486f, -0.053743172f, 0.020649709f, -0.005716203f);
-    const float large = 1 - 2 / (Power(least(a + a, 20.0f)).times(1) + 1);
+    const float large = fmaf(-2.0f, reciprocal(Power(least(a + a, 20.0f)).times(1) + 1), 1.0f);
     return flipped(a < 0.625f ? fmaf(a * square, series, a) : large, sign_of(x));
 }
 
@@ -118,19 +132,20 @@ DEVICE float times_sigmoid(float x, float factor) {
     // Here the divisor would overflow, and is exp(-x) to within rounding.
     if (x < -80)
         return Power(most(x, -120.0f)).times_far(most(factor, -120.0f));
-    return factor / (1 + Power(most(-x, -30.0f)).times(1));
+    return factor * reciprocal(1 + Power(most(-x, -30.0f)).times(1));
 }
 
 /// max(x, 0) - |x| Φ(-|x|), which avoids the cancellation in 1 + erf for negative x.
 DEVICE float gelu(float x) {
-    const float a = least(fabsf(x), 15.0f), t = 4 / (4 + a);
-    // Φ(-a) = t series(t) exp(-a² / 2)
+    // With a = |x| and t = 4 / (4 + a), Φ(-a) = t series(t) exp(-a² / 2).
+    const float a = fminf(fabsf(x), 15.0f), t = reciprocal(fmaf(a, 0.25f, 1.0f));
     const float series =
         polynomial(t, 0.09974499f, 0.099546336f, 0.09508968f, 0.07390229f, 0.08136868f, 0.02221069f,
                    0.017387863f, 0.059690535f, -0.066117994f, 0.017176941f);
     const float minus_half = a * -0.5f, exponent = minus_half * a;
-    const Power power(exponent, fmaf(minus_half, a, -exponent));
-    return most(x, 0.0f) - (a > 13 ? power.times_far(a * t * series) : power.times(a * t * series));
+    // Lifted, so that a subnormal result is rounded only once.
+    const Power power(exponent, fmaf(minus_half, a, -exponent), 64);
+    return fmaf(power.times(a * t * series), -0x1p-64f, most(x, 0.0f));
 }
 
 DEVICE double exp(double x) { return ::exp(x); }

@@ -74,6 +74,8 @@ part_gpu() {
         tests/gpu/with-stand-in.sh $wave $kit/run.py --backend hip --shards "$jobs" \
             --logs build/gpu-logs/$wave cases lisp model
     done
+    say "The table of cases on auto, beside the stand-in"
+    TENON_TEST_BACKEND=auto TENON_TEST_SHORT=1 tests/gpu/with-stand-in.sh 32 $kit/cases
 
     say "A build with no features, which must name the one that each GPU needs"
     CARGO_PROFILE_DEV_DEBUG=0 cargo build --no-default-features --target-dir target/no-features

@@ -9,6 +9,10 @@ mod formats;
 
 mod ops;
 
+mod registry;
+
+mod schedule;
+
 mod backend;
 
 mod tensor;

@@ -17,7 +17,7 @@ Continues TEXT with a Llama-architecture model, always taking the likeliest toke
   --tokens N      stop after N tokens, if the model has not ended by then (default 64)
   --dtype TYPE    hold the weights as f32, bf16, f16, q8_0 or q4_0
                   (default: as a GGUF file has them, or f32 for a folder)
-  --backend NAME  one that tenon-info lists (default cpu)
+  --backend NAME  one that tenon-info lists (default auto)
 )";
 
 namespace {

@@ -16,7 +16,7 @@ struct Options {
     std::string prompt;
     int64_t tokens = 64;
     std::optional<tenon::DType> dtype;
-    std::string backend = "cpu";
+    std::string backend = "auto";
     bool help = false;
 };
 

@@ -85,6 +85,97 @@ pub enum Job<'a> {
     Attention(Attention<'a>),
 }
 
+/// A job's tensor operands, in the op table's order.
+pub type Inputs<'a> = [Option<&'a Tensor>; 4];
+
+impl<'a> Job<'a> {
+    /// The op whose capability covers the job.
+    #[inline]
+    pub fn op(&self, result: &Tensor) -> Op {
+        match *self {
+            Self::Map { op, .. } | Self::Reduce { op, .. } => op,
+            Self::Fill(_) => Op::Full,
+            Self::Arange { .. } => Op::Arange,
+            Self::Random(Random { distribution: Distribution::Uniform { .. }, .. }) => Op::Uniform,
+            Self::Random(_) => Op::Normal,
+            Self::Cast(x) if x.dtype() == result.dtype() => Op::Copy,
+            Self::Cast(_) => Op::Cast,
+            Self::Cumsum { .. } => Op::Cumsum,
+            Self::Argsort { .. } => Op::Argsort,
+            Self::Take { .. } => Op::Take,
+            Self::TakeAlong { .. } => Op::TakeAlong,
+            Self::ScatterAdd { .. } => Op::ScatterAdd,
+            Self::Matmul { .. } => Op::Matmul,
+            Self::Linear { .. } => Op::Linear,
+            Self::Softmax { log: true, .. } => Op::LogSoftmax,
+            Self::Softmax { .. } => Op::Softmax,
+            Self::Norm(Norm { centered: true, .. }) => Op::LayerNorm,
+            Self::Norm(_) => Op::RmsNorm,
+            Self::Rope(_) => Op::Rope,
+            Self::Attention(_) => Op::Attention,
+        }
+    }
+
+    #[inline]
+    pub fn inputs(&self) -> Inputs<'a> {
+        match *self {
+            Self::Map { inputs, .. } => std::array::from_fn(|i| inputs.get(i).copied()),
+            Self::Fill(_) | Self::Arange { .. } | Self::Random(_) => [None; 4],
+            Self::Cast(x)
+            | Self::Reduce { x, .. }
+            | Self::Cumsum { x, .. }
+            | Self::Argsort { x, .. }
+            | Self::Softmax { x, .. } => [Some(x), None, None, None],
+            Self::Take { x, indices, .. } | Self::TakeAlong { x, indices, .. } => {
+                [Some(x), Some(indices), None, None]
+            }
+            Self::ScatterAdd { x, indices, updates, .. } => {
+                [Some(x), Some(indices), Some(updates), None]
+            }
+            Self::Matmul { a, b } => [Some(a), Some(b), None, None],
+            Self::Linear { x, w, bias } => [Some(x), Some(w), bias, None],
+            Self::Norm(Norm { x, weight, bias, .. }) => [Some(x), weight, bias, None],
+            Self::Rope(Rope { x, positions, frequencies, .. }) => {
+                [Some(x), positions, frequencies, None]
+            }
+            Self::Attention(Attention { q, k, v, mask, .. }) => [Some(q), Some(k), Some(v), mask],
+        }
+    }
+
+    /// Calls `body` with this job on other tensors, which stand where [`inputs`](Self::inputs) has any.
+    #[inline]
+    pub fn with_inputs<T>(self, others: &Inputs, body: impl FnOnce(Job) -> T) -> T {
+        let Some(x) = others[0] else { return body(self) };
+        let all = others.map(|other| other.unwrap_or(x));
+        let [_, second, third, _] = all;
+        body(match self {
+            Self::Map { op, working, inputs } => {
+                Job::Map { op, working, inputs: &all[..inputs.len()] }
+            }
+            Self::Fill(_) | Self::Arange { .. } | Self::Random(_) => self,
+            Self::Cast(_) => Job::Cast(x),
+            Self::Reduce { op, axes, .. } => Job::Reduce { op, x, axes },
+            Self::Cumsum { axis, .. } => Job::Cumsum { x, axis },
+            Self::Argsort { axis, descending, .. } => Job::Argsort { x, axis, descending },
+            Self::Softmax { axis, log, .. } => Job::Softmax { x, axis, log },
+            Self::Take { axis, .. } => Job::Take { x, indices: second, axis },
+            Self::TakeAlong { axis, .. } => Job::TakeAlong { x, indices: second, axis },
+            Self::ScatterAdd { axis, .. } => {
+                Job::ScatterAdd { x, indices: second, updates: third, axis }
+            }
+            Self::Matmul { .. } => Job::Matmul { a: x, b: second },
+            Self::Linear { .. } => Job::Linear { x, w: second, bias: others[2] },
+            Self::Norm(norm) => Job::Norm(Norm { x, weight: others[1], bias: others[2], ..norm }),
+            Self::Rope(rope) => {
+                Job::Rope(Rope { x, positions: others[1], frequencies: others[2], ..rope })
+            }
+            Self::Attention(it) => {
+                Job::Attention(Attention { q: x, k: second, v: third, mask: others[3], ..it })
+            }
+        })
+    }
+}
+
 /// Element `i` of the result, in row-major order, depends only on `i` and `seed`.
 /// `docs/semantics.md` defines the numbers, which every backend must reproduce.
 #[derive(Clone, Copy)]

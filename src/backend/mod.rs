@@ -3,13 +3,12 @@
 /// cbindgen:ignore
 pub mod cpu;
 /// cbindgen:ignore
-mod gpu;
+pub mod gpu;
 pub mod job;
 /// cbindgen:ignore
 #[cfg(feature = "mlx")]
-mod mlx;
+pub mod mlx;
 mod op;
-pub mod registry;
 
 use std::ffi::{CStr, CString};
 
@@ -18,6 +17,17 @@ pub use op::Op;
 
 use crate::error::Result;
 use crate::tensor::{Allocator, DTypeSet, Tensor};
+
+/// The values of `tenon_backend_kind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub enum BackendKind {
+    Cpu = 1,
+    Hip = 2,
+    Cuda = 3,
+    Mlx = 4,
+    Auto = 5,
+}
 
 /// A place where tensors live and ops run, perhaps with its own memory and a queue.
 ///
@@ -37,11 +47,21 @@ pub trait Backend: Allocator {
     /// Reads a dense tensor, after the work queued on it.
     fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()>;
 
+    /// Makes a new CPU tensor its own with no copy, if it can. Otherwise `x` stays on the CPU.
+    fn adopt(&self, x: Tensor) -> Tensor {
+        x
+    }
+
     fn execute(&self, job: Job, result: &Tensor) -> Result<()>;
 
     /// A copy of `w` in the form that `linear` prefers, if that is not the plain one.
     fn pack(&self, _w: &Tensor) -> Result<Option<Tensor>> {
         Ok(None)
+    }
+
+    /// False if queued work is known to be unfinished.
+    fn is_idle(&self) -> bool {
+        true
     }
 
     /// Waits for all queued work.
@@ -65,7 +85,7 @@ pub trait Backend: Allocator {
 /// default one, 2 for the calling thread's default one, or else the driver's handle.
 pub trait Streams: Sync {
     /// The driver, and its number for the device.
-    fn device(&self) -> (registry::BackendKind, i32);
+    fn device(&self) -> (BackendKind, i32);
 
     /// The stream that has our queue.
     fn own(&self) -> Result<usize>;

@@ -88,3 +88,15 @@ pub enum Op {
     Swiglu = 215,
     Attention = 216,
 }
+
+impl Op {
+    /// `floor_div` for `FloorDiv`.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars() {
+            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+}

@@ -5,9 +5,9 @@ use std::ffi::{CStr, c_char};
 use super::guard::guard;
 use super::objects::{self, backend_handle};
 use super::{args, c_bool, tenon_backend, tenon_backend_kind, tenon_dtype, tenon_op, tenon_status};
-use crate::backend::registry;
 use crate::error::{Result, ensure, error};
 use crate::ops::capability;
+use crate::registry;
 use crate::tensor::BackendId;
 
 /// What a backend is. Set `struct_size` before the call. The strings are static, and never NULL.

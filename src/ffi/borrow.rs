@@ -8,8 +8,8 @@ use super::objects::{TENSORS, make, not_live};
 use super::release::Release;
 use super::tensor::inspect;
 use super::{args, tenon_dtype, tenon_status, tenon_tensor};
-use crate::backend::registry;
 use crate::error::{ensure, error};
+use crate::registry;
 use crate::tensor::{BackendId, Block, Layout, Loan, Storage, Tensor, item_shape};
 
 /// A flag of `tenon_borrow_options`: Tenon must not write the memory.

@@ -19,17 +19,19 @@ mod network;
 mod objects;
 mod release;
 mod save;
+mod schedule;
 mod tensor;
 mod value;
 mod view;
 
 pub use self::{backend::*, borrow::*, create::*, file::*, library::*};
-pub use self::{dlpack::*, save::*, value::*};
+pub use self::{dlpack::*, save::*, schedule::*, value::*};
 pub use self::{math::*, network::*, tensor::*, view::*};
+pub use crate::backend::BackendKind;
 pub use crate::backend::Op;
-pub use crate::backend::registry::BackendKind;
 pub use crate::error::ErrorKind;
 pub use crate::formats::{FileFormat, ValueKind};
+pub use crate::schedule::{Reason, Strategy};
 pub use crate::tensor::DType;
 
 /// A backend. It is never freed.

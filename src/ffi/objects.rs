@@ -6,10 +6,11 @@ use super::args::Out;
 use super::guard::guard;
 use super::handle::{self, Kind, Pinned, Reserved, Table};
 use super::{TENON_NEW, tenon_backend, tenon_status, tenon_tensor};
-use crate::backend::{Backend, registry};
+use crate::backend::Backend;
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::{File, Value};
 use crate::ops::Output;
+use crate::registry;
 use crate::tensor::{BackendId, Tensor};
 
 pub static TENSORS: Table<Tensor> = Table::new(Kind::Tensor);

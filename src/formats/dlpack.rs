@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
-use crate::backend::registry::{self, BackendKind};
+use crate::backend::BackendKind;
 use crate::backend::{Backend, Streams};
 use crate::error::{Result, ensure, error};
+use crate::registry;
 use crate::tensor::item_shape;
 use crate::tensor::{BackendId, Block, Class, DType, Dims, Layout, Loan, Shape, Storage, Tensor};
 

@@ -9,7 +9,7 @@ use super::{FileFormat, load, parts};
 use crate::backend::Backend;
 use crate::error::{Result, ensure, error, quoted};
 use crate::ops::transfer;
-use crate::tensor::{BackendId, Tensor};
+use crate::tensor::Tensor;
 
 #[derive(Clone, Copy)]
 pub struct OpenOptions {
@@ -90,6 +90,6 @@ impl File {
             );
         }
         let tensor = load::on_host(disk, entry, dtype, self.options.copy)?;
-        if backend.id() == BackendId::CPU { Ok(tensor) } else { transfer::to(&tensor, backend) }
+        transfer::give(tensor, backend)
     }
 }

@@ -3,8 +3,8 @@
 use super::disk::Disk;
 use super::parse::ggml_types::GgmlType;
 use super::parse::{Entry, about};
-use crate::backend::registry;
 use crate::error::{Result, quoted};
+use crate::registry;
 use crate::tensor::{BackendId, DType, Layout, Shape, Storage, Tensor, check_rank, item_shape};
 
 /// A smaller tensor is copied: that is as quick, and a process has a limited number of mappings.

@@ -21,7 +21,7 @@ use std::ffi::CStr;
 
 pub use file::{File, OpenOptions};
 pub use parse::{MAX_NAMES, Value, about, fallible};
-pub use save::save;
+pub use save::{Replacement, save};
 
 /// The values of `tenon_format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

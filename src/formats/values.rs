@@ -3,9 +3,9 @@
 use super::ValueKind;
 use super::parse::value::Type;
 use super::parse::{Value, about, fallible};
-use crate::backend::registry;
 use crate::error::{Result, ensure, error};
 use crate::ops::transfer;
+use crate::registry;
 use crate::tensor::{BackendId, DType, Tensor};
 
 pub fn kind(value: &Value) -> ValueKind {

@@ -2,8 +2,9 @@
 
 use super::table::{self, Row, Signature, Typed};
 use super::{Output, capability};
-use crate::backend::{Backend, Job, Op, registry};
+use crate::backend::{Backend, Job, Op};
 use crate::error::{Result, ensure};
+use crate::registry;
 use crate::tensor::{BackendId, DType, Shape, Tensor};
 
 /// An op whose operands' dtypes and backends have been checked.

@@ -1,12 +1,19 @@
 //! What a backend can do: the op table's rules, narrowed by the backend's own answers.
 
 use super::table::{self, Row, Typed};
+use crate::backend::job::Inputs;
 use crate::backend::{Backend, Capability, Op};
 use crate::error::{Result, ensure, error, listed};
-use crate::tensor::{DType, DTypeSet};
+use crate::tensor::{DType, DTypeSet, Tensor};
 
 /// The terms on which `backend` runs an op whose first operands have `dtypes`.
 fn terms(backend: &dyn Backend, row: &Row, dtypes: &[DType]) -> Option<Capability> {
+    // The signature would say the same, but only after wording an error.
+    row.operands
+        .iter()
+        .zip(dtypes)
+        .all(|(operand, &it)| operand.dtypes.contains(it))
+        .then_some(())?;
     let operands = dtypes.iter().map(|&dtype| Some(Typed { dtype, weak: false }));
     backend.capability(row.op, row.signature(operands).ok()?.involved)
 }
@@ -31,6 +38,14 @@ pub fn supports(backend: &dyn Backend, row: &Row, dtypes: &[DType], elements: us
     operand_lists.all(|dtypes| {
         terms(backend, row, dtypes).is_some_and(|terms| elements <= terms.max_elements)
     })
+}
+
+/// The dtype that an op on `inputs` would give, if `backend` can run it.
+pub fn result_dtype(backend: &dyn Backend, row: &Row, inputs: &Inputs) -> Result<DType> {
+    let typed = |x: &Tensor| Typed { dtype: x.dtype(), weak: x.weak().is_some() };
+    let signature = row.signature(inputs.map(|x| x.map(typed)))?;
+    let largest = inputs.iter().flatten().map(|x| x.elements()).max().unwrap_or(0);
+    require(backend, row.op, signature.involved, largest).map(|()| signature.result)
 }
 
 /// The dtypes of an op's data that a backend handles on the same terms.
@@ -75,7 +90,7 @@ pub(super) fn require(
     dtypes: DTypeSet,
     elements: usize,
 ) -> Result<()> {
-    let name = || crate::backend::registry::label(backend.id());
+    let name = || crate::registry::label(backend.id());
     let terms = backend.capability(op, dtypes);
     let terms = terms.ok_or_else(|| {
         error!(Unsupported, "{} can't run it on {}", name(), listed(dtypes.iter()))

@@ -3,8 +3,9 @@
 use super::Output;
 use super::call::Call;
 use crate::backend::job::{Distribution, Random};
-use crate::backend::{Backend, Job, Op, registry};
+use crate::backend::{Backend, Job, Op};
 use crate::error::{Result, ensure};
+use crate::registry;
 use crate::tensor::{BackendId, DType, Layout, Scalar, Shape, Tensor};
 
 type On = &'static dyn Backend;

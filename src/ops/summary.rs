@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use super::{fresh, transfer};
-use crate::backend::registry;
 use crate::error::Result;
+use crate::registry;
 use crate::tensor::{Class, DType, Layout, Tensor};
 
 /// A tensor with more elements than this shows only the ends of its long axes.

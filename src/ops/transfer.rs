@@ -3,8 +3,9 @@
 use super::axes::{axis_of, broadcast_to};
 use super::call::{Call, check_range, check_writable};
 use super::{Output, create, fresh};
-use crate::backend::{Backend, Job, Op, registry};
+use crate::backend::{Backend, Job, Op};
 use crate::error::{Result, ensure};
+use crate::registry;
 use crate::tensor::{BackendId, DType, Shape, Tensor, dense_bytes, item_shape};
 
 fn check_bytes(dtype: DType, shape: &Shape, given: usize) -> Result<()> {
@@ -59,12 +60,23 @@ pub fn to(x: &Tensor, backend: &'static dyn Backend) -> Result<Tensor> {
     if x.storage().backend == backend.id() {
         return fresh(copy(x, None));
     }
+    if x.storage().backend == BackendId::CPU
+        && x.is_dense()
+        && x.storage().packed_row_items.is_none()
+    {
+        // SAFETY: a dense CPU tensor in plain form is that many bytes of host memory.
+        let data = unsafe { std::slice::from_raw_parts(x.address(), x.dense_bytes()?) };
+        return from_bytes(backend, x.dtype(), &x.shape(), Some(data));
+    }
     let mut staged = Tensor::allocate(registry::get(BackendId::CPU)?, x.dtype(), &x.shape())?;
     read(x, staged.unshared_bytes())?;
-    if backend.id() == BackendId::CPU {
-        return Ok(staged);
-    }
-    from_bytes(backend, x.dtype(), &x.shape(), Some(staged.unshared_bytes()))
+    give(staged, backend)
+}
+
+/// As [`to`], for a new CPU tensor, which is copied only if it must be.
+pub fn give(x: Tensor, backend: &'static dyn Backend) -> Result<Tensor> {
+    let x = backend.adopt(x);
+    if x.storage().backend == backend.id() { Ok(x) } else { to(&x, backend) }
 }
 
 pub fn cast(x: &Tensor, dtype: DType, into: Option<&Tensor>) -> Output {

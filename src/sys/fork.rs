@@ -64,6 +64,16 @@ impl<T: Default> CacheLock<T> {
             former = self.holder.swap(epoch, Ordering::Acquire);
             former != epoch
         });
+        self.taken_from(former)
+    }
+
+    pub fn try_lock(&self) -> Option<CacheGuard<'_, T>> {
+        let former = self.holder.swap(epoch(), Ordering::Acquire);
+        (former != epoch()).then(|| self.taken_from(former))
+    }
+
+    #[inline]
+    fn taken_from(&self, former: u32) -> CacheGuard<'_, T> {
         if former != 0 {
             // SAFETY: we hold the lock, and its former holder does not exist in this process.
             unsafe { self.value.get().write(T::default()) };

@@ -5,6 +5,8 @@ mod dims;
 mod dtype;
 mod layout;
 mod loan;
+/// cbindgen:ignore
+mod residence;
 mod scalar;
 /// cbindgen:ignore
 mod storage;
@@ -18,6 +20,7 @@ pub use dims::{Dims, MAX_RANK, Shape, check_rank};
 pub use dtype::{Class, DType, DTypeSet};
 pub use layout::{Layout, broadcast_shapes};
 pub use loan::Loan;
+pub use residence::Residence;
 pub use scalar::Scalar;
 pub use storage::{Allocator, BackendId, Block, Storage};
 
@@ -136,6 +139,35 @@ impl Tensor {
         Self { weak: self.weak, ..self.view(layout) }
     }
 
+    /// The same view of another storage, which is as large as this one's.
+    #[inline]
+    pub fn over_copy(&self, storage: Arc<Storage>) -> Self {
+        assert!(storage.bytes == self.storage.bytes);
+        Self { storage, ..*self }
+    }
+
+    /// A vector of all that a storage holds.
+    pub fn all_of(storage: Arc<Storage>, dtype: DType) -> Self {
+        let items = storage.bytes / dtype.item_bytes();
+        Self::new(dtype, Layout::dense(Shape::filled(items, 1)), storage)
+    }
+
+    pub fn whole(&self) -> Self {
+        Self::all_of(self.storage.clone(), self.dtype)
+    }
+
+    /// Whether it is dense and covers its storage.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        self.dense && self.items * self.dtype.item_bytes() == self.storage.bytes
+    }
+
+    /// Gives a new CPU tensor to another backend that keeps its tensors in host memory.
+    pub fn handed_to(mut self, backend: BackendId) -> Self {
+        Arc::get_mut(&mut self.storage).expect("a new tensor has no views").backend = backend;
+        self
+    }
+
     /// The bytes of a CPU tensor that was just allocated, to fill or to read.
     pub fn unshared_bytes(&mut self) -> &mut [u8] {
         assert!(self.storage.backend == BackendId::CPU && self.layout.is_dense());
@@ -158,6 +190,16 @@ impl Tensor {
     #[inline]
     pub fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    #[inline]
+    pub fn shared_storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    #[inline]
+    pub fn into_storage(self) -> Arc<Storage> {
+        self.storage
     }
 
     /// The value of a weak scalar, which goes with any backend and widens no dtype.

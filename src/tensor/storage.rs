@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use memmap2::MmapMut;
 
-use super::{Derived, Loan};
+use super::{Derived, Loan, Residence};
 use crate::error::{Result, ensure};
 
 /// A backend's place in the registry.
@@ -12,8 +12,14 @@ use crate::error::{Result, ensure};
 pub struct BackendId(pub usize);
 
 impl BackendId {
-    /// The one backend whose addresses are the host's own.
     pub const CPU: Self = Self(0);
+    pub const AUTO: Self = Self(256);
+
+    /// Whether the backend's addresses are the host's own.
+    #[inline]
+    pub fn is_in_host_memory(self) -> bool {
+        self == Self::CPU || self == Self::AUTO
+    }
 }
 
 /// Memory on some backend. Only that backend may follow the address.
@@ -51,10 +57,13 @@ enum Owner {
 pub struct Storage {
     pub backend: BackendId,
     pub block: Block,
+    /// How much of the block was asked for.
+    pub bytes: usize,
     pub read_only: bool,
     /// Set for good if the memory is in a form that only its backend understands, and says how long
     /// the rows were that it packed. Layouts still describe the plain form.
     pub packed_row_items: Option<usize>,
+    pub residence: Residence,
     owner: Owner,
     /// Whether the host can write the memory without our knowing.
     exposed: AtomicBool,
@@ -68,7 +77,9 @@ impl Storage {
         Self {
             backend,
             block,
+            bytes: block.bytes,
             read_only: false,
+            residence: Residence::default(),
             packed_row_items: None,
             owner,
             exposed,
@@ -78,7 +89,10 @@ impl Storage {
 
     #[inline]
     pub fn allocate(allocator: &'static dyn Allocator, bytes: usize) -> Result<Self> {
-        Ok(Self::new(allocator.id(), allocator.allocate(bytes)?, Owner::Allocator(allocator)))
+        let mut storage =
+            Self::new(allocator.id(), allocator.allocate(bytes)?, Owner::Allocator(allocator));
+        storage.bytes = bytes;
+        Ok(storage)
     }
 
     pub fn mapped(mut mapping: MmapMut) -> Self {

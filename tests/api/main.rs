@@ -5,6 +5,7 @@
 mod common;
 
 mod arguments;
+mod auto;
 mod backends;
 mod borrow;
 mod dlpack;

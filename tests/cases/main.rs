@@ -37,6 +37,7 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use common::abi::{Backend, cpu, list, op_name, text};
+use common::auto::{auto, inject_rates};
 use common::tiers;
 use row::Row;
 
@@ -144,6 +145,10 @@ fn main() -> ExitCode {
             if backend == cpu() {
                 tiers::present().into_iter().for_each(|tier| checks.on_tier(tier));
             } else {
+                if let (true, Ok(gpu)) = (backend == auto(), Backend::open("gpu")) {
+                    // At these rates, a case's ops fall on both sides.
+                    inject_rates(gpu, 3e-8);
+                }
                 checks.on_backend(Run { backend, is_full }, &rows);
             }
             if is_full {

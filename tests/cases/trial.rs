@@ -2,11 +2,15 @@
 
 use std::sync::LazyLock;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use tenon::ffi::{DType, ErrorKind, Op, TENON_NEW, tenon_capability};
 
 use crate::case::{Case, Expected, Form, Input};
 use crate::common::abi::{self, Backend, Tensor, cpu, set_threads};
 use crate::common::array::{Array, count};
+use crate::common::auto::auto;
 use crate::common::number::Facts;
 use crate::common::rng::Rng;
 use crate::layout::{Layout, Placed};
@@ -94,10 +98,13 @@ fn promised(backend: Backend, row: &Row, case: &Case) -> Verdict<Option<bool>> {
 
 /// Whether the CPU lists `dtype` for the row's op, and `backend` does not.
 pub fn lacks(backend: Backend, row: &Row, dtype: DType) -> bool {
+    thread_local!(static LISTS: RefCell<HashMap<u64, Vec<tenon_capability>>> = RefCell::default());
     let lists = |backend: Backend| {
         let has =
             |it: &tenon_capability| it.op == row.op as i32 && it.dtypes >> dtype as u32 & 1 == 1;
-        backend.capabilities().iter().any(has)
+        LISTS.with_borrow_mut(|lists| {
+            lists.entry(backend.0).or_insert_with(|| backend.capabilities()).iter().any(has)
+        })
     };
     backend != cpu() && !lists(backend) && lists(cpu())
 }
@@ -205,7 +212,9 @@ impl<'a> Trial<'a> {
 
     fn repeats(&mut self, dense: &[Option<Tensor>], first: &Tensor) -> Verdict {
         let (first, second) = (self.judge(first)?, self.call(&handles(dense), TENON_NEW)?);
-        require(self.judge(&second)? == first, "a second run gives other bits")
+        // "auto" may place the second run elsewhere.
+        let is_same = self.judge(&second)? == first || self.backend == auto();
+        require(is_same, "a second run gives other bits")
     }
 
     /// Writes into a guarded view, or into the input `in_place`. `layout` is asked for the result

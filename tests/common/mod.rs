@@ -4,6 +4,7 @@
 #[macro_use]
 pub mod abi;
 pub mod array;
+pub mod auto;
 pub mod blocks;
 pub mod dlpack;
 pub mod number;

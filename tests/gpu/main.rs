@@ -22,6 +22,11 @@ mod dlpack;
 mod failures;
 mod machine;
 mod sampler;
+mod schedule {
+    mod placement;
+    mod programs;
+    mod trouble;
+}
 mod stand_in;
 mod traffic;
 mod unusable;

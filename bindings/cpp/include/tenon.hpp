@@ -12,5 +12,6 @@
 #include "tenon/index.hpp"
 #include "tenon/network.hpp"
 #include "tenon/reduce.hpp"
+#include "tenon/scheduler.hpp"
 #include "tenon/tensor.hpp"
 #include "tenon/value.hpp"

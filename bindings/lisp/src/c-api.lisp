@@ -140,6 +140,22 @@
 (defconstant +value-text+ 2)
 (defconstant +value-list+ 3)
 
+(defconstant +strategy-automatic+ 1)
+(defconstant +strategy-prefer-gpu+ 2)
+(defconstant +strategy-prefer-cpu+ 3)
+(defconstant +strategy-gpu-only+ 4)
+(defconstant +strategy-cpu-only+ 5)
+
+(defconstant +reason-no-gpu+ 1)
+(defconstant +reason-strategy+ 2)
+(defconstant +reason-cheapest+ 3)
+(defconstant +reason-stayed+ 4)
+(defconstant +reason-moved+ 5)
+(defconstant +reason-queue+ 6)
+(defconstant +reason-unsupported+ 7)
+(defconstant +reason-no-memory+ 8)
+(defconstant +reason-failure+ 9)
+
 (cffi:defctype tenon-status :int32)
 
 (cffi:defctype tenon-backend :uint64)
@@ -244,6 +260,48 @@
   (values (:pointer tenon-value))
   (key-count :size))
 (cffi:defctype tenon-save-options (:struct tenon-save-options))
+
+(cffi:defctype tenon-strategy :int32)
+
+(cffi:defcstruct tenon-rates
+  (struct-size :size)
+  (launch :double)
+  (throughput :double)
+  (bandwidth :double)
+  (transfer-latency :double)
+  (transfer-bandwidth :double))
+(cffi:defctype tenon-rates (:struct tenon-rates))
+
+(cffi:defcstruct tenon-estimate
+  (struct-size :size)
+  (total :double)
+  (launch :double)
+  (compute :double)
+  (transfer :double)
+  (wait :double))
+(cffi:defctype tenon-estimate (:struct tenon-estimate))
+
+(cffi:defctype tenon-reason :int32)
+
+(cffi:defcstruct tenon-decision
+  (struct-size :size)
+  (backend tenon-backend)
+  (estimate :double)
+  (measured :double)
+  (bytes-moved :uint64)
+  (op tenon-op)
+  (reason tenon-reason)
+  (dtype tenon-dtype)
+  (shapes :int32))
+(cffi:defctype tenon-decision (:struct tenon-decision))
+
+(cffi:defcstruct tenon-totals
+  (struct-size :size)
+  (ops :uint64)
+  (bytes-received :uint64)
+  (evictions :uint64)
+  (measured :double))
+(cffi:defctype tenon-totals (:struct tenon-totals))
 
 (cffi:defctype tenon-value-kind :int32)
 
@@ -656,6 +714,71 @@
   (tensors (:pointer tenon-tensor))
   (count :size)
   (options (:pointer tenon-save-options)))
+
+(define-c-function ("tenon_auto_set_strategy" %auto-set-strategy) tenon-status
+  (strategy tenon-strategy))
+
+(define-c-function ("tenon_auto_get_strategy" %auto-get-strategy) tenon-status
+  (out (:pointer tenon-strategy)))
+
+(define-c-function ("tenon_auto_set_device_limit" %auto-set-device-limit) tenon-status
+  (bytes :uint64))
+
+(define-c-function ("tenon_auto_calibrate" %auto-calibrate) tenon-status)
+
+(define-c-function ("tenon_auto_get_rates" %auto-get-rates) tenon-status
+  (backend tenon-backend)
+  (out (:pointer tenon-rates)))
+
+(define-c-function ("tenon_auto_set_rates" %auto-set-rates) tenon-status
+  (backend tenon-backend)
+  (rates (:pointer tenon-rates)))
+
+(define-c-function ("tenon_auto_estimate" %auto-estimate) tenon-status
+  (backend tenon-backend)
+  (op tenon-op)
+  (operands (:pointer tenon-tensor))
+  (count :size)
+  (out (:pointer tenon-estimate)))
+
+(define-c-function ("tenon_auto_is_resident" %auto-is-resident) tenon-status
+  (backend tenon-backend)
+  (tensor tenon-tensor)
+  (out (:pointer :bool)))
+
+(define-c-function ("tenon_auto_set_profiling" %auto-set-profiling) tenon-status
+  (on :bool))
+
+(define-c-function ("tenon_auto_restart_log" %auto-restart-log) tenon-status
+  (capacity :size))
+
+(define-c-function ("tenon_auto_log_range" %auto-log-range) tenon-status
+  (first (:pointer :uint64))
+  (end (:pointer :uint64)))
+
+(define-c-function ("tenon_auto_decision" %auto-decision) tenon-status
+  (number :uint64)
+  (out (:pointer tenon-decision)))
+
+(define-c-function ("tenon_auto_decision_shape" %auto-decision-shape) tenon-status
+  (number :uint64)
+  (index :size)
+  (shape (:pointer :int64))
+  (capacity :size)
+  (rank (:pointer :size)))
+
+(define-c-function ("tenon_auto_explain" %auto-explain) tenon-status
+  (number :uint64)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_auto_totals" %auto-totals) tenon-status
+  (backend tenon-backend)
+  (out (:pointer tenon-totals)))
+
+(define-c-function ("tenon_auto_save_trace" %auto-save-trace) tenon-status
+  (path utf-8-string))
 
 (define-c-function ("tenon_tensor_from" %tensor-from) tenon-status
   (backend tenon-backend)

@@ -23,7 +23,8 @@
 
 (defun bytes-in-use ()
   (loop for backend in *backends*
-        when (open-handle backend)
+        ;; :AUTO's memory is the others'.
+        when (and (open-handle backend) (not (eq (ctp:device-type backend) :auto)))
           sum (getf (tenon:memory-stats backend) :in-use)))
 
 (defun threshold-above (bytes)

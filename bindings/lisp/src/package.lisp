@@ -11,6 +11,9 @@
    ;; Backends
    #:backend #:*backend* #:best-backend #:backend-available-p #:list-backends
    #:list-capabilities #:supports-p #:synchronize
+   ;; The :AUTO backend
+   #:strategy #:set-device-limit #:calibrate #:rates #:estimate #:resident-p
+   #:with-profiling #:restart-log #:decisions #:totals #:save-trace
    ;; Memory
    #:with-scope #:keep #:free #:live-p #:collect-garbage #:memory-stats #:memory-limit #:trim-memory
    ;; To and from Lisp, and files

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::element::Element;
-use crate::tensor::{BackendId, DType, Tensor};
+use crate::tensor::{DType, Tensor};
 
 /// A size and a stride in items.
 pub type Extent = (usize, isize);
@@ -37,7 +37,7 @@ impl<'a> Grid<'a> {
             let lowest = first + reaches[0].min(0) + reaches[1].min(0);
             let highest = first + reaches[0].max(0) + reaches[1].max(0);
             assert!(
-                storage.backend == BackendId::CPU
+                storage.backend.is_in_host_memory()
                     && lowest >= 0
                     && (highest + 1) * bytes <= storage.block.bytes as isize
             );
@@ -57,7 +57,7 @@ impl<'a> Grid<'a> {
     /// A dense tensor as one row.
     #[inline]
     pub fn flat(tensor: &'a Tensor) -> Self {
-        assert!(tensor.is_dense() && tensor.storage().backend == BackendId::CPU);
+        assert!(tensor.is_dense() && tensor.storage().backend.is_in_host_memory());
         // SAFETY: a dense tensor is that row.
         unsafe { Self::raw(tensor.address(), tensor.dtype(), SINGLE, (tensor.items(), 1)) }
     }

@@ -170,6 +170,12 @@ impl Backend for Gpu {
         self.with_queue(|queue| jobs::run(queue, job, result))
     }
 
+    fn is_idle(&self) -> bool {
+        // SAFETY: the stream is live.
+        let query = |queue: &Queue| Ok(unsafe { (self.driver.table.query_stream)(queue.stream()) });
+        self.session.get().is_none() || self.with_queue(query).ok() != Some(driver::NOT_READY)
+    }
+
     fn synchronize(&self) -> Result<()> {
         if self.session.get().is_none() {
             return Ok(());

@@ -21,16 +21,6 @@ const OPS: &[Op] = {
     ]
 };
 
-/// `FLOOR_DIV` for `FloorDiv`.
-fn in_capitals(op: Op) -> String {
-    let mut name = String::new();
-    for letter in format!("{op:?}").chars() {
-        name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
-        name.push(letter.to_ascii_uppercase());
-    }
-    name
-}
-
 pub fn entry(kernel: &str) -> String {
     format!("tenon_{kernel}")
 }
@@ -53,7 +43,7 @@ pub fn assemble<'a>(
     for dtype in DType::all() {
         define(&format!("DTYPE_{}", dtype.to_string().to_uppercase()), &(dtype as i32));
     }
-    OPS.iter().for_each(|&op| define(&format!("OP_{}", in_capitals(op)), &(op as i32)));
+    OPS.iter().for_each(|&op| define(&format!("OP_{}", op.name().to_uppercase()), &(op as i32)));
 
     let mut included = Vec::new();
     include("prelude.cuh", &mut included, &mut text);

@@ -5,8 +5,8 @@ use std::ptr::without_provenance_mut;
 use super::driver::{EVENT_WITHOUT_TIMING, Handle, call};
 use super::queue::Queue;
 use super::{Gpu, Vendor};
+use crate::backend::BackendKind;
 use crate::backend::Streams;
-use crate::backend::registry::BackendKind;
 use crate::error::Result;
 
 const DOING: &str = "ordering work against another library's stream";

@@ -10,7 +10,7 @@ use super::parse::{Budget, Value, about, fallible, sort_unique};
 use super::values::read_for_a_file;
 use crate::error::{Error, ErrorKind, Result, error, quoted};
 use crate::tensor::Tensor;
-use replace::Replacement;
+pub use replace::Replacement;
 
 /// A tensor passes through a buffer of this size, wherever it is and whatever its strides.
 const PIECE_BYTES: usize = 4 << 20;

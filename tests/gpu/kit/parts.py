@@ -106,6 +106,11 @@ class Parts:
     def api(self) -> list[Job]:
         return [self._api("--test-threads", "4", "any_gpu::")]
 
+    def auto(self) -> list[Job]:
+        """The scheduler, which uses the first GPU."""
+        own = self._api("--test-threads", "4", "schedule::placement", "schedule::programs")
+        return [*self._cases(self._shards, [], TENON_TEST_BACKEND="auto"), own]
+
     def lisp(self) -> list[Job]:
         return [Job([str(HERE / "lisp"), self._family])]
 

@@ -17,6 +17,7 @@ STAGES = [
     (["compile"], 5),
     (["cases", "compile_forwarded"], 5),
     (["api", "lisp", "model", "levels"], 3),
+    (["auto"], 2),
     (["forwarded"], 4),
     (["memcheck", "racecheck"], 5),
 ]

@@ -169,8 +169,8 @@ impl Platform for Cuda {
     fn context(&self, driver: &Driver, index: c_int) -> Result<Handle> {
         let (device, mut context) = (self.device(driver, index)?, Handle::NULL);
         // SAFETY: it writes one handle.
-        driver
-            .check(unsafe { (self.primary_context)(&mut context, device) }, "opening a device")?;
+        let status = unsafe { (self.primary_context)(&mut context, device) };
+        driver.check(status, "opening a device")?;
         Ok(context)
     }
 

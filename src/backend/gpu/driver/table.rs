@@ -7,6 +7,7 @@ use crate::sys::library::Library;
 /// 0 is success.
 pub type Status = c_int;
 pub const OUT_OF_MEMORY: Status = 2;
+pub const NOT_READY: Status = 600;
 
 /// Pinned memory that is valid in every context, and mapped into the device.
 pub const PORTABLE_AND_MAPPED: c_uint = 1 | 2;
@@ -68,6 +69,7 @@ table! {
     download(*mut u8, Address, usize, Handle) = hipMemcpyDtoHAsync, "cuMemcpyDtoHAsync_v2";
     create_stream(*mut Handle, c_uint) = hipStreamCreateWithFlags, "cuStreamCreate";
     wait_for_stream(Handle) = hipStreamSynchronize, "cuStreamSynchronize";
+    query_stream(Handle) = hipStreamQuery, "cuStreamQuery";
     create_event(*mut Handle, c_uint) = hipEventCreateWithFlags, "cuEventCreate";
     record_event(Handle, Handle) = hipEventRecord, "cuEventRecord";
     wait_for_event(Handle) = hipEventSynchronize, "cuEventSynchronize";

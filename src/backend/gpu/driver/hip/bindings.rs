@@ -248,6 +248,7 @@ pub struct Runtime {
     pub hipGetErrorString: unsafe extern "C" fn(hipError: hipError_t) -> *const std::ffi::c_char,
     pub hipStreamCreateWithFlags:
         unsafe extern "C" fn(stream: *mut hipStream_t, flags: std::ffi::c_uint) -> hipError_t,
+    pub hipStreamQuery: unsafe extern "C" fn(stream: hipStream_t) -> hipError_t,
     pub hipStreamSynchronize: unsafe extern "C" fn(stream: hipStream_t) -> hipError_t,
     pub hipStreamWaitEvent: unsafe extern "C" fn(
         stream: hipStream_t,
@@ -339,6 +340,7 @@ impl Runtime {
         let hipGetErrorString = unsafe { __library.get(b"hipGetErrorString\0") }.map(|sym| *sym)?;
         let hipStreamCreateWithFlags =
             unsafe { __library.get(b"hipStreamCreateWithFlags\0") }.map(|sym| *sym)?;
+        let hipStreamQuery = unsafe { __library.get(b"hipStreamQuery\0") }.map(|sym| *sym)?;
         let hipStreamSynchronize =
             unsafe { __library.get(b"hipStreamSynchronize\0") }.map(|sym| *sym)?;
         let hipStreamWaitEvent =
@@ -378,6 +380,7 @@ impl Runtime {
             hipDeviceGetAttribute,
             hipGetErrorString,
             hipStreamCreateWithFlags,
+            hipStreamQuery,
             hipStreamSynchronize,
             hipStreamWaitEvent,
             hipEventCreateWithFlags,
@@ -435,6 +438,9 @@ impl Runtime {
         flags: std::ffi::c_uint,
     ) -> hipError_t {
         unsafe { (self.hipStreamCreateWithFlags)(stream, flags) }
+    }
+    pub unsafe fn hipStreamQuery(&self, stream: hipStream_t) -> hipError_t {
+        unsafe { (self.hipStreamQuery)(stream) }
     }
     pub unsafe fn hipStreamSynchronize(&self, stream: hipStream_t) -> hipError_t {
         unsafe { (self.hipStreamSynchronize)(stream) }

@@ -4,22 +4,13 @@ use std::ffi::{CStr, CString};
 
 use once_cell::race::OnceBox;
 
-use super::gpu::{Gpu, Vendor};
-use super::{Backend, cpu};
-use crate::error::{Error, Result, ensure, error, listed, quoted};
+use crate::backend::gpu::{Gpu, Vendor};
+use crate::backend::{Backend, BackendKind, cpu};
+use crate::error::{Error, ErrorKind, Result, ensure, error, listed, quoted};
+use crate::schedule::Auto;
+use crate::sys::env;
 use crate::sys::fork::CacheLock;
 use crate::tensor::BackendId;
-
-/// The values of `tenon_backend_kind`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
-pub enum BackendKind {
-    Cpu = 1,
-    Hip = 2,
-    Cuda = 3,
-    Mlx = 4,
-    Auto = 5,
-}
 
 /// The devices of one kind.
 struct Family {
@@ -55,7 +46,7 @@ const FAMILIES: [Family; 5] = [
         kind: BackendKind::Mlx,
         devices: || 1,
         #[cfg(feature = "mlx")]
-        start: |id, _| Ok(super::mlx::Mlx::start(id)?),
+        start: |id, _| Ok(crate::backend::mlx::Mlx::start(id)?),
         #[cfg(not(feature = "mlx"))]
         start: |_, _| Err(error!(Unavailable, "this libtenon lacks the Cargo feature `mlx`")),
     },
@@ -63,7 +54,7 @@ const FAMILIES: [Family; 5] = [
         name: "auto",
         kind: BackendKind::Auto,
         devices: || 1,
-        start: |_, _| Err(error!(Unavailable, "this version of Tenon has no auto backend")),
+        start: |_, _| Ok(start_auto()?),
     },
 ];
 
@@ -73,6 +64,8 @@ const DEVICES: usize = 64;
 /// A [`BackendId`] is less than this.
 /// cbindgen:ignore
 pub const IDS: usize = FAMILIES.len() * DEVICES;
+
+const _: () = assert!(matches!(FAMILIES[BackendId::AUTO.0 / DEVICES].kind, BackendKind::Auto));
 
 /// Why a backend can't be used.
 pub struct Unusable {
@@ -176,16 +169,41 @@ pub fn open(name: &str) -> Result<&'static dyn Backend> {
     get(BackendId(number * DEVICES + index))
 }
 
-fn first_gpu() -> Result<&'static dyn Backend> {
+fn gpus() -> impl Iterator<Item = BackendId> {
     let is_gpu = |&family: &usize| {
         matches!(FAMILIES[family].kind, BackendKind::Hip | BackendKind::Cuda | BackendKind::Mlx)
     };
+    (0..FAMILIES.len()).filter(is_gpu).flat_map(devices_of)
+}
+
+fn first_gpu() -> Result<&'static dyn Backend> {
     let mut reasons = Vec::new();
-    for id in (0..FAMILIES.len()).filter(is_gpu).flat_map(devices_of) {
+    for id in gpus() {
         match get(id) {
             Ok(backend) => return Ok(backend),
+            // A setting that makes no sense is not to be passed over.
+            Err(error) if error.kind() == ErrorKind::Argument => return Err(error),
             Err(error) => reasons.push(format!("{}: {}", label(id), error.message())),
         }
     }
     Err(error!(Unavailable, "no GPU is usable: {}", reasons.join("; ")))
+}
+
+static AUTO: OnceBox<Auto> = OnceBox::new();
+
+fn start_auto() -> Result<&'static Auto> {
+    let gpu = match first_gpu() {
+        Ok(gpu) => Some((gpu, label(gpu.id()))),
+        Err(error) if error.kind() == ErrorKind::Unavailable => {
+            env::log(format_args!("auto: {}", error.message()))?;
+            None
+        }
+        Err(error) => return Err(error),
+    };
+    AUTO.get_or_try_init(|| Auto::new(gpu).map(Box::new))
+}
+
+/// The scheduler, for the calls that only it has.
+pub fn auto() -> Result<&'static Auto> {
+    get(BackendId::AUTO).map(|_| AUTO.get().expect("it has started"))
 }

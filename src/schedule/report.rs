@@ -1,0 +1,81 @@
+//! Decisions in words, and as a trace.
+
+use super::choices::Reason;
+use super::log::{Decision, Record, Side, Timing};
+use crate::error::{Result, listed};
+
+/// What the layers above call things.
+#[derive(Clone, Copy)]
+pub struct Names {
+    pub sides: [&'static str; 2],
+}
+
+fn because(reason: Reason) -> &'static str {
+    match reason {
+        Reason::NoGpu => "there is no GPU",
+        Reason::Strategy => "the strategy says so",
+        Reason::Cheapest => "it costs least there",
+        Reason::Stayed => "moving its operands would not pay yet",
+        Reason::Moved => "its operands had lost as much by staying as their move costs",
+        Reason::Queue => "the GPU has much work queued",
+        Reason::Unsupported => "the GPU can't run it",
+        Reason::NoMemory => "the other side has no memory for it",
+        Reason::Failure => "the GPU failed",
+    }
+}
+
+fn shapes(record: &Record) -> String {
+    let mut shapes: Vec<_> = record.shapes().collect();
+    let result = shapes.pop().unwrap_or_default();
+    format!("({}) -> {} {result}", listed(shapes), record.decision.dtype)
+}
+
+pub fn in_words(record: &Record, names: Names) -> String {
+    let decision = &record.decision;
+    let (op, side) = (decision.work.op.name(), names.sides[decision.side as usize]);
+    let mut text =
+        format!("{op}{} on {side}, because {}", shapes(record), because(decision.reason));
+    for (name, seconds) in names.sides.iter().zip(decision.estimates) {
+        if !seconds.is_nan() {
+            text += &format!("; {name} estimated at {:.2} us", seconds * 1e6);
+        }
+    }
+    if decision.moved > 0 {
+        text += &format!("; moved {} bytes", decision.moved);
+    }
+    if let Some(timing) = decision.timing {
+        text += &format!("; took {:.2} us", timing.seconds * 1e6);
+    }
+    text
+}
+
+/// Chrome's trace format, with a process for each side and a track for each host thread. Only
+/// decisions that were timed are in it. Every string is our own, and none needs escaping.
+pub fn write_trace(
+    records: impl Iterator<Item = Record>,
+    names: Names,
+    write: &mut dyn FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    let [cpu, gpu] = Side::BOTH.map(|side| {
+        let (process, name) = (side as u32 + 1, names.sides[side as usize]);
+        format!(r#"{{"ph":"M","name":"process_name","pid":{process},"args":{{"name":"{name}"}}}}"#)
+    });
+    write(&format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{cpu},\n{gpu}"))?;
+    for record in records {
+        let Decision { work, side, reason, estimates, moved, timing, .. } = record.decision;
+        let Some(Timing { start, seconds, thread }) = timing else { continue };
+        let (name, process) = (work.op.name(), side as u32 + 1);
+        // JSON has no infinity, which is the estimate for a GPU that could not be measured.
+        let [start, time, estimate] =
+            [start, seconds.into(), estimates[side as usize].min(f32::MAX).into()]
+                .map(|it| it * 1e6);
+        let (shapes, reason) = (shapes(&record), because(reason));
+        let span = format!(r#""pid":{process},"tid":{thread},"ts":{start:.3},"dur":{time:.3}"#);
+        let why =
+            format!(r#""reason":"{reason}","estimate_us":{estimate:.3},"bytes_moved":{moved}"#);
+        let details = format!(r#""args":{{"shapes":"{shapes}",{why}}}"#);
+        write(",\n")?;
+        write(&format!(r#"{{"ph":"X","cat":"op","name":"{name}",{span},{details}}}"#))?;
+    }
+    write("\n]}\n")
+}
