@@ -153,10 +153,10 @@ DEVICE typename Fold::Total gather(const Args &a, const Line &line, const Fold &
         }
         auto piece = fold.empty();
         UNROLL for (int i = 0; i < ACCESSES; ++i) {
-            if (i >= count)
-                break;
-            UNROLL for (int j = 0; j < WIDTH; ++j) {
-                fold.take(piece, convert<T>(held[i].at[j]), i * WIDTH + j);
+            if (i < count) {
+                UNROLL for (int j = 0; j < WIDTH; ++j) {
+                    fold.take(piece, convert<T>(held[i].at[j]), i * WIDTH + j);
+                }
             }
         }
         total = fold.add(total, piece, [&](u32 number) {

@@ -92,9 +92,10 @@ impl Normalize<'_> {
             [vector(Some(result), axis), vector(Some(x), axis), vector(weight, 0), vector(bias, 0)];
 
         let item = dtype.item_bytes();
-        let is_run = |it: &Vector| it.step == item as isize && it.data.addr() % PACK_BYTES == 0;
+        let is_run =
+            |it: &Vector| it.step == item as isize && it.data.addr().is_multiple_of(PACK_BYTES);
         let is_packed = dtype != DType::F64
-            && length * item % PACK_BYTES == 0
+            && (length * item).is_multiple_of(PACK_BYTES)
             && vectors.iter().all(|vector| vector.data.is_null() || is_run(vector))
             && (0..2).all(|side| teams::is_aligned(vectors[side].data, &lines, side, PACK_BYTES));
         let width = if is_packed { PACK_BYTES / item } else { 1 };

@@ -87,7 +87,7 @@ impl Reduction<'_> {
 
         let item = self.x.dtype().item_bytes();
         let is_packed = step == item as isize
-            && length * item % PACK_BYTES == 0
+            && (length * item).is_multiple_of(PACK_BYTES)
             && teams::is_aligned(self.x.address(), &lines, 1, PACK_BYTES);
         let width = if is_packed { PACK_BYTES / item } else { 1 };
         let work = Work {
