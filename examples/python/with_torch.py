@@ -3,6 +3,10 @@
 Usage: python3 examples/python/with_torch.py
 """
 
+import contextlib
+import sys
+import traceback
+
 import tenon
 import torch  # type: ignore[import-not-found, unused-ignore]
 
@@ -50,14 +54,19 @@ def tenon_waits_for_the_producer() -> None:
             x = tenon.from_dlpack(array, stream.cuda_stream or None)
         assert not stream.query(), "the import waited on the host"
         assert (torch.from_dlpack(x + x) == 6).all()
+        # Freeing an import waits for the queue, so it must not happen inside the next turn.
+        del x
 
 
 def the_consumer_waits_for_tenon() -> None:
-    for value, stream in enumerate([torch.cuda.default_stream(), torch.cuda.Stream()], 11):
+    for stream in [torch.cuda.default_stream(), torch.cuda.Stream()]:
+        # No memory can hold the answer from an earlier turn.
+        value = 1001 + 2 * len(kept)
         x = tenon.from_dlpack(ones() * value)
-        result = slow_identity(x)
+        doubled = slow_identity(x) + x
         with torch.cuda.stream(stream):
-            assert (torch.from_dlpack(result) == value).all()
+            assert (torch.from_dlpack(doubled) == 2 * value).all()
+        del x
 
 
 def the_deleter_runs_once_after_queued_work() -> None:
@@ -89,6 +98,7 @@ def exported_memory_outlasts_the_consumers_work() -> None:
 
 if __name__ == "__main__":
     print(torch.__version__, "on", torch.cuda.get_device_name())
+    failures = 0
     for check in [
         views_keep_their_memory_and_strides,
         tenon_waits_for_the_producer,
@@ -96,7 +106,15 @@ if __name__ == "__main__":
         the_deleter_runs_once_after_queued_work,
         exported_memory_outlasts_the_consumers_work,
     ]:
-        # The first run compiles kernels, which takes long enough to hide a missing wait.
-        check()
-        check()
-        print("ok:", check.__name__.replace("_", " "))
+        name = check.__name__.replace("_", " ")
+        # Only the second run counts. The first compiles and loads kernels, which waits for the
+        # device, and takes long enough to hide a missing wait.
+        with contextlib.suppress(Exception):
+            check()
+        try:
+            check()
+            print("ok:", name, flush=True)
+        except Exception:
+            print("FAILED:", name, traceback.format_exc(), sep="\n", flush=True)
+            failures += 1
+    sys.exit(failures)
