@@ -41,113 +41,136 @@ DEVICE V scalar(const Operand &x) {
     return x.dtype == DTYPE_U64 ? convert<V>(u64(x.step)) : convert<V>(x.step);
 }
 
-/// A thread's neighbours in one tensor.
+/// Up to N neighbours in one tensor.
+template <int N>
 struct Place {
     const Operand &operand;
     i64 offset;
     int count;
 
-    DEVICE bool is_whole() const { return count == WIDTH && (FLAT || operand.is_packed); }
+    DEVICE bool is_whole() const { return FLAT || (count == N && operand.is_packed); }
     /// Past `count`, the last one again.
     template <class S>
     DEVICE S *at(int i) const {
         return reinterpret_cast<S *>(operand.data + offset + least(i, count - 1) * operand.step);
     }
     template <class S>
-    DEVICE Pack<S, WIDTH> *pack() const {
-        return reinterpret_cast<Pack<S, WIDTH> *>(operand.data + offset);
+    DEVICE Pack<S, N> *pack() const {
+        return reinterpret_cast<Pack<S, N> *>(operand.data + offset);
     }
 
     template <class S>
-    DEVICE Pack<S, WIDTH> fetch() const {
+    DEVICE Pack<S, N> fetch() const {
         if (is_whole())
             return *pack<S>();
-        Pack<S, WIDTH> stored;
-        UNROLL for (int i = 0; i < WIDTH; ++i) stored.at[i] = *at<S>(i);
+        Pack<S, N> stored;
+        UNROLL for (int i = 0; i < N; ++i) stored.at[i] = *at<S>(i);
         return stored;
     }
 
     template <class S>
-    DEVICE void write(const T (&values)[WIDTH]) const {
-        Pack<S, WIDTH> stored;
-        UNROLL for (int i = 0; i < WIDTH; ++i) stored.at[i] = convert<S>(values[i]);
+    DEVICE void write(const T (&values)[N]) const {
+        Pack<S, N> stored;
+        UNROLL for (int i = 0; i < N; ++i) stored.at[i] = convert<S>(values[i]);
         if (is_whole()) {
             *pack<S>() = stored;
             return;
         }
-        UNROLL for (int i = 0; i < WIDTH; ++i) if (i < count) * at<S>(i) = stored.at[i];
+        UNROLL for (int i = 0; i < N; ++i) if (i < count) * at<S>(i) = stored.at[i];
     }
 };
 
 /// An input. One of a KNOWN dtype is fetched at once and converted later, so that the loads of all
 /// the inputs are in flight together.
-template <class V, int KNOWN>
+template <class V, int KNOWN, int N>
 struct Input {
     using S = Stored<KNOWN != 0 ? KNOWN : DTYPE_U8>;
-    Place place;
-    Pack<S, WIDTH> fetched;
+    Place<N> place;
+    /// As whole words, which the compiler then has no reason to take apart as they arrive.
+    using Word = Stored<sizeof(S) * N % 4 == 0 ? DTYPE_U32 : DTYPE_U8>;
+    Pack<Word, sizeof(S) * N / sizeof(Word)> fetched;
 
-    DEVICE explicit Input(Place place) : place(place), fetched() {
-        if (KNOWN != 0 && place.operand.data != nullptr)
-            fetched = place.fetch<S>();
+    DEVICE explicit Input(Place<N> place) : place(place), fetched() {
+        if (KNOWN != 0 && !is_scalar())
+            fetched = bit_cast<decltype(fetched)>(place.template fetch<S>());
     }
 
-    DEVICE void get(V (&values)[WIDTH]) const {
+    /// The host gives a lone scalar to the kernels that know no dtype, but for a fill.
+    DEVICE bool is_scalar() const {
+        return (KNOWN == 0 || INPUTS > 1 || OP == OP_CAST) && place.operand.data == nullptr;
+    }
+
+    DEVICE void get(V (&values)[N]) const {
         const auto widen = [&](auto stored) {
-            UNROLL for (int i = 0; i < WIDTH; ++i) values[i] = convert<V>(stored.at[i]);
+            UNROLL for (int i = 0; i < N; ++i) values[i] = convert<V>(stored.at[i]);
         };
-        if (place.operand.data == nullptr) {
+        if (is_scalar()) {
             const V value = scalar<V>(place.operand);
-            UNROLL for (int i = 0; i < WIDTH; ++i) values[i] = value;
+            UNROLL for (int i = 0; i < N; ++i) values[i] = value;
         } else if constexpr (KNOWN != 0) {
-            widen(fetched);
+            widen(bit_cast<Pack<S, N>>(fetched));
         } else {
             with_stored(place.operand.dtype,
-                        [&](auto type) { widen(place.fetch<decltype(type)>()); });
+                        [&](auto type) { widen(place.template fetch<decltype(type)>()); });
         }
     }
 };
 
-template <class Places>
-DEVICE void compute(int op, Places place, T (&out)[WIDTH]) {
-    T x[WIDTH], y[WIDTH] = {}, z[WIDTH];
+template <int N, class Places>
+DEVICE void compute(const Args &a, Places place) {
+    T out[N], x[N], y[N] = {}, z[N];
     if constexpr (OP == OP_WHERE) {
-        const Input<bool, INPUT != 0 ? DTYPE_BOOL : 0> condition(place(1));
-        const Input<T, INPUT> first(place(2)), second(place(3));
-        bool keeps[WIDTH];
+        const Input<bool, INPUT != 0 ? DTYPE_BOOL : 0, N> condition(place(1));
+        const Input<T, INPUT, N> first(place(2)), second(place(3));
+        bool keeps[N];
         condition.get(keeps), first.get(x), second.get(y);
-        UNROLL for (int i = 0; i < WIDTH; ++i) out[i] = keeps[i] ? x[i] : y[i];
+        UNROLL for (int i = 0; i < N; ++i) out[i] = keeps[i] ? x[i] : y[i];
     } else if constexpr (OP == OP_CLAMP) {
-        const Input<T, INPUT> value(place(1)), low(place(2)), high(place(3));
+        const Input<T, INPUT, N> value(place(1)), low(place(2)), high(place(3));
         value.get(x), low.get(y), high.get(z);
-        UNROLL for (int i = 0; i < WIDTH; ++i) out[i] = minimum(maximum(x[i], y[i]), z[i]);
+        UNROLL for (int i = 0; i < N; ++i) out[i] = minimum(maximum(x[i], y[i]), z[i]);
     } else {
-        const Input<T, INPUT> first(place(1));
+        const Input<T, INPUT, N> first(place(1));
         if constexpr (INPUTS > 1)
-            Input<T, INPUT>(place(2)).get(y);
+            Input<T, INPUT, N>(place(2)).get(y);
         first.get(x);
         const auto apply = [&](auto function) {
-            UNROLL for (int i = 0; i < WIDTH; ++i) out[i] = function(x[i], y[i]);
+            UNROLL for (int i = 0; i < N; ++i) out[i] = function(x[i], y[i]);
         };
         if constexpr (OP == 0)
-            with_cheap<T>(op, apply);
+            with_cheap<T>(int(a.op), apply);
         else
             apply([](T a, T b) { return costly<OP>(a, b); });
     }
+    with_stored<OUTPUT>(a.operands[0].dtype,
+                        [&](auto type) { place(0).template write<decltype(type)>(out); });
+}
+
+template <int N>
+DEVICE void compute_flat(const Args &a, i64 first) {
+    compute<N>(a, [&](int i) {
+        return Place<N>{a.operands[i], times(first, a.operands[i].step), N};
+    });
 }
 
 KERNEL(THREADS) {
-    NO_UNROLL for (i64 number = thread_number(); number < a.walk.count; number += thread_count()) {
-        i64 offsets[4];
-        const i64 first = WIDTH * (FLAT ? number : a.walk.locate(number, offsets));
-        const int count = int(least<i64>(WIDTH, a.length - first));
-        const auto place = [&](int i) {
-            return Place{a.operands[i], FLAT ? times(first, a.operands[i].step) : offsets[i],
-                         count};
-        };
-        T out[WIDTH];
-        compute(int(a.op), place, out);
-        with_stored<OUTPUT>(a.operands[0].dtype,
-                            [&](auto type) { place(0).template write<decltype(type)>(out); });
+    if constexpr (FLAT) {
+        const i64 packed = a.length & -WIDTH;
+        NO_UNROLL for (i64 first = WIDTH * thread_number(); first < packed;
+                       first += WIDTH * thread_count()) {
+            compute_flat<WIDTH>(a, first);
+        }
+        if (packed + thread_number() < a.length)
+            compute_flat<1>(a, packed + thread_number());
+    } else {
+        NO_UNROLL for (i64 number = thread_number(); number < a.walk.count;
+                       number += thread_count()) {
+            i64 offsets[4];
+            const i64 first = WIDTH * a.walk.locate(number, offsets);
+            const int count = int(least<i64>(WIDTH, a.length - first));
+            compute<WIDTH>(a, [&](int i) {
+                return Place<WIDTH>{a.operands[i], offsets[i], count};
+            });
+        }
     }
 }

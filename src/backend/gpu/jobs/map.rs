@@ -106,7 +106,7 @@ fn common_dtypes(op: Op, working: DType, sides: &[Side]) -> Option<(DType, DType
         return None;
     }
     let mut dtypes = sides[1 + usize::from(is_where)..].iter().filter_map(Side::dtype);
-    let input = dtypes.next().unwrap_or(output);
+    let input = dtypes.next().or((op == Op::Cast).then_some(output))?;
     let is_short_float = |dtype: DType| dtype.is_float() && dtype != DType::F64;
     let is_common = match op {
         Op::Cast => input == output || is_short_float(input) && is_short_float(output),
