@@ -53,6 +53,7 @@ run_parts() {
         [[ " $all " == *" $part "* ]] || die "there is no part \"$part\"; the parts are: $all"
     done
     for part in "${chosen[@]}"; do
-        "part_$part"
+        TIMEFORMAT="== The part $part took %0R s, and %0U + %0S s of CPU time"
+        time "part_$part"
     done
 }

@@ -12,6 +12,7 @@ export TENON_TEST_PYTHON=$venv/bin/python
 part_rust() {
     scripts/setup.sh build python gpu
     say "Rust tests"
+    CARGO_PROFILE_DEV_DEBUG=0 cargo test --lib
     cargo test --release
 }
 
