@@ -3,6 +3,7 @@
 // WORKING                    the dtype to compute in
 // TILE_ROWS, TILE_COLUMNS    a block's tile
 // PATCH_HEIGHT, PATCH_WIDTH  a thread's patch of it
+// LEFT_FORM, RIGHT_FORM      what is known of each operand: see SlabReader
 // BLOCKS                     how many blocks should share a multiprocessor
 
 #include "product.cuh"
@@ -12,6 +13,15 @@ using T = Working<WORKING>;
 using Sums = Patch<T, TILE_ROWS, TILE_COLUMNS, PATCH_HEIGHT, PATCH_WIDTH>;
 using Work = Share<TILE_ROWS, TILE_COLUMNS>;
 constexpr int THREADS = Sums::DOWN * Sums::ACROSS;
+/// The error of a running sum grows with its length, so floats start again after this many terms.
+constexpr i64 LONGEST_RUN = 1024;
+
+template <class Visit>
+DEVICE void each_sum(Sums &patch, Visit visit) {
+    UNROLL for (int i = 0; i < PATCH_HEIGHT; ++i) UNROLL for (int j = 0; j < PATCH_WIDTH; ++j) {
+        visit(patch.sums[i][j / 4].at[j % 4], i * PATCH_WIDTH + j);
+    }
+}
 
 KERNEL_SHARING(THREADS, BLOCKS) {
     __shared__ Slab<T, TILE_ROWS> lefts[2];
@@ -25,9 +35,18 @@ KERNEL_SHARING(THREADS, BLOCKS) {
         const int rows = places_left(a.m, work.row, TILE_ROWS);
         const int columns = places_left(a.n, work.column, TILE_COLUMNS);
         Sums patch(y, x);
-        patch.add_all(SlabReader<T, TILE_ROWS, THREADS>(a.left, work.left, rows),
-                      SlabReader<T, TILE_COLUMNS, THREADS>(a.right, work.right, columns),
-                      work.depth, lefts, rights);
+        SlabReader<T, TILE_ROWS, THREADS, LEFT_FORM> left(a.left, work.left, rows);
+        SlabReader<T, TILE_COLUMNS, THREADS, RIGHT_FORM> right(a.right, work.right, columns);
+        // An offset that the compiler can't know to be 0 keeps these out of the loop's registers.
+        T kept[PATCH_HEIGHT * PATCH_WIDTH + 1];
+        T *const totals = kept + (a.k < 0);
+        NO_UNROLL for (i64 done = 0; done < work.depth; done += LONGEST_RUN) {
+            patch.add_all(left, right, least(work.depth - done, LONGEST_RUN), lefts, rights);
+            if (is_real<T> && done > 0)
+                each_sum(patch, [&](T &sum, int i) { sum += totals[i]; });
+            if (is_real<T> && done + LONGEST_RUN < work.depth)
+                each_sum(patch, [&](T &sum, int i) { totals[i] = sum, sum = 0; });
+        }
 
         const Matrix &to = Work::destination(a);
         UNROLL for (int j = 0; j < PATCH_WIDTH / 4; ++j) {

@@ -8,9 +8,8 @@
 using T = Working<WORKING>;
 
 KERNEL(128) {
-    const i64 count = a.batch.count * a.m * a.n;
-    for (i64 number = thread_number(); number < count; number += thread_count()) {
-        const Element element(a, number);
+    for (i64 number = thread_number(); number < Run<1>::count(a); number += thread_count()) {
+        const Run<1> element(a, number);
         const char *left = a.left.at(element.offsets[0], element.row, 0);
         const char *right = a.right.at(element.offsets[1], element.column, 0);
         T sum = 0;
@@ -19,6 +18,6 @@ KERNEL(128) {
                                load<T, INPUT>(right, a.right.dtype), sum);
             left += a.left.column_step, right += a.right.column_step;
         }
-        element.finish(a, sum);
+        store(element.out(a), a.result.dtype, sum + bias_at<T>(a, element.column));
     }
 }

@@ -23,23 +23,39 @@ DEVICE int places_left(i64 size, i64 first, int limit) {
     return int(most<i64>(0, least<i64>(limit, size - first)));
 }
 
-template <class T>
+template <int USUAL, class T>
 OUT_OF_LINE void store_each(char *to, i64 step, int dtype, int count, T x, T y, T z, T w) {
+    const T values[4] = {x, y, z, w};
+    if (dtype == USUAL) {
+        UNROLL for (int i = 0; i < 4; ++i) if (i < count) store<USUAL>(to + i * step, 0, values[i]);
+        return;
+    }
     NO_UNROLL for (int i = 0; i < count; ++i) {
         store(to + i * step, dtype, i == 0 ? x : i == 1 ? y : i == 2 ? z : w);
     }
 }
 
+/// Whether four neighbours in a row are one access of DTYPE, which `store_whole` makes.
+template <int DTYPE>
+DEVICE bool takes_fours(const Matrix &to) {
+    return to.dtype == DTYPE && to.has_fours && !to.runs_down;
+}
+
+template <int DTYPE, class T>
+DEVICE void store_whole(char *place, const Pack<T, 4> &values) {
+    Pack<Stored<DTYPE>, 4> stored;
+    UNROLL for (int i = 0; i < 4; ++i) stored.at[i] = convert<Stored<DTYPE>>(values.at[i]);
+    *reinterpret_cast<Pack<Stored<DTYPE>, 4> *>(place) = stored;
+}
+
 /// Stores the first `count` of four neighbours in a row. The dtype USUAL has the fast path.
 template <int USUAL, class T>
 DEVICE void store_four(const Matrix &to, char *place, int count, const Pack<T, 4> &values) {
-    if (count == 4 && to.dtype == USUAL && to.has_fours && !to.runs_down) {
-        Pack<Stored<USUAL>, 4> stored;
-        UNROLL for (int i = 0; i < 4; ++i) stored.at[i] = convert<Stored<USUAL>>(values.at[i]);
-        *reinterpret_cast<Pack<Stored<USUAL>, 4> *>(place) = stored;
+    if (count == 4 && takes_fours<USUAL>(to)) {
+        store_whole<USUAL>(place, values);
     } else if (count > 0) {
-        store_each(place, to.column_step, to.dtype, count, values.at[0], values.at[1], values.at[2],
-                   values.at[3]);
+        store_each<USUAL>(place, to.column_step, to.dtype, count, values.at[0], values.at[1],
+                          values.at[2], values.at[3]);
     }
 }
 

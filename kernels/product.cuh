@@ -73,18 +73,20 @@ struct Share {
     }
 };
 
-/// One element of the result, for the kernels that give each a thread.
-struct Element {
-    i64 row, column, offsets[3];
+/// WIDTH neighbours in a row of the result, for the kernels that give them a thread.
+template <int WIDTH>
+struct Run {
+    /// `line` counts the rows of the whole batch.
+    i64 line, row, column, offsets[3];
 
-    DEVICE Element(const Args &a, u64 number) {
-        const u64 line = number / a.n, matrix = line / a.m;
-        column = number - line * a.n, row = line - matrix * a.m;
+    static DEVICE u64 across(const Args &a) { return (a.n + WIDTH - 1) / WIDTH; }
+    static DEVICE i64 count(const Args &a) { return a.batch.count * a.m * across(a); }
+
+    DEVICE Run(const Args &a, u64 number) : line(number / across(a)) {
+        const u64 matrix = u64(line) / a.m;
+        column = (number - line * across(a)) * WIDTH, row = line - matrix * a.m;
         a.batch.locate(matrix, offsets);
     }
 
-    template <class T>
-    DEVICE void finish(const Args &a, T sum) const {
-        store(a.result.at(offsets[2], row, column), a.result.dtype, sum + bias_at<T>(a, column));
-    }
+    DEVICE char *out(const Args &a) const { return a.result.at(offsets[2], row, column); }
 };

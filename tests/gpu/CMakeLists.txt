@@ -24,7 +24,9 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS stand-in/*.cpp)
 double(stand-in ${sources})
 target_compile_definitions(stand-in PRIVATE KERNEL_HEADERS="${PROJECT_SOURCE_DIR}/stand-in/kernel")
-folder(fibers stand-in libamdhip64.so.7 libhiprtc.so.7)
+folder(fibers stand-in libamdhip64.so.7 libhiprtc.so.7 libamd_comgr.so.3)
+folder(with-hipblas stand-in libamdhip64.so.7 libhiprtc.so.6 libhiprtc.so.7
+  libhipblas.so.2 libhipblas.so.3)
 folder(hip-alone stand-in libamdhip64.so.7)
 folder(cuda-alone stand-in libcuda.so.1)
 

@@ -15,11 +15,14 @@ mod any_gpu {
     mod cache;
     mod calls;
     mod hosts;
+    mod products;
     mod sizes;
 }
+mod beside_cpu;
 mod compilers;
 mod dlpack;
 mod failures;
+mod fast_paths;
 mod machine;
 mod sampler;
 mod schedule {

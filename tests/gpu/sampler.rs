@@ -102,7 +102,7 @@ impl Sampler {
     }
 
     fn products(&mut self) {
-        for (dtype, [m, k, n]) in [(F32, [70, 64, 72]), (Bf16, [70, 64, 72]), (I32, [3, 2, 3])] {
+        for (dtype, [m, k, n]) in [(F32, [20, 600, 20]), (Bf16, [70, 64, 72]), (I32, [3, 2, 3])] {
             self.add("matmul", &[(dtype, &[m, k]), (dtype, &[k, n])], |x| x[0].matmul(&x[1]));
         }
         self.add("linear", &[(F16, &[1, 512]), (F16, &[40, 512])], |x| x[0].linear(&x[1]));

@@ -6,6 +6,7 @@
 mod capability;
 mod driver;
 mod fault;
+mod instructions;
 mod jobs;
 mod kernel;
 mod memory;
@@ -21,6 +22,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use self::driver::Vendor;
 use self::driver::{Compiler, Device, Driver};
+use self::instructions::Instructions;
 use self::kernel::Kernels;
 use self::memory::Memory;
 use self::queue::{Queue, Session};
@@ -49,6 +51,7 @@ pub struct Gpu {
     description: Description,
     device: Device,
     level: Level,
+    instructions: Option<Instructions>,
     driver: &'static Driver,
     compiler: Compiler,
     /// Made at the first work, since a context takes time and device memory that a host which only
@@ -83,6 +86,7 @@ impl Gpu {
         let compiler = foreign(|| driver.platform.compiler(driver, &device))?;
         env::log(format_args!("gpu: {name}, {architecture}, wave {wave}, {}", compiler.identity))?;
 
+        let instructions = Instructions::of(&device, level);
         let c_text = |text: &str| CString::new(text).unwrap_or_default();
         let gpu: &'static Self = Box::leak(Box::new(Self {
             id,
@@ -91,12 +95,13 @@ impl Gpu {
             description: Description {
                 device: c_text(name),
                 architecture: c_text(architecture),
-                features: c_text(&capability::features(&device, level)),
+                features: capability::features(instructions).into(),
                 memory: device.memory,
                 wave: device.wave,
             },
             device,
             level,
+            instructions,
             driver,
             compiler,
             session: OnceLock::new(),
@@ -155,7 +160,7 @@ impl Backend for Gpu {
     }
 
     fn capability(&self, op: Op, dtypes: DTypeSet) -> Option<Capability> {
-        capability::of(&self.device, op, dtypes)
+        capability::of(&self.device, self.instructions, op, dtypes)
     }
 
     fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {

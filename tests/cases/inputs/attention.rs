@@ -116,8 +116,31 @@ pub fn edges(suite: &mut Suite) {
         let case = Case::of(operands).reals(&[0.0]).flags(&[!source.rng.one_in(3)]);
         suite.check(if masking.is_some() { case } else { case.without(3) });
     }
+    halves(suite);
     for queries in [1, 3, 40] {
         hard_scores(suite, Sizes { heads: [2, 1], queries, keys: 150, dims: [16, 16] });
+    }
+}
+
+/// Each size of a GPU's tiles on matrix instructions, and each way in which it treats scores.
+fn halves(suite: &mut Suite) {
+    let cases = [
+        (Bf16, [70, 150], [64, 64], 0.0, None),
+        (F16, [40, 70], [80, 96], 0.0, Some(Bool)),
+        (Bf16, [200, 131], [128, 128], 0.0, None),
+        (F16, [33, 80], [192, 128], -0.05, None),
+        (Bf16, [65, 65], [256, 256], 0.0, Some(Bf16)),
+    ];
+    for &(dtype, [queries, keys], dims, scale, masking) in
+        &cases[..if suite.run.is_full { 5 } else { 1 }]
+    {
+        let (source, sizes) = (&mut suite.source, Sizes { heads: [2, 1], queries, keys, dims });
+        let mut operands = operands(source, sizes, [dtype; 2]);
+        if let Some(dtype) = masking {
+            operands[3] = mask(source, dtype, &[queries, keys], &|i| i / keys % 5 == 4);
+        }
+        let case = Case::of(operands).reals(&[scale]).flags(&[scale == 0.0]);
+        suite.check(if masking.is_some() { case } else { case.without(3) });
     }
 }
 

@@ -52,6 +52,7 @@ fn sizes(suite: &mut Suite) -> Vec<[usize; 3]> {
             [2, 3, 40_001],
         ]);
         sizes.extend([[128, 128, 128], [150, 257, 515], [1030, 50, 65], [20, 4200, 20]]);
+        sizes.extend([[70, 130, 2100], [9, 11, 9000]]);
     }
     sizes
 }
@@ -116,6 +117,17 @@ pub fn matmul_edges(suite: &mut Suite) {
     for (a, b) in &batches[..if suite.run.is_full { 5 } else { 3 }] {
         check(suite, [F32; 2], a, b);
     }
+    for [batch, m, n, k] in whole_chunks(suite) {
+        let dtype = suite.source.rng.pick(&[F16, Bf16]);
+        check(suite, [dtype; 2], &[batch, m, k], &[batch, k, n]);
+    }
+}
+
+/// `[batch, m, n, k]` whose 16-bit rows are whole 16-byte chunks, as a GPU's matrix instructions
+/// take them: part of a tile, several tiles, and an inner axis long enough to be cut.
+fn whole_chunks(suite: &Suite) -> Vec<[usize; 4]> {
+    let sizes = [[2, 19, 24, 40], [1, 17, 16, 1096], [1, 136, 264, 72], [3, 65, 72, 328]];
+    sizes[..if suite.run.is_full { 4 } else { 2 }].into()
 }
 
 pub fn linear_edges(suite: &mut Suite) {
@@ -127,6 +139,11 @@ pub fn linear_edges(suite: &mut Suite) {
     }
     for ([m, n, k], [x, w]) in slender(3) {
         let operands = [suite.array(x, &[m, k]), suite.array(w, &[n, k])];
+        check_linear(suite, operands);
+    }
+    for [batch, m, n, k] in whole_chunks(suite) {
+        let dtype = suite.source.rng.pick(&[F16, Bf16]);
+        let operands = [suite.array(dtype, &[batch, m, k]), suite.array(dtype, &[n, k])];
         check_linear(suite, operands);
     }
     for &blocks in QUANTIZED {

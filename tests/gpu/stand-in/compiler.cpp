@@ -129,6 +129,9 @@ Compiled compile(std::string source, const std::string &architecture) {
     point_at_dynamic_shared(source);
     // Or each thread would copy the whole argument.
     replace_all(source, "ENTRY(ARGUMENT Args ", "ENTRY(ARGUMENT Args &");
+    if (source.find("mfma") != std::string::npos) {
+        source.insert(0, read(fs::path(KERNEL_HEADERS).parent_path() / "matrix.hpp"));
+    }
     if (source.find("__gfx") != std::string::npos) {
         source.insert(0, "#define __" + architecture + "__ 1\n");
     }

@@ -235,6 +235,10 @@ int fill(void *to, unsigned char value, size_t bytes, Stream *stream) {
     });
 }
 
+int enqueue(Stream *stream, const std::function<void()> &work) {
+    return enter([&] { on_this_device(stream).add(work); });
+}
+
 int create_stream(Stream **out) {
     return enter([&] { *out = &streams.emplace_back(device_in_use()); });
 }

@@ -36,6 +36,8 @@ int wait_for_device();
 int pinned_address(void **out, void *host);
 int copy(Copy kind, void *to, const void *from, size_t bytes, Stream *stream);
 int fill(void *to, unsigned char value, size_t bytes, Stream *stream);
+/// For a library on top of the driver.
+int enqueue(Stream *stream, const std::function<void()> &work);
 
 int create_stream(Stream **out);
 int wait_for_stream(Stream *stream);

@@ -74,3 +74,15 @@ EXPORT int hiprtcDestroyProgram(Program **program) {
     *program = nullptr;
     return success;
 }
+
+// As libamd_comgr, which lists the architectures that hiprtc knows.
+
+EXPORT int amd_comgr_get_isa_count(size_t *count) {
+    *count = 1;
+    return success;
+}
+
+EXPORT int amd_comgr_get_isa_name(size_t, const char **name) {
+    *name = "amdgcn-amd-amdhsa--gfx1200";
+    return success;
+}

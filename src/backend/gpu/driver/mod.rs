@@ -1,5 +1,6 @@
 //! A vendor's driver and compiler, found and loaded at run time.
 
+pub mod blas;
 mod compiler;
 #[cfg(feature = "cuda")]
 mod cuda;

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use super::copy::{cast, fill};
 use super::operands::converted;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::stride;
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Scalar, Tensor};
 
 /// The `Matrix` of `matrix.cuh`.
 #[derive(Clone, Copy)]
@@ -98,4 +99,31 @@ pub fn readable<'a>(queue: &Queue, x: &'a Tensor, working: DType) -> Result<Cow<
         return Ok(Cow::Borrowed(x));
     }
     converted(queue, x, working).map(Cow::Owned)
+}
+
+/// Whether `half_tile.cuh` can copy a matrix of this size as it lies.
+pub fn is_in_chunks(matrix: &Matrix, rows: usize, columns: usize) -> bool {
+    let run = if matrix.runs_down { rows } else { columns };
+    matrix.has_chunks && run.is_multiple_of(CHUNK / 2)
+}
+
+/// The 16-bit `x` if it `is_ready`. Otherwise a copy whose rows start at chunks, and are followed by
+/// zeros up to the next. Rows and batches that were broadcast still are.
+pub fn in_chunks<'a>(queue: &Queue, x: &'a Tensor, is_ready: bool) -> Result<Cow<'a, Tensor>> {
+    if is_ready {
+        return Ok(Cow::Borrowed(x));
+    }
+    let (mut distinct, last) = (*x.layout(), x.rank() - 1);
+    (0..last).filter(|&axis| stride(x, axis) == 0).for_each(|axis| distinct.shape[axis] = 1);
+    let (mut shape, length) = (distinct.shape, distinct.shape[last]);
+    shape[last] = length.next_multiple_of(CHUNK / 2);
+    let padded = queue.temporary(x.dtype(), &shape)?;
+    let columns = |start, count| padded.view(padded.layout().sliced(last, start, count, 1));
+    let copy = columns(0, length);
+    cast(queue, &x.view(distinct), &copy)?;
+    if shape[last] > length {
+        fill(queue, Scalar::Float(0.0), &columns(length, shape[last] - length))?;
+    }
+    let layout = copy.layout().broadcast(&x.shape()).expect("only axes of size 1 grow");
+    Ok(Cow::Owned(copy.view(layout)))
 }

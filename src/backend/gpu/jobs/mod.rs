@@ -15,6 +15,7 @@ mod product;
 mod reduce;
 mod rope;
 mod scatter;
+mod self_check;
 mod sort;
 mod split;
 mod teams;
@@ -26,7 +27,10 @@ use crate::tensor::{DTypeSet, Tensor};
 
 /// What jobs keep for each device.
 #[derive(Default)]
-pub struct State {}
+pub struct State {
+    products: product::State,
+    attention: self_check::SelfCheck,
+}
 
 /// Whether there are kernels for it.
 pub fn is_written(op: Op, dtypes: DTypeSet) -> bool {

@@ -1,6 +1,7 @@
 //! Attention: which kernel takes which.
 
 mod decode;
+mod halves;
 mod plan;
 mod portable;
 
@@ -16,6 +17,9 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let job = Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), ..job };
     if decode::suits(queue, job, result) {
         return decode::attend(queue, job, result);
+    }
+    if halves::attend(queue, &queue.gpu.jobs.attention, job, result)? {
+        return Ok(());
     }
     portable::attend(queue, job, result)
 }

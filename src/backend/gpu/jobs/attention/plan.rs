@@ -18,8 +18,8 @@ pub struct Plan {
     mask: Matrix,
     result: Matrix,
     pub queries: usize,
-    keys: usize,
-    dim: usize,
+    pub keys: usize,
+    pub dim: usize,
     pub value_dim: usize,
     scale: f64,
     is_causal: i64,
@@ -57,6 +57,11 @@ impl Plan {
             is_causal: causal.into(),
             heads: Walk::new(heads.into_iter().chain(batch)),
         }
+    }
+
+    /// The multiplications that its scores take, hidden ones included.
+    pub fn work(&self) -> usize {
+        (self.heads.count * self.queries).saturating_mul(self.keys).saturating_mul(self.dim)
     }
 
     /// For blocks that take `rows` queries and `columns` of their result.

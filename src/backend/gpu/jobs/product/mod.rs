@@ -1,6 +1,9 @@
 //! Products: which kernel takes which.
 
+mod blas;
+mod check;
 mod gemv;
+mod halves;
 mod plan;
 mod portable;
 mod quantized;
@@ -8,9 +11,17 @@ mod quantized;
 pub use self::plan::{Plan, Product};
 use super::matrix::transposed;
 use super::operands::resident;
+use super::self_check::SelfCheck;
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
 use crate::tensor::Tensor;
+
+/// What products keep for each device.
+#[derive(Default)]
+pub struct State {
+    blas: blas::State,
+    halves: SelfCheck,
+}
 
 pub fn matmul(queue: &Queue, a: &Tensor, b: &Tensor, result: &Tensor) -> Result<()> {
     let (left, right) = (resident(queue, a)?, resident(queue, b)?);
@@ -41,6 +52,12 @@ fn multiply(queue: &Queue, product: Product) -> Result<()> {
     let plan = Plan::of(product);
     if gemv::suits(product, &plan) {
         return gemv::multiply(queue, &plan);
+    }
+    let State { blas, halves } = &queue.gpu.jobs.products;
+    if blas::multiply(queue, blas, product, &plan)?
+        || halves::multiply(queue, halves, product, &plan)?
+    {
+        return Ok(());
     }
     portable::multiply(queue, product, plan)
 }

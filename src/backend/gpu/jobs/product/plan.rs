@@ -47,13 +47,14 @@ pub struct Tiling {
     pub blocks: usize,
     /// The least depth that is worth a part of its own. A part's is a multiple of [`PART_STEP`].
     pub depth: usize,
+    /// On a large product, in percent of cuBLAS's on an H100.
+    pub speed: usize,
 }
 
 /// A multiple of the depth that any kernel takes at a time.
 const PART_STEP: usize = 64;
-const PARTS: Kernel<1> = Kernel { name: "gemm_parts", constants: ["WORKING"] };
-/// Of the kernels that give each element a thread.
-const ELEMENT_THREADS: usize = 128;
+const PARTS: Kernel<2> = Kernel { name: "gemm_parts", constants: ["WORKING", "TEAM"] };
+const RUN_THREADS: usize = 128;
 
 impl Plan {
     pub fn of(Product { left, right, bias, result }: Product) -> Self {
@@ -81,26 +82,33 @@ impl Plan {
         }
     }
 
-    pub fn elements(&self) -> usize {
-        self.batch.count * self.m * self.n
-    }
-
     /// The multiplications that it takes.
     pub fn work(&self) -> usize {
-        self.elements().saturating_mul(self.k)
+        (self.batch.count * self.m * self.n).saturating_mul(self.k)
     }
 
-    pub fn tiles(&self, tiling: Tiling) -> usize {
+    fn tiles(&self, tiling: Tiling) -> usize {
         self.batch.count * self.m.div_ceil(tiling.rows) * self.n.div_ceil(tiling.columns)
     }
 
     /// How many parts of the inner axis it takes for the tiles to fill the device.
-    pub fn parts(&self, units: usize, tiling: Tiling) -> usize {
+    fn parts(&self, units: usize, tiling: Tiling) -> usize {
         (units * tiling.blocks / self.tiles(tiling)).min(self.k / tiling.depth).max(1)
     }
 
-    pub fn grid_of_elements(&self) -> Grid {
-        Grid::of_threads(self.elements(), ELEMENT_THREADS)
+    /// In proportion to the time that the busiest compute unit takes. Tiles cost the same however
+    /// empty they are, and too few to fill a unit run at a speed between one's and a full load's.
+    pub fn cost(&self, units: usize, tiling: Tiling) -> u128 {
+        let parts = self.parts(units, tiling);
+        let load = (self.tiles(tiling) * parts).div_ceil(units);
+        let depth = self.k / parts + if parts > 1 { tiling.depth / 4 } else { 0 };
+        let round = (load + load.max(tiling.blocks)) * tiling.rows * tiling.columns;
+        round as u128 * depth as u128 / tiling.speed as u128
+    }
+
+    /// With a `team` of threads for each run of `width` elements.
+    pub fn grid_of_runs(&self, width: usize, team: usize) -> Grid {
+        Grid::of_threads(self.batch.count * self.m * self.n.div_ceil(width) * team, RUN_THREADS)
     }
 
     /// Has `launch` run a tiled kernel on the plan and the number of blocks that it is given. If the
@@ -122,7 +130,11 @@ impl Plan {
         let partial = queue.temporary(working, &shape[..].into())?;
         self.partial = Matrix::of(&partial);
         launch(&self, self.tiles(tiling) * self.parts)?;
+        // Many parts mean a small result, whose runs alone would be too few threads.
+        let team = if self.parts >= 32 { 16 } else { 1 };
         // SAFETY: the plan stays inside its tensors.
-        unsafe { queue.launch(&PARTS, [working as i32], self.grid_of_elements(), &self) }
+        unsafe {
+            queue.launch(&PARTS, [working as i32, team as i32], self.grid_of_runs(4, team), &self)
+        }
     }
 }

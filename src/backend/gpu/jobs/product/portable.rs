@@ -8,17 +8,27 @@ use crate::error::Result;
 use crate::tensor::DType;
 
 const TINY: Kernel<2> = Kernel { name: "gemm_tiny", constants: ["WORKING", "INPUT"] };
-const TILED: Kernel<6> = Kernel {
+const TILED: Kernel<8> = Kernel {
     name: "gemm",
-    constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS", "PATCH_HEIGHT", "PATCH_WIDTH", "BLOCKS"],
+    constants: [
+        "WORKING",
+        "TILE_ROWS",
+        "TILE_COLUMNS",
+        "PATCH_HEIGHT",
+        "PATCH_WIDTH",
+        "BLOCKS",
+        "LEFT_FORM",
+        "RIGHT_FORM",
+    ],
 };
 
 /// A tiling, and the height and width of a thread's patch in it.
 type Shape = (Tiling, [usize; 2]);
 
-const LARGE: Shape = (Tiling { rows: 128, columns: 128, blocks: 2, depth: 128 }, [8, 8]);
-const MEDIUM: Shape = (Tiling { rows: 64, columns: 64, blocks: 4, depth: 128 }, [8, 4]);
-const SMALL: Shape = (Tiling { rows: 32, columns: 32, blocks: 8, depth: 128 }, [4, 4]);
+const LARGE: Shape =
+    (Tiling { rows: 128, columns: 128, blocks: 2, depth: 256, speed: 87 }, [8, 16]);
+const MEDIUM: Shape = (Tiling { rows: 64, columns: 64, blocks: 4, depth: 128, speed: 71 }, [8, 4]);
+const SMALL: Shape = (Tiling { rows: 32, columns: 32, blocks: 8, depth: 128, speed: 53 }, [4, 4]);
 
 /// Unsigned sums wrap as every narrower integer does. A bool result is a count that must not wrap.
 fn working(result: DType, k: usize) -> DType {
@@ -32,24 +42,46 @@ fn working(result: DType, k: usize) -> DType {
 
 /// Whether a thread for each element does better than tiles, which would be mostly empty.
 pub fn is_tiny(plan: &Plan) -> bool {
-    plan.k == 0 || plan.k <= 64 && (plan.m * plan.n <= 128 || plan.k <= 16 && plan.work() < 1 << 16)
+    let area = plan.m * plan.n;
+    match plan.k {
+        0 => true,
+        1..=16 => area <= 256 || plan.work() < 1 << 16,
+        17..=64 => area <= 128,
+        65..=1024 => area <= 32 && plan.batch.count >= 1024,
+        _ => false,
+    }
 }
 
 pub fn multiply(queue: &Queue, product: Product, plan: Plan) -> Result<()> {
     let working = working(product.result.dtype(), plan.k);
     if is_tiny(&plan) {
-        let is_plain = working == DType::F32
-            && [product.left, product.right].iter().all(|x| x.dtype() == working);
-        let values = [working as i32, if is_plain { working as i32 } else { 0 }];
+        let input = product.left.dtype();
+        let is_common =
+            [input.working(), working] == [DType::F32; 2] && product.right.dtype() == input;
+        let values = [working as i32, if is_common { input as i32 } else { 0 }];
         // SAFETY: the plan stays inside its tensors.
-        return unsafe { queue.launch(&TINY, values, plan.grid_of_elements(), &plan) };
+        return unsafe { queue.launch(&TINY, values, plan.grid_of_runs(1, 1), &plan) };
     }
     let left = readable(queue, product.left, working)?;
     let right = readable(queue, product.right, working)?;
     let plan = Plan::of(Product { left: &left, right: &right, ..product });
     let (tiling, [height, width]) = shape(&plan, queue.device().units, working);
     let blocks = tiling.blocks * 4 / working.item_bytes();
-    let values = [working as usize, tiling.rows, tiling.columns, height, width, blocks];
+    // Only the large tile of f32 is worth a variant for each layout.
+    let is_special = working == DType::F32 && tiling.rows >= LARGE.0.rows;
+    let [left_form, right_form] = [plan.left, plan.right].map(|it| {
+        if is_special && it.dtype == working as i32 { 1 + usize::from(it.runs_down) } else { 0 }
+    });
+    let values = [
+        working as usize,
+        tiling.rows,
+        tiling.columns,
+        height,
+        width,
+        blocks,
+        left_form,
+        right_form,
+    ];
     plan.in_parts(queue, tiling, working, |plan, count| {
         let grid = Grid::of_blocks(count, tiling.rows / height * tiling.columns / width);
         // SAFETY: the plan stays inside its tensors, and the kernel stops at their edges.
@@ -57,13 +89,8 @@ pub fn multiply(queue: &Queue, product: Product, plan: Plan) -> Result<()> {
     })
 }
 
-/// The largest tile that is mostly full, and gives every compute unit some work.
 fn shape(plan: &Plan, units: usize, working: DType) -> Shape {
-    let suits = |&(tiling, _): &Shape| {
-        let is_full = plan.m.min(plan.n) > tiling.rows / 2;
-        is_full && plan.tiles(tiling) * plan.parts(units, tiling) >= units
-    };
     // The large tile's slabs of 8-byte values would not fit 64 KiB.
-    let shapes = &[LARGE, MEDIUM][usize::from(working.item_bytes() == 8)..];
-    shapes.iter().copied().find(suits).unwrap_or(SMALL)
+    let shapes = &[LARGE, MEDIUM, SMALL][usize::from(working.item_bytes() == 8)..];
+    shapes.iter().copied().min_by_key(|shape| plan.cost(units, shape.0)).expect("some")
 }

@@ -1,0 +1,42 @@
+//! Which matrix instructions a device has. The kernels' half is `fragment.cuh`.
+
+use std::ffi::CStr;
+
+use super::Level;
+use super::driver::{Device, Vendor};
+
+/// Each multiplies f16 or bf16, and sums in f32.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Instructions {
+    Mma = 1,
+    Mfma = 2,
+    /// gfx11 and gfx12 lay their fragments out differently.
+    Wmma11 = 3,
+    Wmma12 = 4,
+}
+
+impl Instructions {
+    /// Those that our kernels know, if `level` allows them.
+    pub fn of(device: &Device, level: Level) -> Option<Self> {
+        let name = device.architecture.as_str();
+        match (device.vendor, device.wave) {
+            _ if level < Level::Matrix => None,
+            (Vendor::Nvidia, _) => {
+                let number: u32 = name.strip_prefix("sm_")?.parse().ok()?;
+                (number >= 80).then_some(Self::Mma)
+            }
+            (Vendor::Amd, 64) if matches!(name, "gfx90a" | "gfx942" | "gfx950") => Some(Self::Mfma),
+            (Vendor::Amd, 32) if name.starts_with("gfx11") => Some(Self::Wmma11),
+            (Vendor::Amd, 32) if name.starts_with("gfx120") => Some(Self::Wmma12),
+            _ => None,
+        }
+    }
+
+    pub fn feature(self) -> &'static CStr {
+        match self {
+            Self::Mma => c"mma",
+            Self::Mfma => c"mfma",
+            Self::Wmma11 | Self::Wmma12 => c"wmma",
+        }
+    }
+}
