@@ -76,13 +76,15 @@ struct Activations {
     }
 };
 
-/// 64 activations of each of eight rows, in the order that quant_gemm.cu takes them. Formats with
-/// no minimum leave out the sums.
+/// 64 activations of each of eight rows, in the order that quant_gemm.cu takes them.
 struct Panel {
     /// For each row, word `i` of each of its four runs of 16.
     Chunk quants[8][4];
     /// For each two rows, the first one's two scales and then the second one's.
     Pack<float, 4> scales[4];
-    /// For each row, the sum of the quants of each run.
-    Pack<float, 4> sums[8];
+    /// For each row, the sum of the quants of each group that has a minimum: there are 0, 2 or 4.
+    /// The panel ends with the last.
+    float sums[32];
 };
+
+CONSTANT int panel_bytes(int sums) { return sizeof(Panel) - (4 - sums) * 8 * sizeof(float); }

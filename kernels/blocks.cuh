@@ -39,16 +39,14 @@ struct Format {
     Groups groups;
     u32 groups_at;
 
-    DEVICE constexpr bool has_minimum() const { return minimum_at != 0; }
+    CONSTANT bool has_minimum() const { return minimum_at != 0; }
     /// The values that share a scale.
-    DEVICE constexpr u32 group() const {
-        return groups == ONE || groups == SIX_BIT_PAIRS ? 32 : 16;
-    }
+    CONSTANT u32 group() const { return groups == ONE || groups == SIX_BIT_PAIRS ? 32 : 16; }
     /// What every block's address is a multiple of, if the first one's is.
-    DEVICE constexpr u32 alignment() const { return bytes % 16 == 0 ? 16 : bytes & (0 - bytes); }
+    CONSTANT u32 alignment() const { return bytes % 16 == 0 ? 16 : bytes & (0 - bytes); }
 };
 
-DEVICE constexpr Format format_of(int dtype) {
+CONSTANT Format format_of(int dtype) {
     // clang-format off
     switch (dtype) {
     case DTYPE_Q4_0: return { 32,  18, { 2, 4, 16}, {},            0x08,   0,  0, ONE,             0};

@@ -47,6 +47,7 @@ DEVICE void accumulate(const Args &a, const Tile &tile, float (&sums)[ROWS][WIDT
 }
 
 KERNEL_SHARING(THREADS, SHARING) {
+    await_earlier_kernels();
     __shared__ float room[WAVES][ROWS][MOST_COLUMNS];
     const int size = 1 << a.team_shift;
     NO_UNROLL for (i64 number = blockIdx.x; number < a.tiles.count; number += gridDim.x) {

@@ -62,6 +62,7 @@ DEVICE void accumulate(const Args &a, const Tile &tile, int line, int first, int
 }
 
 KERNEL_SHARING(THREADS, SHARING) {
+    await_earlier_kernels();
     // The sums of each team, or of each wave if a team has several.
     __shared__ float room[MOST_TEAMS][ROWS][LINES];
     const int size = 1 << a.team_shift, member = threadIdx.x & (size - 1);

@@ -15,6 +15,8 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 
 #define DEVICE __device__ inline __attribute__((always_inline))
+/// For a function that a constant outside any kernel may come from, which to hiprtc is host code.
+#define CONSTANT __host__ __device__ constexpr
 /// For a slow path, which then costs the fast one neither code nor registers.
 #define OUT_OF_LINE __device__ __attribute__((noinline))
 #define UNROLL _Pragma("unroll")

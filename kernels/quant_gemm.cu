@@ -35,9 +35,9 @@ constexpr int THREADS = 32 * DOWN * ACROSS, LINES = 32 * DOWN, ROWS = 8 * PANELS
 constexpr int LENGTH = format_of(FORMAT).length, BYTES_IN_BLOCK = format_of(FORMAT).bytes;
 constexpr int STEP_BYTES = 256 / LENGTH * BYTES_IN_BLOCK;
 constexpr bool HAS_MINIMUM = format_of(FORMAT).has_minimum();
-constexpr int PANEL_BYTES = sizeof(Panel) - (HAS_MINIMUM ? 0 : sizeof(Panel::sums));
 /// The runs of 16 values in a group, and the groups in 64.
 constexpr int RUNS = format_of(FORMAT).group() / 16, GROUPS = 4 / RUNS;
+constexpr int PANEL_BYTES = panel_bytes(HAS_MINIMUM ? GROUPS : 0);
 /// The chunks that a line's step can touch. An odd pitch puts eight lines in different banks.
 constexpr int CHUNKS = (STEP_BYTES + 31 - format_of(FORMAT).alignment()) / 16, PITCH = CHUNKS | 1;
 constexpr int STAGE_CHUNKS = LINES * PITCH + ROWS / 8 * 4 * PANEL_BYTES / 16;
@@ -135,9 +135,9 @@ DEVICE void multiply(const Weights (&lines)[4], const Panel &panel, Pack<float, 
     const u32 t = threadIdx.x % 4;
     const Quants quants(panel);
     const Pack<float, 4> scales = panel.scales[t];
-    Pack<float, 4> totals[2] = {};
+    Pack<float, 2 *GROUPS> totals = {};
     if (HAS_MINIMUM)
-        totals[0] = panel.sums[2 * t], totals[1] = panel.sums[2 * t + 1];
+        totals = reinterpret_cast<const Pack<float, 2 * GROUPS> *>(panel.sums)[t];
     UNROLL for (int group = 0; group < GROUPS; ++group) {
         UNROLL for (int half = 0; half < 2; ++half) {
             const Pack<float, 4> dots = quants.dots(lines[2 * half], lines[2 * half + 1], group);
@@ -145,9 +145,8 @@ DEVICE void multiply(const Weights (&lines)[4], const Panel &panel, Pack<float, 
                 const Scale by = lines[2 * half + j / 2].scales[group];
                 // A step has at most 18 bits, so its product with LIFT is exact.
                 float term = fmaf(dots.at[j], by.step, -LIFT * by.step);
-                const float *total = totals[j % 2].at + group * RUNS;
                 if (HAS_MINIMUM)
-                    term = fmaf(by.base, RUNS == 2 ? total[0] + total[1] : total[0], term);
+                    term = fmaf(by.base, totals.at[j % 2 * GROUPS + group], term);
                 float &sum = sums[half].at[j];
                 sum = fmaf(term, scales.at[j % 2 * 2 + group * RUNS / 2], sum);
             }
@@ -182,6 +181,7 @@ struct Tile {
 };
 
 KERNEL_SHARING(THREADS, SHARING) {
+    await_earlier_kernels();
     extern __shared__ __align__(16) Chunk stage[];
     const int team = threadIdx.x / 32, own_line = team % DOWN * 32 + threadIdx.x % 32 / 4;
     const int own_panel = team / DOWN * PANELS;

@@ -104,6 +104,7 @@ DEVICE void multiply(const u8 *stretch, u32 span, bool is_whole, const Span *act
 }
 
 KERNEL_SHARING(THREADS, SHARING) {
+    await_earlier_kernels();
     extern __shared__ __align__(16) Chunk room[];
     const u32 member = threadIdx.x % TEAM;
     const int teams = blockDim.x / TEAM, team = threadIdx.x / TEAM;

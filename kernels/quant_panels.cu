@@ -10,11 +10,13 @@ struct Args {
     Matrix x;
     /// Four for each eight rows, and all of those for each 256 columns.
     char *panels;
-    i64 panel_bytes;
+    /// Those of each row of a panel.
+    i64 sums;
     i64 m, k;
 };
 
 KERNEL(THREADS) {
+    await_earlier_kernels();
     const u64 down = (a.m + 7) / 8, count = down * ((a.k + 255) / 256);
     const u32 row = threadIdx.x / 32, eight = threadIdx.x % 32, run = eight / 2 % 4;
     NO_UNROLL for (u64 number = blockIdx.x; number < count; number += gridDim.x) {
@@ -24,14 +26,17 @@ KERNEL(THREADS) {
             held.fetch(a.x, line, 256 * across + 8 * eight);
         const Rounded rounded = held.rounded<16>(a.x.dtype);
 
-        Panel &panel =
-            *reinterpret_cast<Panel *>(a.panels + (4 * number + eight / 8) * a.panel_bytes);
+        Panel &panel = *reinterpret_cast<Panel *>(a.panels + (4 * number + eight / 8) *
+                                                                 panel_bytes(int(a.sums)));
         UNROLL for (int i = 0; i < 2; ++i) {
             panel.quants[row][eight % 2 * 2 + i].at[run] = rounded.quants[i];
         }
         if (eight % 4 == 0)
             panel.scales[row / 2].at[row % 2 * 2 + run / 2] = rounded.scale;
-        if (eight % 2 == 0 && a.panel_bytes == sizeof(Panel))
-            panel.sums[row].at[run] = float(rounded.sum);
+        const int both = rounded.sum + shuffle_xor(rounded.sum, 2);
+        if (a.sums == 4 && eight % 2 == 0)
+            panel.sums[4 * row + run] = float(rounded.sum);
+        if (a.sums == 2 && eight % 4 == 0)
+            panel.sums[2 * row + run / 2] = float(both);
     }
 }

@@ -3,7 +3,8 @@
 #pragma once
 
 /// For each piece of shared work, the blocks that have finished. The last one leaves it at 0 again,
-/// and launches never overlap. MOST_PIECES in jobs/split.rs is its length.
+/// and no launch gets here before the one ahead has ended. MOST_PIECES in jobs/split.rs is its
+/// length.
 __device__ u32 arrivals[2048] = {};
 
 /// The whole block asks. If it is the last, it sees what the others wrote before they asked.

@@ -6,13 +6,22 @@
 /// The widest access.
 using Chunk = Pack<u32, 4>;
 
-/// Reads what no thread writes, and leaves the nearest cache to data that is read again.
+/// The first step of a kernel that `launch_early` starts. Letting the next one start here too
+/// was slower on an H200, by up to a third.
+DEVICE void await_earlier_kernels() {
+#if TENON_CUDA && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Leaves the nearest cache to data that is read again. It is no `ld.global.nc`, which the
+/// assembler may move ahead of the wait above.
 template <class T>
 DEVICE T read_once(const void *from) {
 #if TENON_CUDA && __CUDA_ARCH__ >= 700
     if constexpr (sizeof(T) == sizeof(Chunk)) {
         Chunk chunk;
-        asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+        asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                      : "=r"(chunk.at[0]), "=r"(chunk.at[1]), "=r"(chunk.at[2]), "=r"(chunk.at[3])
                      : "l"(from));
         return bit_cast<T>(chunk);

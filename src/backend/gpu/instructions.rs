@@ -21,10 +21,7 @@ impl Instructions {
         let name = device.architecture.as_str();
         match (device.vendor, device.wave) {
             _ if level < Level::Matrix => None,
-            (Vendor::Nvidia, _) => {
-                let number: u32 = name.strip_prefix("sm_")?.parse().ok()?;
-                (number >= 80).then_some(Self::Mma)
-            }
+            (Vendor::Nvidia, _) => (device.sm_number()? >= 80).then_some(Self::Mma),
             (Vendor::Amd, 64) if matches!(name, "gfx90a" | "gfx942" | "gfx950") => Some(Self::Mfma),
             (Vendor::Amd, 32) if name.starts_with("gfx11") => Some(Self::Wmma11),
             (Vendor::Amd, 32) if name.starts_with("gfx120") => Some(Self::Wmma12),

@@ -117,6 +117,14 @@ pub fn edges(suite: &mut Suite) {
         suite.check(if masking.is_some() { case } else { case.without(3) });
     }
     halves(suite);
+    // Enough work that a GPU has the heads of a group share their reads.
+    let shared = [(F16, [12, 2], 1, 3100, [128, 128]), (Bf16, [5, 1], 3, 2400, [40, 64])];
+    for &(dtype, heads, queries, keys, dims) in &shared[..if suite.run.is_full { 2 } else { 0 }] {
+        let source = &mut suite.source;
+        let mut operands = operands(source, Sizes { heads, queries, keys, dims }, [dtype; 2]);
+        operands[3] = mask(source, Bool, &[heads[0], queries, keys], &|i| i / keys == 2);
+        suite.check(Case::of(operands).reals(&[0.0]).flags(&[true]));
+    }
     for queries in [1, 3, 40] {
         hard_scores(suite, Sizes { heads: [2, 1], queries, keys: 150, dims: [16, 16] });
     }

@@ -1,10 +1,10 @@
 //! NVIDIA: the CUDA driver API and NVRTC.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use super::{
-    Compiler, Device, Driver, Handle, Platform, Status, Table, Vendor, first_usable, places,
-    text_in,
+    Compiler, Device, Driver, Handle, Launch, Platform, Status, Table, Vendor, first_usable,
+    places, text_in,
 };
 use crate::error::{Result, ensure, error};
 use crate::sys::library::Library;
@@ -21,6 +21,28 @@ const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
 const FUNCTION_MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
+const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+
+/// `CUlaunchAttribute`.
+#[repr(C, align(8))]
+struct LaunchAttribute {
+    id: u32,
+    padding: u32,
+    value: [c_int; 16],
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+struct LaunchConfig<'a> {
+    blocks: [u32; 3],
+    threads: [u32; 3],
+    shared_bytes: u32,
+    stream: Handle,
+    attributes: &'a LaunchAttribute,
+    attribute_count: u32,
+}
+
+type Pointers = *mut *const c_void;
 
 struct Cuda {
     error_text: unsafe extern "C" fn(Status, *mut *const c_char) -> Status,
@@ -30,6 +52,7 @@ struct Cuda {
     current_context: unsafe extern "C" fn(*mut Handle) -> Status,
     set_context: unsafe extern "C" fn(Handle) -> Status,
     set_attribute: unsafe extern "C" fn(Handle, c_int, c_int) -> Status,
+    launch_with: Option<unsafe extern "C" fn(&LaunchConfig, Handle, Pointers, Pointers) -> Status>,
 }
 
 pub fn load() -> Result<Driver> {
@@ -63,6 +86,7 @@ fn bind(library: Library) -> std::result::Result<Driver, String> {
             current_context: library.function("cuCtxGetCurrent")?,
             set_context: library.function("cuCtxSetCurrent")?,
             set_attribute: library.function("cuFuncSetAttribute")?,
+            launch_with: library.function("cuLaunchKernelEx").ok(),
         }
     };
     let driver = Driver::new(Table::of_cuda(&library)?, Box::new(cuda), library);
@@ -191,5 +215,23 @@ impl Platform for Cuda {
         // SAFETY: the function is loaded.
         driver
             .check(unsafe { (self.set_attribute)(function, attribute, bytes) }, "loading a kernel")
+    }
+
+    unsafe fn launch_early(&self, launch: &Launch) -> Option<Status> {
+        let mut early =
+            LaunchAttribute { id: PROGRAMMATIC_STREAM_SERIALIZATION, padding: 0, value: [0; 16] };
+        early.value[0] = 1;
+        let config = LaunchConfig {
+            blocks: launch.blocks,
+            threads: [launch.threads, 1, 1],
+            shared_bytes: launch.shared_bytes,
+            stream: launch.stream,
+            attributes: &early,
+            attribute_count: 1,
+        };
+        // SAFETY: the caller's promise.
+        Some(unsafe {
+            self.launch_with?(&config, launch.function, launch.arguments, std::ptr::null_mut())
+        })
     }
 }

@@ -9,7 +9,7 @@ mod hip;
 pub mod places;
 mod table;
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use once_cell::race::OnceBox;
 
@@ -40,6 +40,13 @@ pub struct Device {
     pub shared_bytes: usize,
 }
 
+impl Device {
+    /// 90 for sm_90.
+    pub fn sm_number(&self) -> Option<u32> {
+        self.architecture.strip_prefix("sm_")?.parse().ok()
+    }
+}
+
 /// Where the two drivers differ.
 pub trait Platform: Send + Sync {
     /// The driver's own words for a status.
@@ -58,6 +65,24 @@ pub trait Platform: Send + Sync {
 
     /// Lets a kernel have up to `bytes` of dynamic shared memory.
     fn allow_shared(&self, driver: &Driver, function: Handle, bytes: usize) -> Result<()>;
+
+    /// Launches a kernel that may start before the one ahead of it in the stream has ended. `None` if
+    /// the driver has no such launch.
+    ///
+    /// # Safety
+    /// As for the table's `launch`.
+    unsafe fn launch_early(&self, _launch: &Launch) -> Option<Status> {
+        None
+    }
+}
+
+pub struct Launch {
+    pub function: Handle,
+    pub blocks: [u32; 3],
+    pub threads: u32,
+    pub shared_bytes: u32,
+    pub stream: Handle,
+    pub arguments: *mut *const c_void,
 }
 
 pub struct Driver {

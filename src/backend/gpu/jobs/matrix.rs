@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::copy::{cast, fill};
 use super::operands::converted;
 use crate::backend::gpu::driver::Address;
+use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::stride;
 use crate::error::Result;
@@ -79,6 +80,11 @@ pub fn is_half(dtype: DType) -> bool {
 /// Whether it is f32 or narrower.
 pub fn is_short_float(x: &Tensor) -> bool {
     x.dtype() == DType::F32 || is_half(x.dtype())
+}
+
+/// Whether kernels may use NVIDIA's `mma.sync`, in the shapes that came with sm_80.
+pub fn has_mma(queue: &Queue) -> bool {
+    Instructions::of(queue.device(), queue.gpu.level) == Some(Instructions::Mma)
 }
 
 /// With its last two axes swapped.

@@ -1,8 +1,11 @@
 //! Attention for a few queries, with the keys split among blocks.
 
+use std::borrow::Cow;
+
 use super::plan::readable_mask;
 use crate::backend::gpu::driver::Address;
-use crate::backend::gpu::jobs::matrix::Matrix;
+use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_half};
+use crate::backend::gpu::jobs::operands::dense_copy;
 use crate::backend::gpu::jobs::split::{Cuts, Split};
 use crate::backend::gpu::kernel::Kernel;
 use crate::backend::gpu::queue::Queue;
@@ -11,11 +14,12 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const SPLIT: Kernel<2> = Kernel { name: "attention_split", constants: ["CACHE", "ROWS"] };
+const PLAIN: Kernel<2> = Kernel { name: "decode", constants: ["CACHE", "ROWS"] };
+const MMA: Kernel<3> = Kernel { name: "decode_mma", constants: ["CACHE", "ROWS", "WIDTH"] };
 const THREADS: usize = 256;
 /// The values of a key that one lane takes.
-const WIDTH: usize = 8;
-/// The kernel counts keys and rows in 32 bits.
+const PACK: usize = 8;
+/// The kernels count keys and rows in 32 bits.
 const MOST: usize = 1 << 30;
 
 #[repr(C)]
@@ -34,7 +38,7 @@ struct Args {
     rows: u32,
     dims: [u32; 2],
     scale: f32,
-    team_shift: u16,
+    width_shift: u16,
     is_causal: u16,
     blocks: Walk<6>,
 }
@@ -44,35 +48,58 @@ fn sizes(x: &Tensor) -> [usize; 3] {
     *x.layout().shape.last_chunk().expect("rank 3 or more")
 }
 
+fn has_chunks(x: &Tensor) -> bool {
+    let matrix = Matrix::of(x);
+    matrix.has_chunks && !matrix.runs_down
+}
+
 /// Whether [`attend`] should take it. No operand is a weak scalar.
-pub fn suits(queue: &Queue, job: Attention, result: &Tensor) -> bool {
-    let ([heads, queries, _], [_, keys, _]) = (sizes(job.q), sizes(job.k));
-    let has_packs = |x: &Tensor| {
-        let (matrix, dim) = (Matrix::of(x), sizes(x)[2]);
-        matrix.has_chunks && !matrix.runs_down && dim.is_multiple_of(WIDTH) && dim <= 32 * WIDTH
-    };
-    // The kernels for many queries give a head to one block, however many keys it has.
-    let all_queries = result.elements() / sizes(result)[2];
-    let leaves_units_idle = all_queries / queries < queue.device().units && keys >= 32 * queries;
-    (queries <= 4 || queries <= 16 && leaves_units_idle)
+pub fn suits(queue: &Queue, Attention { q, k, v, .. }: Attention, result: &Tensor) -> bool {
+    let ([heads, queries, dim], [_, keys, value_dim]) = (sizes(q), sizes(v));
+    let fits = |dim: usize| dim.is_multiple_of(PACK) && (PACK..=32 * PACK).contains(&dim);
+    let is_ready = k.dtype() == v.dtype() && has_chunks(k) && has_chunks(v);
+    // The kernels for many queries give a head to one block, however many keys it has. That is worse
+    // than reading the keys again for more queries, or than copying them first.
+    let all_heads = result.elements() / value_dim / queries;
+    let leaves_units_idle = all_heads < queue.device().units && keys >= 256;
+    (queries <= 4 && is_ready || queries <= 16 && leaves_units_idle)
         && result.dtype().working() == DType::F32
-        && job.k.dtype() == job.v.dtype()
         && keys.max(heads * queries) <= MOST
-        && has_packs(job.k)
-        && has_packs(job.v)
+        && fits(dim)
+        && fits(value_dim)
 }
 
 pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
-    let (Attention { q, k, v, .. }, mask) = (job, readable_mask(queue, job.mask, DType::F32)?);
+    let cache = job.k.dtype().promote(job.v.dtype());
+    let ready = |x| match has_chunks(x) && x.dtype() == cache {
+        true => Ok(Cow::Borrowed(x)),
+        false => dense_copy(queue, x, cache).map(Cow::Owned),
+    };
+    let (k, v, mask) = (ready(job.k)?, ready(job.v)?, readable_mask(queue, job.mask, DType::F32)?);
+    launch(queue, Attention { k: &k, v: &v, mask: mask.as_deref(), ..job }, result)
+}
+
+fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
+    let (Attention { q, k, v, mask, .. }, cache) = (job, job.k.dtype());
     let ([heads, queries, dim], [key_heads, keys, value_dim]) = (sizes(q), sizes(v));
-    let (group, head_axis, units) = (heads / key_heads, q.rank() - 3, queue.device().units);
-    let team = (dim.max(value_dim) / WIDTH).next_power_of_two().max(4);
+    let (group, head_axis) = (heads / key_heads, q.rank() - 3);
+    let width = dim.max(value_dim).next_power_of_two();
     // Rows that share a block share its reads, which matters only once the device is full.
-    let is_small = result.elements() / value_dim * keys.div_ceil(256) <= units;
-    let (rows, sharing) = if group * queries == 1 || is_small { (1, 2) } else { (4, 1) };
+    let is_small = result.elements() / value_dim * keys.div_ceil(256) <= queue.device().units;
+    let is_alone = group * queries == 1 || is_small;
+    let suits_mma = is_half(cache) && q.dtype() == cache && has_chunks(q) && width <= 128;
+    let uses_mma = !is_alone && suits_mma && has_mma(queue);
+    let width = width.max(if uses_mma { 64 } else { 32 });
+    // A block's rows, the blocks that share a compute unit, and the keys that one takes at a step.
+    let plain_step = THREADS * 64 / (width * cache.item_bytes());
+    let (rows, sharing, step) = match (uses_mma, is_alone) {
+        (true, _) => (8, 128 / width, THREADS / 2),
+        (false, true) => (1, 2, plain_step),
+        (false, false) => (4, 1, plain_step),
+    };
 
     let strides = |axis| {
-        [Some(q), Some(k), Some(v), mask.as_deref(), Some(result), None]
+        [Some(q), Some(k), Some(v), mask, Some(result), None]
             .map(|x| x.map_or(0, |x| stride(x, axis)))
     };
     let ([in_q, in_k, in_v, in_mask, in_result, _], many) = (strides(head_axis), group as isize);
@@ -83,16 +110,16 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let batch = (0..head_axis).rev().map(|axis| (q.layout().shape[axis], strides(axis)));
     let blocks = Walk::new(own.into_iter().chain(batch));
 
-    // A lane reads 64 bytes of keys at a step.
-    let step = THREADS / team * 64 / (WIDTH * k.dtype().item_bytes());
-    let floats = rows * (4 + team * WIDTH);
-    let cuts = Cuts { blocks: sharing, step, shortest: 2 * step, most: 64, floats };
+    // Joining parts takes about as long as two steps.
+    let shortest = if keys < 3 * step { 2 * step } else { step };
+    let floats = rows * (4 + width);
+    let cuts = Cuts { blocks: sharing, step, shortest, most: 64, floats };
     let split = Split::new(queue, blocks.count, keys, cuts)?;
     let args = Args {
         q: Matrix::of(q),
         k: Matrix::of(k),
         v: Matrix::of(v),
-        mask: mask.as_deref().map_or(Matrix::NONE, Matrix::of),
+        mask: mask.map_or(Matrix::NONE, Matrix::of),
         result: Matrix::of(result),
         head_steps: [in_q, in_mask, in_result],
         partial: split.partial(),
@@ -102,11 +129,16 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
         rows: (group * queries) as u32,
         dims: [dim as u32, value_dim as u32],
         scale: job.scale as f32,
-        team_shift: team.ilog2() as u16,
+        width_shift: width.ilog2() as u16,
         is_causal: job.causal.into(),
         blocks,
     };
-    let values = [k.dtype() as i32, rows as i32];
-    // SAFETY: the walk stays inside the tensors, and the kernel stops at their edges.
-    unsafe { queue.launch(&SPLIT, values, split.grid(THREADS), &args) }
+    let (cache, rows, grid) = (cache as i32, rows as i32, split.grid(THREADS));
+    // SAFETY: the walk stays inside the tensors, and the kernels stop at their edges.
+    unsafe {
+        match uses_mma {
+            true => queue.launch_early(&MMA, [cache, rows, width as i32], grid, &args),
+            false => queue.launch_early(&PLAIN, [cache, rows], grid, &args),
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::plan::{Plan, Product};
 use crate::backend::gpu::driver::Address;
-use crate::backend::gpu::jobs::matrix::{Matrix, is_short_float};
+use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_short_float};
 use crate::backend::gpu::jobs::split::{Cuts, Split};
 use crate::backend::gpu::kernel::Kernel;
 use crate::backend::gpu::queue::Queue;
@@ -19,9 +19,6 @@ const THREADS: usize = 256;
 /// The lines of the matrix that a team of `gemv_along.cu` takes.
 const LINES: usize = 4;
 
-/// With more vectors than this, a tiled kernel is faster. This and the sizes below were measured on
-/// an H100.
-const MOST_VECTORS: usize = 8;
 /// A smaller matrix, or a shallower one, would leave most of a block idle.
 const SMALLEST: usize = 2048;
 /// The kernels count along the inner axis in 32 bits.
@@ -44,10 +41,18 @@ struct Args {
 }
 
 /// Whether [`multiply`] should take it.
-pub fn suits(product: Product, plan: &Plan) -> bool {
+pub fn suits(queue: &Queue, product: Product, plan: &Plan) -> bool {
     let (few, many) = (plan.m.min(plan.n), plan.m.max(plan.n));
     let [vectors, matrix] = sides(plan);
-    few <= MOST_VECTORS
+    // With more vectors a tiled kernel is faster. Only 16-bit pairs have matrix instructions there.
+    // These limits, and the sizes in `multiply`, were measured on an H100.
+    let most = match [vectors, matrix].map(|it| it.dtype == DType::F32 as i32) {
+        [true, false] => 32,
+        [true, true] => 16,
+        _ if has_mma(queue) => 4,
+        _ => 8,
+    };
+    few <= most
         && DEPTHS.contains(&plan.k)
         && many.saturating_mul(plan.k) >= SMALLEST
         && [product.left, product.right].into_iter().chain(product.bias).all(is_short_float)
@@ -111,5 +116,5 @@ pub fn multiply(queue: &Queue, plan: &Plan) -> Result<()> {
     };
     let values = [matrix.dtype, vectors.dtype, rows as i32];
     // SAFETY: the tiles cover the operands, and the kernels stop at their edges.
-    unsafe { queue.launch(kernel, values, split.grid(THREADS), &args) }
+    unsafe { queue.launch_early(kernel, values, split.grid(THREADS), &args) }
 }

@@ -50,7 +50,7 @@ fn multiply(queue: &Queue, product: Product) -> Result<()> {
         return quantized::multiply(queue, product);
     }
     let plan = Plan::of(product);
-    if gemv::suits(product, &plan) {
+    if gemv::suits(queue, product, &plan) {
         return gemv::multiply(queue, &plan);
     }
     let State { blas, halves } = &queue.gpu.jobs.products;

@@ -1,15 +1,15 @@
 //! Products with quantized weights, on activations that are rounded to 8 bits.
 
 use super::plan::{Plan, Product};
-use crate::backend::gpu::Level;
 use crate::backend::gpu::driver::{Address, Vendor};
-use crate::backend::gpu::jobs::matrix::{CHUNK, Matrix, is_short_float};
+use crate::backend::gpu::jobs::copy::cast;
+use crate::backend::gpu::jobs::matrix::{CHUNK, Matrix, has_mma, is_short_float};
 use crate::backend::gpu::jobs::operands::{converted, dense_copy, through_dense};
 use crate::backend::gpu::jobs::split::{Cuts, Split};
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{Block, DType, Layout, Tensor};
 
 const GEMV: Kernel<7> = Kernel {
     name: "quant_gemv",
@@ -35,6 +35,15 @@ fn bytes_of(format: DType, values: usize) -> usize {
     values / format.item_elements() * format.item_bytes()
 }
 
+/// Whether the blocks of a line are aligned neighbours, and every chunk that holds one is all inside
+/// the storage.
+fn is_readable(weights: &Tensor) -> bool {
+    let (Block { address, bytes }, layout) = (weights.storage().block, weights.layout());
+    (layout.shape[1] == 1 || layout.strides[1] == 1)
+        && weights.address().addr().is_multiple_of(alignment(weights.dtype()))
+        && (address.addr() | bytes).is_multiple_of(CHUNK)
+}
+
 /// Copies whichever operand is in a form that the kernels don't take, which is rare.
 pub fn multiply(queue: &Queue, product: Product) -> Result<()> {
     let Product { left, right, bias, result } = product;
@@ -48,10 +57,13 @@ pub fn multiply(queue: &Queue, product: Product) -> Result<()> {
     if !(is_short_float(left) && has_rows && has_chunks) {
         return multiply(queue, Product { left: &dense_copy(queue, left, DType::F32)?, ..product });
     }
-    let has_runs =
-        plan.k <= format.item_elements() || plan.right.column_step == format.item_bytes() as isize;
-    if !has_runs || !right.address().addr().is_multiple_of(alignment(format)) {
-        return multiply(queue, Product { right: &dense_copy(queue, right, format)?, ..product });
+    if plan.k > 0 && !is_readable(right) {
+        // Eight blocks of any format are whole chunks.
+        let values = right.items().next_multiple_of(8) * format.item_elements();
+        let room = queue.temporary(format, &[values][..].into())?;
+        let copy = room.view(Layout::dense(right.layout().shape));
+        cast(queue, right, &copy)?;
+        return multiply(queue, Product { right: &copy, ..product });
     }
     if let Some(bias) = bias.filter(|bias| !is_short_float(bias)) {
         let bias = converted(queue, bias, DType::F32)?;
@@ -79,7 +91,8 @@ fn few_rows(queue: &Queue, format: DType, plan: &Plan) -> Option<Result<()>> {
     let (most_threads, team) = match (device.vendor, k) {
         (Vendor::Amd, _) => (256, 16),
         (_, ..=1024) => (512, 8),
-        (_, ..8192) => (512, 16),
+        (_, 1025..4096) => (512, 16),
+        (_, 4096..8192) if format != DType::Q6_K => (512, 16),
         _ => (512, 32),
     };
     // A lane has 50 to 100 bytes in flight. They may start anywhere in a chunk, and the word after
@@ -109,15 +122,15 @@ fn few_rows(queue: &Queue, format: DType, plan: &Plan) -> Option<Result<()>> {
     let grid =
         Grid { blocks: [n.div_ceil(share), 1, 1], threads, shared_bytes: shared_bytes(threads) };
     let values = [format as usize, rows, most_threads, sharing, team, spans, chunks];
-    // SAFETY: the shares cover the weights. Beyond them the kernel reads only within a chunk.
-    Some(unsafe { queue.launch(&GEMV, values.map(|value| value as i32), grid, &args) })
+    // SAFETY: the shares cover the weights. Their storage is whole chunks.
+    Some(unsafe { queue.launch_early(&GEMV, values.map(|value| value as i32), grid, &args) })
 }
 
 #[repr(C)]
 struct PanelArgs {
     x: Matrix,
     panels: Address,
-    panel_bytes: usize,
+    sums: usize,
     m: usize,
     k: usize,
 }
@@ -137,24 +150,26 @@ struct GemmArgs {
 
 fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
     use DType::*;
-    let (device, &Plan { m, n, k, .. }) = (queue.device(), plan);
-    let has_minimum = matches!(format, Q4_1 | Q5_1 | Q2_K | Q4_K | Q5_K);
-    // The size of a `Panel` in `activations.cuh`, with its sums and without.
-    let (steps, panel_bytes) = (k.div_ceil(256), if has_minimum { 704 } else { 576 });
+    let &Plan { m, n, k, .. } = plan;
+    // A `Panel` of `activations.cuh` has a sum for each group with a minimum.
+    let sums = match format {
+        Q2_K => 4,
+        Q4_1 | Q5_1 | Q4_K | Q5_K => 2,
+        _ => 0,
+    };
+    let (steps, panel_bytes) = (k.div_ceil(256), 576 + 32 * sums);
     let fours = steps * m.div_ceil(8);
     let panels = queue.temporary(U8, &[fours, 4, panel_bytes][..].into())?;
-    let args = PanelArgs { x: plan.left, panels: panels.address(), panel_bytes, m, k };
+    let args = PanelArgs { x: plan.left, panels: panels.address(), sums, m, k };
     // SAFETY: each block fills four panels, and stops at the edges of the activations.
-    unsafe { queue.launch(&PANELS, [], Grid::of_blocks(fours, 256), &args) }?;
+    unsafe { queue.launch_early(&PANELS, [], Grid::of_blocks(fours, 256), &args) }?;
 
-    let generation = device.architecture.strip_prefix("sm_").and_then(|it| it.parse::<u32>().ok());
-    let has_mma = queue.gpu.level >= Level::Matrix && generation >= Some(80);
-    let fills_device = n.div_ceil(LINES) * (m / 128) * 2 >= device.units;
+    let has_mma = has_mma(queue);
     let [across, each, sharing] = match m {
         _ if !has_mma => [2, 4, 1],
         ..=16 => [1, 2, 4],
-        _ if fills_device => [1, 16, 2],
-        _ => [1, 4, 4],
+        17..=32 => [1, 4, 4],
+        _ => [1, 8, 3],
     };
     let rows = 8 * each * across;
     let pitch = (bytes_of(format, 256) + CHUNK - alignment(format)).div_ceil(CHUNK) | 1;
@@ -174,6 +189,6 @@ fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
     };
     let grid = Grid { shared_bytes, ..split.grid(LINES * across) };
     let values = [format as usize, has_mma.into(), across, each, sharing];
-    // SAFETY: the tiles cover the operands. Beyond them the kernel reads only within a chunk.
-    unsafe { queue.launch(&GEMM, values.map(|value| value as i32), grid, &args) }
+    // SAFETY: the tiles cover the operands. The weights' storage is whole chunks.
+    unsafe { queue.launch_early(&GEMM, values.map(|value| value as i32), grid, &args) }
 }
