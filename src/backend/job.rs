@@ -8,7 +8,7 @@
 //!   them to the [working](crate::tensor::DType::working) dtype of the result, unless the job names
 //!   another, and rounds once, as it stores.
 //! - An input may be a weak scalar, which lives on the host: see [`Tensor::weak`].
-//! - A job that fails has written nothing.
+//! - A job that fails has written nothing, unless a device's driver failed in the middle of it.
 
 use super::Op;
 use crate::tensor::{DType, Scalar, Tensor};

@@ -90,6 +90,12 @@ pub enum Op {
 }
 
 impl Op {
+    /// Whether a bad index can leave its result unwritten. A device reports that only later.
+    #[inline]
+    pub fn takes_indices(self) -> bool {
+        matches!(self, Self::Take | Self::TakeAlong | Self::ScatterAdd)
+    }
+
     /// `floor_div` for `FloorDiv`.
     pub fn name(self) -> String {
         let mut name = String::new();

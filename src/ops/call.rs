@@ -92,6 +92,10 @@ impl<'a> Call<'a> {
         }
         if self.collides_with(into) {
             let separate = Tensor::allocate(self.backend, dtype, shape)?;
+            if self.row.op.takes_indices() && self.backend.id() != BackendId::CPU {
+                // The copy back is queued before a bad index is known, and must then change nothing.
+                self.backend.execute(Job::Cast(into), &separate)?;
+            }
             write(&separate)?;
             self.backend.execute(Job::Cast(&separate), into)?;
         } else {

@@ -19,8 +19,9 @@ const MOST_REPEATS: usize = 32;
 
 type On = &'static dyn Backend;
 
-/// The device's measurements: from the disk, unless they are wanted `afresh`.
-pub fn measurements(backend: On, threads: usize, afresh: bool) -> Result<Measurements> {
+/// The device's measurements: from the disk, unless they are wanted `afresh`. Also says whether
+/// the device had the memory for every sample.
+pub fn measurements(backend: On, threads: usize, afresh: bool) -> Result<(Measurements, bool)> {
     let about = backend.description();
     let texts =
         [&about.device, &about.architecture, &about.features].map(|it| it.to_string_lossy());
@@ -33,16 +34,15 @@ pub fn measurements(backend: On, threads: usize, afresh: bool) -> Result<Measure
     let entry = disk_cache::Entry::new("rates", &[&texts[0], &texts[1], &texts[2], &numbers]);
     if !afresh && let Some(known) = entry.load().and_then(|bytes| Measurements::from_bytes(&bytes))
     {
-        return Ok(known);
+        return Ok((known, true));
     }
     let (measured, is_whole) = measure(backend)?;
     if is_whole {
         entry.store(&measured.to_bytes());
     }
-    Ok(measured)
+    Ok((measured, is_whole))
 }
 
-/// Also says whether the device had the memory for every sample.
 fn measure(backend: On) -> Result<(Measurements, bool)> {
     let tiny = Sample::new(backend, Kind::Memory, amount_at(0))?;
     tiny.time(1)?;
@@ -97,7 +97,7 @@ fn curve(
         match timed {
             Ok(Some(seconds)) => times[point] = seconds.max(times[point.saturating_sub(1)]),
             Ok(None) => break,
-            Err(error) if error.kind() == ErrorKind::Memory => {
+            Err(error) if error.kind() == ErrorKind::Memory && last.is_some() => {
                 *is_whole = false;
                 break;
             }
@@ -108,7 +108,7 @@ fn curve(
             break;
         }
     }
-    // Where nothing could be measured, the work costs as much as its bytes.
+    // A kind that the device lacks is never placed there.
     let first = *points_of(kind).start();
     let Some(last) = last else { return Ok(times) };
     (0..first).for_each(|point| times[point] = times[first] * amount_at(point) / amount_at(first));

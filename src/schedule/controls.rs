@@ -15,9 +15,13 @@ use crate::error::{Result, ensure, error};
 use crate::sys::env;
 use crate::tensor::{BackendId, DType, Tensor};
 
-/// In `rated_at`: the side has no rates yet, or has the host's own.
+/// In `rated_at`: the side has no rates yet, has some that a lack of memory cut short, or has the
+/// host's own.
 const UNRATED: usize = 0;
+const PARTIAL: usize = usize::MAX - 1;
 const GIVEN: usize = usize::MAX;
+/// Seconds.
+const FIRST_RETRY: f32 = 10.0;
 
 impl Strategy {
     pub const ALL: [Self; 5] =
@@ -53,6 +57,7 @@ impl Auto {
     pub fn set_device_limit(&self, bytes: usize) -> Result<()> {
         let Some(device) = &self.device else { return Ok(()) };
         device.forget_full();
+        device.measure_at.set(0.0);
         let evicted = device
             .copies
             .evict_until(u64::MAX, || bytes == 0 || device.gpu().memory().in_use <= bytes);
@@ -65,6 +70,9 @@ impl Auto {
     fn has_rates(&self, side: Side) -> bool {
         match (side, self.rated_at[side as usize].load(Acquire)) {
             (Side::Cpu, threads) => threads == self.cpu.threads() || threads == GIVEN,
+            (Side::Gpu, PARTIAL) => {
+                self.device.iter().all(|it| (it.clock() as f32) < it.measure_at.get())
+            }
             (Side::Gpu, threads) => threads != UNRATED || self.device.is_none(),
         }
     }
@@ -85,23 +93,30 @@ impl Auto {
         for side in Side::BOTH.into_iter().filter(|&side| afresh || !self.has_rates(side)) {
             let Some(backend) = self.backend(side) else { continue };
             let key = if side == Side::Cpu { threads } else { 0 };
-            let measured = calibrate::measurements(backend, key, afresh).or_else(|error| {
-                env::note(format_args!(
-                    "auto: {} was not measured: {}",
-                    self.names.sides[side as usize],
-                    error.message()
-                ));
-                match (&self.device, side) {
-                    _ if afresh => return Err(error),
-                    (Some(device), Side::Gpu) => device.absorb(error)?,
-                    _ => {}
-                }
-                // The op that asked goes on, and the CPU gets all that the strategy leaves open.
-                let launch = if side == Side::Gpu { f32::INFINITY } else { 0.0 };
-                Ok(Measurements { launch, ..Measurements::default() })
-            })?;
+            let (measured, is_whole) =
+                calibrate::measurements(backend, key, afresh).or_else(|error| {
+                    env::note(format_args!(
+                        "auto: {} was not measured: {}",
+                        self.names.sides[side as usize],
+                        error.message()
+                    ));
+                    match (&self.device, side) {
+                        _ if afresh => return Err(error),
+                        (Some(device), Side::Gpu) => device.absorb(error)?,
+                        _ => {}
+                    }
+                    // The op that asked goes on, and the CPU gets all that the strategy leaves open.
+                    let launch = if side == Side::Gpu { f32::INFINITY } else { 0.0 };
+                    Ok((Measurements { launch, ..Measurements::default() }, false))
+                })?;
             self.rates[side as usize].replace(&measured);
-            self.rated_at[side as usize].store(threads, Release);
+            let mut rated_at = threads;
+            if let (Some(device), Side::Gpu, false) = (&self.device, side, is_whole) {
+                // The wait doubles each time, so a GPU that stays full costs ever less.
+                device.measure_at.set(2.0 * device.clock() as f32 + FIRST_RETRY);
+                rated_at = if device.is_broken() { threads } else { PARTIAL };
+            }
+            self.rated_at[side as usize].store(rated_at, Release);
         }
         Ok(())
     }
@@ -146,7 +161,7 @@ impl Auto {
                 0.0,
             ));
         }
-        let (needs, mut transfer) = (Needs::new(inputs, first), 0.0);
+        let (needs, mut transfer) = (Needs::new(op, inputs, first), 0.0);
         for x in needs.all().iter().filter(|x| x.weak().is_none() && !self.holds(side, x)) {
             transfer += model.move_time(side, x.storage().bytes);
         }

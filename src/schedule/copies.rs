@@ -5,7 +5,7 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::log::{Log, Side};
@@ -54,6 +54,7 @@ pub struct Copies {
     pub gpu: &'static dyn Backend,
     log: &'static Log,
     order: CacheLock<Order>,
+    uses: AtomicU64,
 }
 
 #[inline]
@@ -69,7 +70,16 @@ pub fn replaces_all(x: &Tensor) -> bool {
 
 impl Copies {
     pub fn new(gpu: &'static dyn Backend, log: &'static Log) -> Self {
-        Self { gpu, log, order: CacheLock::default() }
+        Self { gpu, log, order: CacheLock::default(), uses: AtomicU64::new(0) }
+    }
+
+    /// A number for a use of some storages, which is later than those before it.
+    #[inline]
+    pub fn next_use(&self) -> u64 {
+        // Threads may get the same number, which is as true an order as any.
+        let number = self.uses.load(Relaxed) + 1;
+        self.uses.store(number, Relaxed);
+        number
     }
 
     /// `x` on the GPU, if it is there. While the view lives, the copy can't be evicted.
@@ -169,11 +179,12 @@ impl Copies {
         Ok(())
     }
 
-    /// Has `write` change the GPU's view of `x`.
+    /// Has `write` change the GPU's view of `x`. Unless it `keeps_values`, it replaces them all.
     #[inline]
     pub fn write_on_device(
         &self,
         x: &Tensor,
+        keeps_values: bool,
         moved: &mut usize,
         write: impl FnOnce(&Tensor) -> Result<()>,
     ) -> Result<()> {
@@ -182,10 +193,18 @@ impl Copies {
         let _alone = (!is_new).then(|| residence.writer.lock());
         let there = match self.on_device(x) {
             Some(there) => there,
-            None if replaces_all(x) => self.blank(x)?,
+            None if !keeps_values => self.blank(x)?,
             None => self.to_device(x, moved)?,
         };
-        write(&there)?;
+        if let Err(error) = write(&there) {
+            // The driver may have failed between two launches, and the host has the old values.
+            let mut copy = residence.device_copy.lock();
+            if !residence.has(Residence::HOST_IS_STALE) {
+                residence.mark(0, Residence::ON_DEVICE);
+                *copy = None;
+            }
+            return Err(error);
+        }
         if !is_new {
             there.storage().mark_written();
         }
@@ -215,12 +234,12 @@ impl Copies {
         }
     }
 
-    /// The least recently used storage on the GPU, if that use was before `decision`. It leaves the
+    /// The least recently used storage on the GPU, if that was before the use `number`. It leaves the
     /// list.
-    fn idle_since(&self, decision: u64) -> Option<Tensor> {
+    fn idle_since(&self, number: u64) -> Option<Tensor> {
         let mut order = self.order.lock();
         loop {
-            order.heap.peek().filter(|oldest| oldest.last_use.0 < decision)?;
+            order.heap.peek().filter(|oldest| oldest.last_use.0 < number)?;
             let mut oldest = order.heap.pop()?;
             let Some(storage) = oldest.storage.upgrade() else { continue };
             let last_use = storage.residence.last_use.load(Relaxed);
@@ -236,12 +255,12 @@ impl Copies {
         }
     }
 
-    /// Evicts copies that have not been used since `decision`, oldest first, until there is `room`.
+    /// Evicts copies that have not been used since the use `number`, oldest first, until there is `room`.
     /// Says whether there is.
-    pub fn evict_until(&self, decision: u64, mut room: impl FnMut() -> bool) -> Result<bool> {
+    pub fn evict_until(&self, number: u64, mut room: impl FnMut() -> bool) -> Result<bool> {
         let (mut kept, mut outcome) = (Vec::new(), Ok(true));
         while !room() {
-            let Some(victim) = self.idle_since(decision) else {
+            let Some(victim) = self.idle_since(number) else {
                 outcome = Ok(false);
                 break;
             };

@@ -22,6 +22,8 @@ pub struct Device {
     full_at: AtomicUsize,
     full_until: AtomicU64,
     is_broken: AtomicBool,
+    /// When to measure it again, if it lacked the memory the last time.
+    pub measure_at: Shared,
     /// The number of the first decision after the host's last read.
     last_read: AtomicU64,
     /// Lately, the reads for each op.
@@ -40,6 +42,7 @@ impl Device {
             full_at: AtomicUsize::new(0),
             full_until: AtomicU64::new(0),
             is_broken: AtomicBool::new(false),
+            measure_at: Shared::default(),
             last_read: AtomicU64::new(0),
             read_rate: Shared::default(),
             bound_for_gpu: [const { AtomicBool::new(false) }; 64],
@@ -74,7 +77,14 @@ impl Device {
     pub fn synchronize(&self) -> Result<()> {
         self.note_idle();
         // Its failure has been reported or survived, and each tensor that it held says so itself.
-        if self.is_broken() { Ok(()) } else { self.gpu().synchronize() }
+        if self.is_broken() {
+            return Ok(());
+        }
+        self.gpu().synchronize().or_else(|error| {
+            // A fault lasts, unlike one failed launch or copy. A forked child has queued nothing.
+            self.is_broken.fetch_or(error.kind() != ErrorKind::Index, Relaxed);
+            if error.kind() == ErrorKind::Unavailable { Ok(()) } else { Err(error) }
+        })
     }
 
     pub fn note_read(&self, decision: u64) {
@@ -123,14 +133,7 @@ impl Device {
             ErrorKind::Memory | ErrorKind::Unsupported => Ok(()),
             ErrorKind::Device | ErrorKind::Unavailable => match self.synchronize() {
                 Err(earlier) if earlier.kind() == ErrorKind::Index => Err(earlier),
-                // A fault lasts, unlike one failed launch or copy.
-                still => {
-                    self.is_broken.fetch_or(
-                        still.is_err() || error.kind() == ErrorKind::Unavailable,
-                        Relaxed,
-                    );
-                    Ok(())
-                }
+                _ => Ok(()),
             },
             _ => Err(error),
         }

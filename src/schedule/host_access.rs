@@ -38,13 +38,12 @@ impl Auto {
             true => !device.is_broken() && self.expects_on_gpu(device, to),
             false => !to.is_whole() && !is_on(to, Side::Cpu),
         };
-        residence(to).last_use.store(self.log.now(), Relaxed);
+        residence(to).last_use.store(device.copies.next_use(), Relaxed);
         let on_host = || device.copies.write_on_host(to, &mut 0, || self.cpu.upload(data, to));
         if goes_to_gpu {
-            match device
-                .copies
-                .write_on_device(to, &mut 0, |there| device.gpu().upload(data, there))
-            {
+            match device.copies.write_on_device(to, !to.is_whole(), &mut 0, |there| {
+                device.gpu().upload(data, there)
+            }) {
                 Ok(()) => self.log.count_move(Side::Gpu, data.len()),
                 Err(error) => device.absorb(error).and_then(|()| on_host())?,
             }

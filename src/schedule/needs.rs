@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::copies::{replaces_all, residence};
 use super::log::Side;
 use super::work::Inputs;
+use crate::backend::Op;
 use crate::tensor::{Residence, Tensor};
 
 pub const MOST_NEEDS: usize = 5;
@@ -34,16 +35,17 @@ pub struct Needs<'a> {
 }
 
 impl<'a> Needs<'a> {
-    /// The inputs', and the result's if some of its old values stay.
+    /// The inputs', and the result's if some of its old values stay, or may.
     #[inline]
-    pub fn new(inputs: &Inputs<'a>, result: &'a Tensor) -> Self {
+    pub fn new(op: Op, inputs: &Inputs<'a>, result: &'a Tensor) -> Self {
         let mut needs = Self { tensors: [result; MOST_NEEDS], count: 0 };
         for x in inputs.iter().flatten() {
             if x.weak().is_none() {
                 needs.add(x);
             }
         }
-        if !replaces_all(result) {
+        if !replaces_all(result) || op.takes_indices() && residence(result).has(Residence::WRITTEN)
+        {
             needs.add(result);
         }
         needs

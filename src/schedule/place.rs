@@ -55,8 +55,8 @@ impl Auto {
         thread_local!(static THREAD: u32 = THREADS.fetch_add(1, Relaxed));
         let is_profiling = self.is_profiling.load(Relaxed);
         self.ensure_rates()?;
-        if is_profiling {
-            self.synchronize()?;
+        if let (true, Some(device)) = (is_profiling, &self.device) {
+            device.synchronize().or_else(|error| device.absorb(error))?;
         }
         let start = Instant::now();
         match &self.device {
@@ -130,8 +130,11 @@ impl Auto {
 
     #[inline(never)]
     fn weigh(&self, device: &Device, call: &mut Call) -> Result<()> {
-        let (strategy, now, number) = (self.strategy(), device.clock(), self.log.now() + 1);
-        let (model, needs) = (self.model(Some(device), now), Needs::new(&call.inputs, call.result));
+        let (strategy, now, number) = (self.strategy(), device.clock(), device.copies.next_use());
+        let (model, needs) = (
+            self.model(Some(device), now),
+            Needs::new(call.decision.work.op, &call.inputs, call.result),
+        );
         let offer = Offer::new(&model, &call.decision.work, &needs, call.result);
         call.decision.estimates = [offer.estimates[0].total(), offer.estimates[1].total()];
         self.learn_destinations(device, &model, &needs, &offer);
@@ -284,7 +287,7 @@ impl Auto {
                 in_use = device.gpu().memory().in_use;
             }
             let (needed, moved) = (missing(), &mut call.decision.moved);
-            match launch(device, call.job, &call.inputs, result, moved) {
+            match launch(device, call.job, &call.inputs, (result, needs.has(result)), moved) {
                 // Rounding, a kernel's scratch memory and other processes all take room unseen.
                 Err(error) if error.kind() == ErrorKind::Memory => {
                     let less = (in_use + needed).min(capacity);
@@ -306,7 +309,7 @@ fn launch(
     device: &Device,
     job: Job,
     inputs: &Inputs,
-    result: &Tensor,
+    (result, keeps_values): (&Tensor, bool),
     moved: &mut usize,
 ) -> Result<()> {
     let (mut there, mut inputs) = ([const { None }; 4], *inputs);
@@ -315,7 +318,7 @@ fn launch(
             *input = Some(there.insert(device.copies.to_device(x, moved)?));
         }
     }
-    device.copies.write_on_device(result, moved, |result| {
+    device.copies.write_on_device(result, keeps_values, moved, |result| {
         job.with_inputs(&inputs, |job| device.gpu().execute(job, result))
     })
 }

@@ -19,7 +19,7 @@ pub struct Residence {
     /// The ops that have read it since it was last written, up to 255.
     pub reads: AtomicU8,
     pub evictions: AtomicU8,
-    /// The number of the last decision that used it.
+    /// The number of its last use.
     pub last_use: AtomicU64,
 }
 

@@ -20,9 +20,6 @@ pub fn of(
     op: Op,
     dtypes: DTypeSet,
 ) -> Option<Capability> {
-    if !super::jobs::is_written(op, dtypes) {
-        return None;
-    }
     let held =
         dtypes.iter().map(|dtype| device.memory / dtype.item_bytes() * dtype.item_elements());
     let is_one_half =

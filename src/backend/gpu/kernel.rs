@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use super::driver::{Handle, Launch, call};
 use super::queue::Queue;
 use super::{lock, source};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{disk_cache, env};
 
 /// The one kernel of `kernels/NAME.cu`.
@@ -50,12 +50,17 @@ struct Variant {
     values: [i32; MOST_CONSTANTS],
 }
 
+/// How often each variant has failed to compile or load, and the last reason.
+type Failures = HashMap<Variant, (usize, Error)>;
+/// After this many failures a variant is not tried again, as each try takes up to a second.
+const MOST_TRIES: usize = 3;
+
 #[derive(Default)]
 pub struct Kernels {
     /// With the most shared memory that each has been allowed.
     loaded: Mutex<HashMap<Variant, (Handle, usize)>>,
     /// Held for a whole compile, which launches of loaded kernels don't wait for.
-    loading: Mutex<()>,
+    loading: Mutex<Failures>,
 }
 
 impl Queue {
@@ -141,14 +146,24 @@ impl Queue {
         if let Some((function, _)) = find().filter(|found| grid.shared_bytes <= found.1) {
             return Ok(function);
         }
-        let _alone = lock(loading);
+        let mut failures = lock(loading);
         let (function, allowed) = match find() {
             Some(found) => found,
             None => {
+                let tries = match failures.get(&variant) {
+                    Some((MOST_TRIES, error)) => return Err(error.clone()),
+                    earlier => earlier.map_or(0, |failure| failure.0),
+                };
                 let constants = names.iter().copied().zip(variant.values);
                 let text = source::assemble(self.device(), variant.name, bytes, constants.clone());
                 let constants: Vec<_> = constants.collect();
-                (self.load(variant.name, &text, &constants)?, PLAIN_SHARED_BYTES)
+                let function = self.load(variant.name, &text, &constants).inspect_err(|error| {
+                    env::note(format_args!("gpu: {}", error.message()));
+                    if error.kind() == ErrorKind::Device {
+                        failures.insert(variant, (tries + 1, error.clone()));
+                    }
+                })?;
+                (function, PLAIN_SHARED_BYTES)
             }
         };
         if grid.shared_bytes > allowed {

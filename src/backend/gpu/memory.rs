@@ -16,7 +16,7 @@ use crate::tensor::Block;
 const SMALLEST: usize = 256;
 /// The page size of both vendors' devices.
 const PAGE: usize = 2 << 20;
-/// The cache may hold this much more than the most that was ever in use.
+/// Before a new block is made, the cache is cut to this much more than the peak in use.
 const SLACK: usize = 256 << 20;
 
 pub struct Memory {
@@ -111,6 +111,7 @@ impl Memory {
         if status == OUT_OF_MEMORY {
             cache.shrink_to(driver, 0);
             status = ask();
+            driver.platform.forget_failure();
         }
         ensure!(
             status != OUT_OF_MEMORY,

@@ -1,6 +1,5 @@
 //! The backend for AMD and NVIDIA GPUs. `docs/gpu.md` describes it.
 
-#![allow(dead_code)]
 #![cfg_attr(not(all(feature = "rocm", feature = "cuda")), allow(dead_code, unused_imports))]
 
 mod capability;

@@ -42,6 +42,7 @@ EXPORT int hipRuntimeGetVersion(int *version) {
     return 0;
 }
 
+EXPORT int hipGetLastError() { return 0; }
 EXPORT const char *hipGetErrorString(int status) {
     const char *text = nullptr;
     CALL(cuda, cuGetErrorString, status, &text);

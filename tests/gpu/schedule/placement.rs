@@ -259,3 +259,34 @@ fn the_gpu_is_measured_when_no_rates_are_given() {
         assert_eq!(gpu.memory().in_use, 0);
     });
 }
+
+#[test]
+fn a_bad_index_leaves_into_as_it_was() {
+    on_any_gpu(|gpu| {
+        start(gpu);
+        set_strategy(Strategy::PreferGpu);
+        for backend in [auto(), gpu] {
+            let (x, other) = (backend.counting(F32, &[4]), backend.tensor(F32, &[4], &[7.0; 4]));
+            let indices = backend.tensor(I64, &[4], &[3.0, 2.0, 1.0, 99.0]);
+            for into in [&other, &x] {
+                let before = into.values();
+                let taken = compute!(tenon_take(x.0, indices.0, 0), into.0);
+                fails(taken.and_then(|taken| taken.read()), Index, "99");
+                assert_eq!(into.values(), before);
+            }
+        }
+    });
+}
+
+#[test]
+fn an_op_that_does_not_fit_leaves_room_for_the_next() {
+    on_any_gpu(|gpu| {
+        start(gpu);
+        set_strategy(Strategy::GpuOnly);
+        call!(tenon_auto_set_device_limit(5 * WEIGHT_BYTES / 2)).unwrap();
+        let [a, b, c] = [(); 3].map(|()| weight());
+        a.unary(Op::Neg).unwrap();
+        fails(a.binary(Op::Add, &b), Memory, "the GPU has room for");
+        assert_eq!(c.unary(Op::Abs).unwrap().values(), c.values());
+    });
+}

@@ -6,12 +6,12 @@ use tenon::ffi::{Op, Reason, Strategy};
 
 use super::placement::{SIDE, WEIGHT_BYTES, assert_ran, start, weight};
 use super::programs::{TINY_GPU, assert_both_sides_worked, place_at_random, run_program};
-use crate::common::abi::cpu;
+use crate::common::abi::{Backend, cpu};
 use crate::common::auto::*;
 use crate::common::rng::Rng;
-use crate::machine::on_the_stand_in;
+use crate::machine::{Machine, as_child, gpu, on_the_stand_in};
 use crate::stand_in::{fail, get, set};
-use crate::support::fails;
+use crate::support::{Scratch, fails};
 
 const FAILURES: [&str; 4] = ["allocations", "uploads", "downloads", "launches"];
 
@@ -101,4 +101,68 @@ fn while_the_driver_fails() {
         call!(tenon_memory_trim(auto().0)).unwrap();
         assert_eq!(get("live_allocations"), 0);
     });
+}
+
+#[test]
+fn a_job_that_fails_between_launches_leaves_one_set_of_values() {
+    on_the_stand_in(|gpu| {
+        start(gpu);
+        set_strategy(Strategy::GpuOnly);
+        let (x, indices) = (auto().counting(F32, &[4]), auto().tensor(I64, &[1], &[2.0]));
+        for to_pass in 0.. {
+            let into = auto().tensor(F32, &[4], &[7.0; 4]);
+            into.unary(Op::Neg).unwrap();
+            fail("launches", to_pass, 1);
+            let outcome = compute!(tenon_scatter_add(x.0, indices.0, indices.0, 0), into.0);
+            fail("launches", 0, 0);
+            let wanted = if outcome.is_ok() { [0.0, 1.0, 4.0, 3.0] } else { [7.0; 4] };
+            assert_eq!([into.values(), into.unary(Op::Abs).unwrap().values()], [wanted; 2]);
+            if outcome.is_ok() {
+                return assert!(to_pass > 1);
+            }
+        }
+    });
+}
+
+#[test]
+fn profiling_goes_on_after_a_device_fault() {
+    on_the_stand_in(|gpu| {
+        start(gpu);
+        let w = weight();
+        w.matmul(&w).unwrap();
+        call!(tenon_auto_set_profiling(1)).unwrap();
+        set("faulted", 1);
+        assert_eq!(w.matmul(&w).unwrap().values()[0], 1.0 / SIDE as f64);
+        call!(tenon_synchronize(auto().0)).unwrap();
+    });
+}
+
+#[test]
+fn a_kernel_that_never_loads_is_given_up() {
+    on_the_stand_in(|gpu| {
+        start(gpu);
+        set_strategy(Strategy::PreferGpu);
+        fail("loads", 0, i64::MAX);
+        for _ in 0..10 {
+            assert_eq!(weight().unary(Op::Abs).unwrap().values()[0], 1.0 / SIDE as f64);
+            assert_ran(cpu(), Reason::Failure);
+        }
+        assert_eq!(get("compiles"), 3);
+    });
+}
+
+#[test]
+fn a_gpu_that_was_too_full_to_measure_is_measured_later() {
+    let launch =
+        |gpu: Backend| ask_struct!(tenon_auto_get_rates(gpu.0) -> tenon_rates).unwrap().launch;
+    let is_child = as_child(|| {
+        call!(tenon_auto_set_device_limit(1)).unwrap();
+        assert_eq!(weight().unary(Op::Abs).unwrap().values()[0], 1.0 / SIDE as f64);
+        assert_eq!(launch(gpu()), f64::INFINITY);
+        call!(tenon_auto_set_device_limit(0)).unwrap();
+        assert!(launch(gpu()) < 1.0);
+    });
+    if !is_child {
+        Machine::stand_in().with("TENON_CACHE_DIR", &Scratch::new().0).run();
+    }
 }

@@ -8,6 +8,7 @@
 using namespace stand_in;
 
 EXPORT int hipInit(unsigned) { return initialize(0); }
+EXPORT int hipGetLastError() { return 0; }
 EXPORT const char *hipGetErrorString(int status) { return describe(status); }
 
 EXPORT int hipRuntimeGetVersion(int *version) {

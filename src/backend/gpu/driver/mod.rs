@@ -52,6 +52,9 @@ pub trait Platform: Send + Sync {
     /// The driver's own words for a status.
     fn explain(&self, status: Status) -> String;
 
+    /// Clears any trace of a failed call that the host's own GPU code would take for its own.
+    fn forget_failure(&self) {}
+
     fn describe(&self, driver: &Driver, index: c_int) -> Result<Device>;
 
     /// One that knows the device's architecture, and whose code this driver loads.
@@ -136,6 +139,7 @@ impl Driver {
 
     #[cold]
     fn failure(&self, status: Status, doing: &str) -> Error {
+        self.platform.forget_failure();
         let why = self.platform.explain(status);
         match status {
             OUT_OF_MEMORY => error!(Memory, "the GPU's driver had no memory for {doing}: {why}"),

@@ -21,24 +21,15 @@ mod split;
 mod teams;
 
 use super::queue::Queue;
-use crate::backend::{Job, Op};
+use crate::backend::Job;
 use crate::error::Result;
-use crate::tensor::{DTypeSet, Tensor};
+use crate::tensor::Tensor;
 
 /// What jobs keep for each device.
 #[derive(Default)]
 pub struct State {
     products: product::State,
     attention: self_check::SelfCheck,
-}
-
-/// Whether there are kernels for it.
-pub fn is_written(op: Op, dtypes: DTypeSet) -> bool {
-    let is_dense = dtypes.or(DTypeSet::DENSE) == DTypeSet::DENSE;
-    match op {
-        Op::Copy | Op::Cast | Op::Full | Op::Concat | Op::Take | Op::Linear => true,
-        _ => is_dense,
-    }
 }
 
 pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {

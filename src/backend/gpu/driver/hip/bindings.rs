@@ -245,6 +245,7 @@ pub struct Runtime {
         attr: hipDeviceAttribute_t,
         deviceId: std::ffi::c_int,
     ) -> hipError_t,
+    pub hipGetLastError: unsafe extern "C" fn() -> hipError_t,
     pub hipGetErrorString: unsafe extern "C" fn(hipError: hipError_t) -> *const std::ffi::c_char,
     pub hipStreamCreateWithFlags:
         unsafe extern "C" fn(stream: *mut hipStream_t, flags: std::ffi::c_uint) -> hipError_t,
@@ -337,6 +338,7 @@ impl Runtime {
         let hipGetDeviceCount = unsafe { __library.get(b"hipGetDeviceCount\0") }.map(|sym| *sym)?;
         let hipDeviceGetAttribute =
             unsafe { __library.get(b"hipDeviceGetAttribute\0") }.map(|sym| *sym)?;
+        let hipGetLastError = unsafe { __library.get(b"hipGetLastError\0") }.map(|sym| *sym)?;
         let hipGetErrorString = unsafe { __library.get(b"hipGetErrorString\0") }.map(|sym| *sym)?;
         let hipStreamCreateWithFlags =
             unsafe { __library.get(b"hipStreamCreateWithFlags\0") }.map(|sym| *sym)?;
@@ -378,6 +380,7 @@ impl Runtime {
             hipGetDevice,
             hipGetDeviceCount,
             hipDeviceGetAttribute,
+            hipGetLastError,
             hipGetErrorString,
             hipStreamCreateWithFlags,
             hipStreamQuery,
@@ -428,6 +431,9 @@ impl Runtime {
         deviceId: std::ffi::c_int,
     ) -> hipError_t {
         unsafe { (self.hipDeviceGetAttribute)(pi, attr, deviceId) }
+    }
+    pub unsafe fn hipGetLastError(&self) -> hipError_t {
+        unsafe { (self.hipGetLastError)() }
     }
     pub unsafe fn hipGetErrorString(&self, hipError: hipError_t) -> *const std::ffi::c_char {
         unsafe { (self.hipGetErrorString)(hipError) }

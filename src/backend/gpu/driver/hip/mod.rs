@@ -106,6 +106,11 @@ impl Platform for Runtime {
         }
     }
 
+    fn forget_failure(&self) {
+        // SAFETY: it takes nothing, and resets this thread's last error.
+        unsafe { self.hipGetLastError() };
+    }
+
     fn describe(&self, driver: &Driver, index: c_int) -> Result<Device> {
         // SAFETY: all zeros are valid bytes.
         let mut properties: hipDeviceProp_tR0600 = unsafe { std::mem::zeroed() };
