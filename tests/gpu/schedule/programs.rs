@@ -121,10 +121,14 @@ fn under_random_placement_and_a_tiny_gpu() {
 fn on_threads_that_evict_each_other() {
     on_any_gpu(|gpu| {
         inject_rates(gpu, 1e-7);
-        call!(tenon_auto_set_device_limit(2 * TINY_GPU)).unwrap();
+        let disturb = |rng: &mut Rng| {
+            place_at_random(rng);
+            call!(tenon_auto_set_device_limit(rng.pick(&[TINY_GPU / 4, TINY_GPU, 2 * TINY_GPU])))
+                .unwrap();
+        };
         thread::scope(|scope| {
             for seed in 200..206 {
-                scope.spawn(move || run_program(seed, &place_at_random, &|| {}));
+                scope.spawn(move || run_program(seed, &disturb, &|| {}));
             }
         });
         assert_both_sides_worked(gpu);
