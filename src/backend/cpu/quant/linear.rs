@@ -137,12 +137,12 @@ impl Linear<'_> {
         Ok(all)
     }
 
-    /// The kept copy of `w`. There is none if it could go stale, would be mostly padding or repeats,
-    /// or finds no memory.
+    /// The kept copy of `w`. There is none if it could go stale, would have repeats or be over
+    /// three quarters padding, or finds no memory.
     fn kept(&self, w: &Tensor) -> Option<Arc<Kept>> {
         let (items, packing) =
             (w.storage().block.bytes / w.dtype().item_bytes(), &self.kernels.packing);
-        let is_worthwhile = self.weights.rows() >= packing.rows && w.items() <= items;
+        let is_worthwhile = 4 * self.weights.rows() >= packing.rows && w.items() <= items;
         let derived = w.storage().derived().filter(|_| is_worthwhile)?;
         let pack = || pack_matrix(self.cpu, packing, self.weights).map(Kept);
         // Room for the whole of a fused weight and for its parts.
