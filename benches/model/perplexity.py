@@ -38,6 +38,11 @@ def perplexity(surprises: list[float]) -> float:
     return math.exp(statistics.fmean(surprises))
 
 
+def drift(surprises: list[float], exact: list[float]) -> float:
+    """The root mean square of the difference. Unlike in perplexity, errors can't cancel."""
+    return math.dist(surprises, exact) / math.sqrt(len(exact))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/run.sh --perplexity", description=__doc__)
     # From run.sh.
@@ -48,23 +53,20 @@ def main() -> None:
     text = Path(__file__).with_name("text.txt").read_text()
     ids = Tokenizer.from_file(str(options.model / "tokenizer.json")).encode(text).ids
 
-    unquantized = run(options, "tenon-score", options.model, options.model, *ids)
+    unquantized = run(options, "tenon-score", options.model, options.model, "stored", *ids)
     print(f"- Model: {options.model.name}\n- Tokens predicted: {len(unquantized)}")
     print(f"- Perplexity of the original weights: {perplexity(unquantized):.2f}\n")
-    print("| Weights | Tenon | llama.cpp | Difference | Its standard error |")
-    print("| ------- | ----: | --------: | ---------: | -----------------: |")
+    print("| Weights | In f32 | Tenon | llama.cpp | Tenon's drift | llama.cpp's drift |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
     worse = []
     for name, path in ggufs(options).items():
-        ours = run(options, "tenon-score", options.model, path, *ids)
+        exact = run(options, "tenon-score", options.model, path, "f32", *ids)
+        ours = run(options, "tenon-score", options.model, path, "stored", *ids)
         theirs = run(options, "llama-score", path, *ids)
-        gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
-        excess, error = perplexity(gaps) - 1, statistics.stdev(gaps) / math.sqrt(len(gaps))
-        print(
-            f"| {name:7} | {perplexity(ours):5.2f} | {perplexity(theirs):9.2f} "
-            f"| {excess:+10.2%} | {error:18.2%} |",
-            flush=True,
-        )
-        if not excess <= MARGIN:
+        cells = [f"{perplexity(side):.2f}" for side in [exact, ours, theirs]]
+        cells += [f"{drift(side, exact):.3f}" for side in [ours, theirs]]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        if not perplexity(ours) <= (1 + MARGIN) * perplexity(theirs):
             worse.append(name)
     if worse:
         sys.exit(f"Tenon's perplexity is over {MARGIN:.0%} higher in {', '.join(worse)}")

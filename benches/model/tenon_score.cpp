@@ -1,7 +1,7 @@
-// tenon-score FOLDER WEIGHTS ID...
+// tenon-score FOLDER WEIGHTS stored|f32 ID...
 //
 // Prints the surprise of tenon-generate's model at each token after the first. WEIGHTS is a GGUF
-// file of the model in FOLDER, or FOLDER itself.
+// file of the model in FOLDER, or FOLDER itself. As f32, they make `linear` round no activation.
 #include <generate/llama.hpp>
 
 #include <cstdint>
@@ -17,14 +17,15 @@
 
 int main(int argc, char **argv) try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() < 4) {
-        throw std::runtime_error("the arguments are FOLDER WEIGHTS ID...");
+    if (arguments.size() < 5) {
+        throw std::runtime_error("the arguments are FOLDER WEIGHTS stored|f32 ID...");
     }
     generate::Config config = generate::read_config(arguments[0]);
     generate::Weights weights(arguments[1], tenon::Backend("cpu"));
     config.rope_interleaved = weights.is_gguf();
-    generate::Llama model(std::move(config), std::move(weights), std::nullopt);
-    print_surprises(ids_from(arguments, 2),
+    const auto dtype = arguments[2] == "f32" ? std::optional(tenon::DType::f32) : std::nullopt;
+    generate::Llama model(std::move(config), std::move(weights), dtype);
+    print_surprises(ids_from(arguments, 3),
                     [&](std::int32_t token) { return model.feed({token}).to_vector<float>(); });
 } catch (const std::exception &error) {
     std::cerr << "tenon-score: " << error.what() << '\n';
