@@ -8,6 +8,7 @@
 #include <mlx/version.h>
 
 #include <cstdio>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -68,11 +69,12 @@ int32_t start(tenon_mlx_device *out) noexcept {
 
         const bool is_gpu = mx::is_available(mx::Device::gpu);
         const mx::Device device = is_gpu ? mx::Device::gpu : mx::Device::cpu;
-        state = new State{
+        State started{
             {mx::new_thread_unsafe_stream(device), mx::new_thread_unsafe_stream(mx::Device::cpu)},
             {},
             fact<std::string>(device, "device_name", "unknown"),
             fact<std::string>(device, "architecture", "unknown")};
+        state = std::make_unique<State>(std::move(started)).release();
         out->name = state->name.c_str();
         out->architecture = state->architecture.c_str();
         out->memory = fact<size_t>(device, "memory_size", fact<size_t>(device, "total_memory", 0));
@@ -115,7 +117,7 @@ int32_t recall(const void *kept, tenon_mlx_array *out) noexcept {
 }
 
 int32_t keep(uint32_t place, void **kept) noexcept {
-    return guarded([&] { *kept = new mx::array(state->stack.at(place)); });
+    return guarded([&] { *kept = std::make_unique<mx::array>(state->stack.at(place)).release(); });
 }
 
 void forget(void *kept) noexcept { delete static_cast<mx::array *>(kept); }

@@ -5,7 +5,7 @@ use tenon::ffi::ErrorKind::*;
 
 use super::File;
 use crate::common::abi::{Tensor, cpu};
-use crate::support::{Scratch, alone, fails, floats};
+use crate::support::{Scratch, fails, floats};
 
 pub fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
@@ -83,7 +83,7 @@ fn a_length_may_look_like_another_kind_of_file() {
 #[cfg(target_os = "linux")]
 fn a_header_that_does_not_fit_in_memory_is_an_error() {
     // With one arena, the limit also binds the test's thread.
-    alone(&[("MALLOC_ARENA_MAX", "1")], || {
+    crate::support::alone(&[("MALLOC_ARENA_MAX", "1")], || {
         let scratch = Scratch::new();
         let entry = |i| format!(r#""{i}\n":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}"#);
         let header = format!("{{{}}}", (0..100_000).map(entry).collect::<Vec<_>>().join(","));
