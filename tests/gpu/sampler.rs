@@ -8,10 +8,12 @@ use crate::common::abi::{Backend, Result, Tensor};
 use crate::common::array::Array;
 use crate::common::number::Facts;
 
+type Call = dyn Fn(&[Tensor]) -> Result<Tensor>;
+
 pub struct Sample {
     pub name: String,
     inputs: Vec<Tensor>,
-    call: Box<dyn Fn(&[Tensor]) -> Result<Tensor>>,
+    call: Box<Call>,
 }
 
 impl Sample {
