@@ -16,6 +16,7 @@ pub struct Library {
     path: PathBuf,
 }
 
+#[cfg_attr(not(feature = "rocm"), allow(dead_code, reason = "only GPU drivers need some of it"))]
 impl Library {
     /// Loads a path, or a bare name from where the system's loader looks. The error is the loader's.
     pub fn open(path: impl AsRef<OsStr>) -> Result<Self, String> {
