@@ -15,6 +15,7 @@ mod errors;
 mod files;
 mod gguf;
 mod handles;
+mod large;
 mod memory;
 mod packed;
 mod structs;

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::copy::{Writer, copy, is_worth_streaming};
+use super::copy::copy;
 use super::parallel::Stack;
 use super::tiles::Tiles;
+use super::writer::{Writer, is_worth_streaming};
 use super::{Cpu, quant};
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
@@ -23,22 +24,23 @@ pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
     if x.dtype().is_quantized() || result.dtype().is_quantized() {
         return quant::cast(cpu, x, result);
     }
-    let streams = is_worth_streaming(cpu, result);
-    let items = if streams { STAGE_BYTES / result.dtype().item_bytes() } else { TILE_ITEMS };
-    let tiles = Tiles::new(result, &[x], items);
+    let streams = is_worth_streaming(cpu, &[x], result);
+    let mut tiles = Tiles::new(result, &[x], TILE_ITEMS);
+    let is_staged = streams && tiles.is_crossed;
+    if is_staged {
+        tiles = tiles.resized(STAGE_BYTES / result.dtype().item_bytes());
+    }
     cpu.ranges(tiles.count(), tiles.items() as f32 * NANOS_PER_ITEM, 0, &|numbers, _| {
-        let (writer, mut stack) = (Writer::new(cpu.tier, streams), Stack::<STAGE_BYTES>::new());
+        let (writer, mut stack) = (Writer::new(streams), Stack::<STAGE_BYTES>::new());
         let room = stack.scratch();
         for tile in numbers.map(|number| tiles.tile(number)) {
             let (from, to) = (tile(1), tile(0));
-            if !streams {
-                copy(cpu.tier, from, to);
-            } else if from.has_rows_of(to.dtype()) {
-                writer.copy(from, to);
-            } else {
+            if is_staged {
                 let staged = room.grid(to.dtype(), to.rows(), to.cols());
                 copy(cpu.tier, from, staged);
-                writer.copy(staged, to);
+                writer.copy(cpu.tier, staged, to);
+            } else {
+                writer.copy(cpu.tier, from, to);
             }
         }
     })

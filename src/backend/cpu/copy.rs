@@ -1,12 +1,11 @@
 //! Copying one grid to another of any strides and dense dtype. Every kernel stages through this.
 
-use super::Cpu;
 use super::element::{Bf16, Bool, Element, F16, Number, odd_f32, with_bits, with_type};
 use super::grid::{Grid, pieces};
 use super::parallel::{Scratch, Stack};
 use super::simd::{Simd, Single, Source, transpose, with_simd};
 use super::tier::{Family, Tier};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::DType;
 
 /// The grids have one shape, and are either apart or the same.
 pub fn copy(tier: Tier, mut from: Grid, mut to: Grid) {
@@ -40,53 +39,6 @@ pub fn staged<'a>(tier: Tier, from: Grid<'a>, dtype: DType, room: &Scratch<'a>) 
     let to = room.grid(dtype, from.rows(), from.cols());
     copy(tier, from, to);
     to
-}
-
-/// Whether a result is so large that it would leave the cache before its next use. Writing it past
-/// the cache saves reading it first: a fifth of a norm's time on Zen 3. It pays only where the op
-/// has little else to do, since the staged result is written in bursts.
-#[inline]
-pub fn is_worth_streaming(cpu: &Cpu, result: &Tensor) -> bool {
-    cfg!(target_arch = "x86_64")
-        && result.items() >= cpu.hardware.l3_bytes / 2 / result.dtype().item_bytes()
-}
-
-/// A run of [`copy`] calls, which write past the cache if they are asked to and can.
-pub struct Writer {
-    tier: Tier,
-    streams: bool,
-}
-
-impl Writer {
-    pub fn new(tier: Tier, streams: bool) -> Self {
-        Self { tier, streams }
-    }
-
-    #[inline]
-    pub fn copy(&self, from: Grid, to: Grid) {
-        #[cfg(target_arch = "x86_64")]
-        if self.streams && from != to && to.has_rows_of(from.dtype()) && from.col_stride() == 1 {
-            assert!((from.rows(), from.cols()) == (to.rows(), to.cols()));
-            let (from, to) = from.flattened().zip(to.flattened()).unwrap_or((from, to));
-            let bytes = to.cols() * to.dtype().item_bytes();
-            if bytes >= 256 {
-                // SAFETY: both rows have that many bytes, the grids are apart, and `drop` fences.
-                return (0..to.rows()).for_each(|row| unsafe {
-                    super::simd::stream::copy(from.at(row, 0), to.at(row, 0), bytes)
-                });
-            }
-        }
-        copy(self.tier, from, to);
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        if self.streams {
-            #[cfg(target_arch = "x86_64")]
-            super::simd::stream::fence();
-        }
-    }
 }
 
 /// Adds a row of `source` to row `at` of `target`, which is apart from it. Both hold `T`.

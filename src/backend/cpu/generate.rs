@@ -20,6 +20,11 @@ pub fn fill(cpu: &'static Cpu, value: Scalar, result: &Tensor) -> Result<()> {
     cast(cpu, &dense_copy(cpu, &source, dtype)?, result)
 }
 
+/// The result of a sum of no terms, such as a product with an inner size of 0.
+pub fn bias_alone(cpu: &'static Cpu, bias: Option<&Tensor>, result: &Tensor) -> Result<()> {
+    bias.map_or_else(|| fill(cpu, Scalar::Bool(false), result), |bias| cast(cpu, bias, result))
+}
+
 const BATCH: usize = 256;
 
 /// Has `values` give the elements from each multiple of [`BATCH`] on, in row-major order.

@@ -157,6 +157,16 @@ impl<'a> Grid<'a> {
             .tidied()
     }
 
+    /// The grid that starts `offset` items further on.
+    ///
+    /// # Safety
+    /// It is as valid as this one.
+    #[inline]
+    pub unsafe fn shifted(self, offset: isize) -> Self {
+        let bytes = offset * self.dtype.item_bytes() as isize;
+        Self { address: self.address.wrapping_offset(bytes), ..self }
+    }
+
     #[inline]
     pub fn some_rows(self, rows: Range<usize>) -> Self {
         self.part(rows, 0..self.cols.0)

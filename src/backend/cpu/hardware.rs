@@ -9,6 +9,8 @@ pub struct Hardware {
     /// Whether a bf16 dot product beats widening to f32. AMD's issues as often as a multiply-add, for
     /// twice the work. On Sapphire Rapids it made `linear` a third slower.
     pub has_quick_bf16: bool,
+    /// Whether f16 widens more slowly into 512 bits than into 256: by 1.8 times on Zen 4.
+    pub has_slow_wide_f16: bool,
     /// Whether two ascending streams of reads get all the bandwidth that a core can have. On Zen 4 they
     /// do, and prefetch instructions cost them a quarter. Zen 3 does best with four, and those.
     pub prefetches_well: bool,
@@ -39,6 +41,8 @@ pub fn detect() -> Hardware {
         l2_bytes: l2.unwrap_or(USUAL_L2_BYTES).clamp(256 << 10, 2 << 20),
         l3_bytes: listed(3).unwrap_or(USUAL_L3_BYTES).clamp(8 << 20, 128 << 20),
         has_quick_bf16: is_amd,
+        has_slow_wide_f16: is_amd
+            && cpuid.get_feature_info().is_some_and(|info| info.family_id() == 0x19),
         // AVX-512 came with Zen 4.
         prefetches_well: is_amd
             && cpuid.get_extended_feature_info().is_some_and(|info| info.has_avx512f()),
@@ -52,6 +56,7 @@ pub fn detect() -> Hardware {
         l2_bytes: USUAL_L2_BYTES,
         l3_bytes: USUAL_L3_BYTES,
         has_quick_bf16: false,
+        has_slow_wide_f16: false,
         prefetches_well: false,
     }
 }

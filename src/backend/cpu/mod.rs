@@ -24,6 +24,7 @@ mod simd;
 mod tier;
 mod tiles;
 mod walk;
+mod writer;
 
 use std::ffi::CString;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -5,13 +5,22 @@ use super::cast::as_dense;
 use super::element::{Element, Number};
 use super::grid::Grid;
 use super::lines::Lines;
-use super::simd::{Float, Simd, prefetch, with_real_simd};
+use super::simd::{Float, Simd, prefetch, prefetch_far, with_real_simd};
+use super::writer::{Writer, is_worth_streaming};
 use crate::backend::job::Norm;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
 /// Sums stay in vector lanes for this many elements, and then move to an f64.
 const BLOCK: usize = 4096;
+/// Each pass over a line ends in a long chain of dependent instructions. So a pass takes several
+/// lines, whose chains overlap: as many as stay in the level 1 cache, up to this.
+const TOGETHER: usize = 16;
+
+#[inline(always)]
+fn lines_together(length: usize) -> usize {
+    (2048 / length).clamp(1, TOGETHER)
+}
 
 /// The largest of `values`, or minus infinity. Unspecified if one is NaN.
 #[inline(always)]
@@ -29,21 +38,22 @@ pub fn largest<V: Float>(simd: Simd<V>, values: &[V::Lane]) -> V::Lane {
     best[0].max(best[1]).max(best[2].max(best[3])).largest()
 }
 
-/// Sets `output` to `exp(input - shift)`, and returns its sum. No input is above `shift`.
+/// Sets `output` to `exp(input - shift)`, and returns its sum. No input is above `shift`. This leaves
+/// memory idle, so it fetches the items that lie `ahead` of the input.
 #[inline(always)]
 pub fn exponentials<V: Float>(
     simd: Simd<V>,
     input: &[V::Lane],
     shift: V::Lane,
+    ahead: usize,
     output: &mut [V::Lane],
 ) -> f64 {
-    let (shift, ahead, mut total) = (simd.splat(shift), input.len(), 0.0);
+    let (shift, mut total) = (simd.splat(shift), 0.0);
     for (input, output) in input.chunks(BLOCK).zip(output.chunks_mut(BLOCK)) {
         let (mut sources, mut targets) =
             (input.chunks_exact(V::LANES), output.chunks_exact_mut(V::LANES));
         let mut sum = simd.zero();
         for (source, target) in (&mut sources).zip(&mut targets) {
-            // This pass leaves memory idle, and the next line usually follows this one.
             prefetch(source.as_ptr().wrapping_add(ahead));
             let value = (simd.load(source) - shift).exp_negative();
             value.store(target);
@@ -101,20 +111,30 @@ fn softmax_lines<V: Float>(
         simd.run(
             #[inline(always)]
             || {
-                for (input, output, _) in batch.lines() {
-                    let shift = shift_for(largest(simd, input));
-                    let sum = exponentials(simd, input, shift, output);
-                    if log {
-                        let log_sum = V::Lane::from_f64(if sum == 0.0 { 0.0 } else { sum.ln() });
-                        let (shift, log_sum) = (simd.splat(shift), simd.splat(log_sum));
+                let (length, together) = (batch.length(), lines_together(batch.length()));
+                let (mut shifts, mut sums) = ([V::Lane::default(); TOGETHER], [0.0; TOGETHER]);
+                for mut part in batch.parts(together) {
+                    for (i, (input, _, _)) in part.lines::<_, V::Lane>().enumerate() {
+                        shifts[i] = shift_for(largest(simd, input));
+                    }
+                    // The next lines usually follow these.
+                    for (i, (input, output, _)) in part.lines().enumerate() {
+                        sums[i] = exponentials(simd, input, shifts[i], together * length, output);
+                    }
+                    for (i, (input, output, _)) in part.lines().enumerate() {
+                        if !log {
+                            simd.scale(output, reciprocal(sums[i]));
+                            continue;
+                        }
+                        let log_sum = if sums[i] == 0.0 { 0.0 } else { sums[i].ln() };
+                        let (shift, log_sum) =
+                            (simd.splat(shifts[i]), simd.splat(V::Lane::from_f64(log_sum)));
                         simd.map(
                             [input],
                             output,
                             #[inline(always)]
                             |[x]| x - shift - log_sum,
                         );
-                    } else {
-                        simd.scale(output, reciprocal(sum));
                     }
                 }
             },
@@ -122,27 +142,57 @@ fn softmax_lines<V: Float>(
     })
 }
 
-/// The sums of `values - center` and of its squares.
+/// The sums of `values - center` and of its squares. Without `CENTERED`, only the squares of `values`.
 #[inline(always)]
-fn moments<V: Float>(simd: Simd<V>, values: &[V::Lane], center: V::Lane) -> (f64, f64) {
-    let (center, mut totals) = (simd.splat(center), (0.0, 0.0));
+fn moments<V: Float, const CENTERED: bool>(
+    simd: Simd<V>,
+    values: &[V::Lane],
+    center: V::Lane,
+) -> (f64, f64) {
+    let (centers, mut totals) = (simd.splat(center), (0.0, 0.0));
     for block in values.chunks(BLOCK) {
-        let (mut sums, mut squares) = ([simd.zero(); 4], [simd.zero(); 4]);
+        let (mut sum, mut square) = (simd.zero(), simd.zero());
         let mut fours = block.chunks_exact(4 * V::LANES);
-        for four in &mut fours {
-            for i in 0..4 {
-                let value = simd.load(&four[i * V::LANES..]) - center;
-                (sums[i], squares[i]) = (sums[i] + value, value.mul_add(value, squares[i]));
+        if fours.len() > 0 {
+            let (mut sums, mut squares) = ([sum; 4], [square; 4]);
+            for four in &mut fours {
+                for i in 0..4 {
+                    let value = simd.load(&four[i * V::LANES..]);
+                    let value = if CENTERED { value - centers } else { value };
+                    (sums[i], squares[i]) = (sums[i] + value, value.mul_add(value, squares[i]));
+                }
             }
+            sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            square = (squares[0] + squares[1]) + (squares[2] + squares[3]);
         }
         for lanes in fours.remainder().chunks(V::LANES) {
-            let value = simd.keep_first(simd.load(lanes) - center, lanes.len(), V::Lane::default());
-            (sums[0], squares[0]) = (sums[0] + value, value.mul_add(value, squares[0]));
+            let mut value = simd.load(lanes);
+            if CENTERED {
+                value = simd.keep_first(value - centers, lanes.len(), V::Lane::default());
+            }
+            (sum, square) = (sum + value, value.mul_add(value, square));
         }
-        totals.0 += ((sums[0] + sums[1]) + (sums[2] + sums[3])).sum().to::<f64>();
-        totals.1 += ((squares[0] + squares[1]) + (squares[2] + squares[3])).sum().to::<f64>();
+        if CENTERED {
+            totals.0 += sum.sum().to::<f64>();
+        }
+        totals.1 += square.sum().to::<f64>();
     }
-    if totals.1.is_finite() { totals } else { wide_moments(values, center.lanes()[0]) }
+    if totals.1.is_finite() { totals } else { wide_moments(values, center) }
+}
+
+/// A center near the mean of `values`, how far the mean is from it, and the variance.
+#[inline(always)]
+fn spread<V: Float>(simd: Simd<V>, values: &[V::Lane], per_item: f64) -> (V::Lane, f64, f64) {
+    let (mut center, mut is_last) = (V::Lane::default(), false);
+    loop {
+        let (sum, squares) = moments::<V, true>(simd, values, center);
+        let (rest, mean_square) = (sum * per_item, squares * per_item);
+        // Unless the mean is small beside the deviation, the subtraction would lose digits.
+        if is_last || squares.is_finite() && 2.0 * rest * rest <= mean_square {
+            return (center, rest, (mean_square - rest * rest).abs());
+        }
+        (center, is_last) = (V::Lane::from_f64(rest), true);
+    }
 }
 
 /// As [`moments`], for values whose squares overflow an f32.
@@ -158,63 +208,85 @@ pub fn norm(cpu: &'static Cpu, norm: Norm, result: &Tensor) -> Result<()> {
         .map(|vector| vector.map(|vector| as_dense(cpu, vector, dtype)).transpose());
     let (weight, bias) = (weight?, bias?);
     let norm = Norm { weight: weight.as_deref(), bias: bias.as_deref(), ..norm };
-    let lines =
-        Lines { is_light: true, ..Lines::new(norm.x, result, result.rank() - 1, dtype, 0.2) };
-    with_real_simd!(cpu.tier, dtype, |simd| norm_lines(cpu, simd, &lines, norm))
+    let lines = Lines::new(norm.x, result, result.rank() - 1, dtype, 0.15);
+    // Otherwise the kernel works on stages, or writes over lines that it has just read.
+    let is_direct = [norm.x, result].iter().all(|x| x.is_dense() && x.dtype() == dtype);
+    let streams = is_direct
+        && result.address() != norm.x.address()
+        && is_worth_streaming(cpu, &[norm.x], result);
+    with_real_simd!(cpu.tier, dtype, |simd| norm_lines(cpu, simd, &lines, norm, streams))
 }
 
-fn norm_lines<V: Float>(cpu: &'static Cpu, simd: Simd<V>, lines: &Lines, norm: Norm) -> Result<()> {
-    let [weight, bias] = [norm.weight, norm.bias]
+fn norm_lines<V: Float>(
+    cpu: &'static Cpu,
+    simd: Simd<V>,
+    lines: &Lines,
+    norm: Norm,
+    streams: bool,
+) -> Result<()> {
+    let vectors = [norm.weight, norm.bias]
         .map(|vector| vector.map(|vector| Grid::flat(vector).row::<V::Lane>(0)));
     lines.run(cpu, &|batch, _| {
         simd.run(
             #[inline(always)]
             || {
-                for (input, output, _) in batch.lines() {
-                    let (zero, count) = (V::Lane::default(), input.len() as f64);
-                    // The second pass, about a first estimate, also finds what that got wrong.
-                    let (center, rest, variance) = if norm.centered {
-                        let center = V::Lane::from_f64(moments(simd, input, zero).0 / count);
-                        let (sum, squares) = moments(simd, input, center);
-                        (center, sum / count, (squares - sum * sum / count).abs() / count)
-                    } else {
-                        (zero, 0.0, moments(simd, input, zero).1 / count)
-                    };
-                    let scale = (variance + norm.epsilon).sqrt().recip();
-                    let shift = if norm.centered { -rest * scale } else { -0.0 };
-                    let (center, scale, shift) = (
-                        simd.splat(center),
-                        simd.splat(Element::from_f64(scale)),
-                        simd.splat(Element::from_f64(shift)),
-                    );
-                    match (weight, bias) {
-                        (None, None) => simd.map(
-                            [input],
-                            output,
-                            #[inline(always)]
-                            |[x]| (x - center).mul_add(scale, shift),
-                        ),
-                        (Some(w), None) => simd.map(
-                            [input, w],
-                            output,
-                            #[inline(always)]
-                            |[x, w]| (x - center).mul_add(scale, shift) * w,
-                        ),
-                        (None, Some(b)) => simd.map(
-                            [input, b],
-                            output,
-                            #[inline(always)]
-                            |[x, b]| (x - center).mul_add(scale, shift) + b,
-                        ),
-                        (Some(w), Some(b)) => simd.map(
-                            [input, w, b],
-                            output,
-                            #[inline(always)]
-                            |[x, w, b]| (x - center).mul_add(scale, shift).mul_add(w, b),
-                        ),
+                let (length, together) = (batch.length(), lines_together(batch.length()));
+                let (per_item, writer) = (1.0 / length as f64, Writer::new(streams));
+                let zero = V::Lane::default();
+                let (mut rests, mut variances) = ([0.0; TOGETHER], [1.0; TOGETHER]);
+                let [mut centers, mut scales, mut shifts] = [[zero; TOGETHER]; 3];
+                for mut part in batch.parts(together) {
+                    for (i, (input, _, _)) in part.lines::<_, V::Lane>().enumerate() {
+                        if norm.centered {
+                            (centers[i], rests[i], variances[i]) = spread(simd, input, per_item);
+                        } else {
+                            variances[i] = moments::<V, false>(simd, input, zero).1 * per_item;
+                        }
+                    }
+                    for i in 0..together {
+                        let scale = (variances[i] + norm.epsilon).sqrt().recip();
+                        let shift = if norm.centered { -rests[i] * scale } else { -0.0 };
+                        (scales[i], shifts[i]) =
+                            (Element::from_f64(scale), Element::from_f64(shift));
+                    }
+                    for (i, (input, output, _)) in part.lines().enumerate() {
+                        let map = [centers[i], scales[i], shifts[i]];
+                        rescale(simd, &writer, input, map, vectors, together * length, output);
                     }
                 }
             },
         );
     })
+}
+
+/// `((input - center) * scale + shift) * weight + bias`. It fetches the items that lie `ahead` of the
+/// input, where the next lines usually are.
+#[inline(always)]
+fn rescale<V: Float>(
+    simd: Simd<V>,
+    writer: &Writer,
+    input: &[V::Lane],
+    [center, scale, shift]: [V::Lane; 3],
+    [weight, bias]: [Option<&[V::Lane]>; 2],
+    ahead: usize,
+    output: &mut [V::Lane],
+) {
+    let (center, scale, shift) = (simd.splat(center), simd.splat(scale), simd.splat(shift));
+    let mut next = input.as_ptr().wrapping_add(ahead);
+    macro_rules! map {
+        (|$x:ident $(, $more:ident)*| $body:expr) => {
+            writer.map(simd, [input $(, $more)*], output, #[inline(always)] |[$x $(, $more)*]| {
+                prefetch_far(next);
+                next = next.wrapping_add(V::LANES);
+                let $x = ($x - center).mul_add(scale, shift);
+                $body
+            })
+        };
+    }
+    match (weight, bias) {
+        (None, None) => map!(|x| x),
+        (Some(w), None) => map!(|x, w| x * w),
+        (None, Some(b)) => map!(|x, b| x + b),
+        (Some(w), Some(b)) => map!(|x, w, b| x.mul_add(w, b)),
+    }
 }

@@ -1,9 +1,10 @@
 //! Rotary position embedding. Angles are f64, since in f32 a position of 100,000 is off by 0.01.
 
+use std::borrow::Cow;
 use std::f64::consts::TAU;
 
 use super::Cpu;
-use super::cast::{dense_copy, distinct_copy};
+use super::cast::{as_dense, distinct_copy};
 use super::element::{Real, with_type};
 use super::grid::Grid;
 use super::lines::Lines;
@@ -33,9 +34,9 @@ fn unit_circle(turns: f64) -> (f64, f64) {
 }
 
 /// Each pair's frequency, in radians for each position.
-fn frequencies(cpu: &'static Cpu, rope: &Rope) -> Result<Tensor> {
+fn frequencies<'a>(cpu: &'static Cpu, rope: &Rope<'a>) -> Result<Cow<'a, Tensor>> {
     if let Some(given) = rope.frequencies {
-        return dense_copy(cpu, given, DType::F64);
+        return as_dense(cpu, given, DType::F64);
     }
     let all = Tensor::allocate(cpu, DType::F64, &Shape::filled(rope.pairs, 1))?;
     // A power for every eighth pair keeps the rounding of the products in between negligible.
@@ -46,7 +47,7 @@ fn frequencies(cpu: &'static Cpu, rope: &Rope) -> Result<Tensor> {
         frequency = if pair % 8 == 0 { power(pair) } else { frequency * ratio };
         grid.set(0, pair, frequency);
     }
-    Ok(all)
+    Ok(Cow::Owned(all))
 }
 
 fn rotate<T: Real>(cpu: &'static Cpu, rope: Rope, result: &Tensor) -> Result<()> {
@@ -90,7 +91,7 @@ fn rotate<T: Real>(cpu: &'static Cpu, rope: Rope, result: &Tensor) -> Result<()>
 
     let lines =
         Lines { tag_strides: &tag_strides, ..Lines::new(rope.x, result, last, T::DTYPE, 0.2) };
-    lines.run(cpu, &|batch, _| {
+    lines.run(cpu, &|mut batch, _| {
         cpu.tier.run(
             #[inline(always)]
             || {

@@ -23,7 +23,7 @@ fn running<T: Element, W: Number>(
     result: &Tensor,
 ) -> Result<()> {
     const BLOCK: usize = 1024;
-    Lines::new(x, result, axis, T::DTYPE, 1.0).run(cpu, &|batch, _| {
+    Lines::new(x, result, axis, T::DTYPE, 1.0).run(cpu, &|mut batch, _| {
         for (input, output, _) in batch.lines::<T, T>() {
             let mut before = W::default();
             for (input, output) in input.chunks(BLOCK).zip(output.chunks_mut(BLOCK)) {
@@ -66,7 +66,7 @@ pub fn argsort(
     let lines =
         Lines { dtypes: [dtype, DType::I64], scratch, ..Lines::new(x, result, axis, dtype, nanos) };
     let flip = if descending { u64::MAX } else { 0 };
-    lines.run(cpu, &|batch, mut scratch| {
+    lines.run(cpu, &|mut batch, mut scratch| {
         let pairs = scratch.slice::<u64>(2 * room).as_chunks_mut().0;
         with_type!(dtype, T in number => for (input, output, _) in batch.lines::<T, u64>() {
             first_positions(input.iter().map(|&value| key(value) ^ flip), pairs, output);

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use super::hardware::Hardware;
 use crate::error::{Result, listed};
 use crate::sys::env;
+use crate::tensor::DType;
 
 /// Tiers with the same vectors, which share all kernels but a few dot products.
 #[derive(Clone, Copy, PartialEq)]
@@ -109,6 +110,23 @@ impl Tier {
         let is_named = cap.is_some_and(|(_, is_named)| is_named);
         let bf16_dots = level.tier.bf16_dots && (hardware.has_quick_bf16 || is_named);
         Ok((Self { bf16_dots, ..level.tier }, level))
+    }
+
+    /// The tier with which to multiply `rows` rows by a matrix of `dtype`, reading it once.
+    #[inline]
+    pub fn for_reading(self, hardware: &Hardware, dtype: DType, rows: usize) -> Self {
+        let waits_for_widening = hardware.has_slow_wide_f16 && dtype == DType::F16 && rows <= 2;
+        if waits_for_widening { self.narrowed() } else { self }
+    }
+
+    /// The tier with vectors half as wide, which this one includes, or itself if there is none.
+    #[inline]
+    pub fn narrowed(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if self.family == Family::Avx512 {
+            return Self { family: Family::Avx2, byte_dots: ByteDots::None, bf16_dots: false };
+        }
+        self
     }
 
     #[inline(always)]

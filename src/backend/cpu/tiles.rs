@@ -2,7 +2,7 @@
 
 use super::grid::{Grid, piece};
 use super::walk::{Axis, Walk};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::Tensor;
 
 /// The result, then up to three inputs.
 pub const OPERANDS: usize = 4;
@@ -14,7 +14,7 @@ pub struct Tiles<'a> {
     /// The result's fastest axis.
     cols: Axis<OPERANDS>,
     /// Whether an input runs down the rows.
-    is_crossed: bool,
+    pub is_crossed: bool,
     height: usize,
     width: usize,
     down: usize,
@@ -67,12 +67,14 @@ impl<'a> Tiles<'a> {
         Self { height, width, down: rows.div_ceil(height), across: cols.div_ceil(width), ..self }
     }
 
-    /// Whether the operands have `dtypes`, and rows that are slices of at least `length`.
-    pub fn has_rows_of(&self, dtypes: impl Iterator<Item = DType>, length: usize) -> bool {
-        let fits = |(i, dtype): (usize, DType)| {
-            self.operands[i].dtype() == dtype && self.cols.strides[i] == 1
-        };
-        self.cols.size >= length && dtypes.enumerate().all(fits)
+    /// The length of the rows that tiles are cut from.
+    pub fn row_length(&self) -> usize {
+        self.cols.size
+    }
+
+    /// The stride of an operand along the rows.
+    pub fn col_stride(&self, operand: usize) -> isize {
+        self.cols.strides[operand]
     }
 
     pub fn count(&self) -> usize {

@@ -24,9 +24,9 @@ const EXTRA: usize = 2;
 pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Result<()> {
     let (dtype, size, count) = (V::Lane::DTYPE, groups.size(), groups.count());
     let stride = groups.value_dim.saturating_add(EXTRA);
-    let is_direct = |x: &Tensor| {
-        Grid::matrix(x, 0).has_rows_of(Kernels::get(cpu.tier, dtype, x.dtype()).source)
-    };
+    let tier = cpu.tier.for_reading(&cpu.hardware, groups.job.k.dtype(), size);
+    let is_direct =
+        |x: &Tensor| Grid::matrix(x, 0).has_rows_of(Kernels::get(tier, dtype, x.dtype()).source);
     let staged = if is_direct(groups.job.k) && is_direct(groups.job.v) {
         0
     } else {
@@ -51,7 +51,7 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
             let ([a, b, c, d, state], group) =
                 (buffers.map(|(dtype, count)| scratch.take(dtype, count)), groups.get(number));
             let state = state.grid(dtype, group.size(), stride);
-            attend(cpu.tier, simd, groups, &group, 0..groups.keys, [a, b, c, d], state);
+            attend(tier, simd, groups, &group, 0..groups.keys, [a, b, c, d], state);
             finish::<V::Lane>(cpu.tier, &group, state, std::iter::empty());
         });
     }
@@ -64,7 +64,7 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
         let ([a, b, c, d, _], group) =
             (buffers.map(|(dtype, count)| scratch.take(dtype, count)), groups.get(task / parts));
         let keys = piece(groups.keys, groups.keys.div_ceil(parts), task % parts);
-        attend(cpu.tier, simd, groups, &group, keys, [a, b, c, d], state(task, &group));
+        attend(tier, simd, groups, &group, keys, [a, b, c, d], state(task, &group));
     })?;
     for number in 0..count {
         let group = groups.get(number);
@@ -150,6 +150,7 @@ fn attend<V: Float>(
                             simd,
                             adjusted,
                             shift_for(*most),
+                            0,
                             weights,
                         ));
                 }

@@ -8,7 +8,7 @@ mod prompt;
 use self::group::Groups;
 use super::Cpu;
 use super::element::{Element, Number};
-use super::gemm::bias_alone;
+use super::generate::bias_alone;
 use super::simd::{Float, Simd, with_real_simd};
 use crate::backend::job::Attention;
 use crate::error::Result;

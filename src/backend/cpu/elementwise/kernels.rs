@@ -1,65 +1,12 @@
 //! The arithmetic of each elementwise op.
 
+use super::chunk::Chunk;
 use crate::backend::Op;
-use crate::backend::cpu::element::{Bool, Element, Number, with_bits, with_type};
-use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::element::{Bool, Number, with_bits, with_type};
 use crate::backend::cpu::simd::math::{self, Bits};
-use crate::backend::cpu::simd::{self, Simd};
+use crate::backend::cpu::simd::{self, Float, Simd, with_real_simd};
 use crate::backend::cpu::tier::{Family, Tier};
 use crate::tensor::DType;
-
-/// Grids of one shape whose rows are slices. The output is apart from the inputs that are in use.
-#[derive(Clone, Copy)]
-pub struct Chunk<'a> {
-    pub inputs: [Grid<'a>; 3],
-    pub output: Grid<'a>,
-}
-
-impl Chunk<'_> {
-    /// As one long row, if every grid allows it.
-    pub fn flattened(mut self) -> Self {
-        if let ([Some(a), Some(b), Some(c)], Some(output)) =
-            (self.inputs.map(Grid::flattened), self.output.flattened())
-        {
-            self = Self { inputs: [a, b, c], output };
-        }
-        self
-    }
-
-    #[inline(always)]
-    fn rows<T: Element>(&self, mut line: impl FnMut(usize, &mut [T])) {
-        for row in 0..self.output.rows() {
-            // SAFETY: the output is apart from the inputs.
-            line(row, unsafe { self.output.row_mut(row) });
-        }
-    }
-
-    #[inline(always)]
-    fn map<A: Element, B: Element, T: Element, const N: usize>(
-        &self,
-        function: impl Fn(A, B, B) -> T,
-    ) {
-        // A function of its own tells the compiler that the slices don't overlap.
-        #[inline(always)]
-        fn line<A: Copy, B: Copy, T>(
-            a: &[A],
-            b: &[B],
-            c: &[B],
-            output: &mut [T],
-            function: impl Fn(A, B, B) -> T,
-        ) {
-            let (a, b, c) = (&a[..output.len()], &b[..output.len()], &c[..output.len()]);
-            for (i, output) in output.iter_mut().enumerate() {
-                *output = function(a[i], b[i], c[i]);
-            }
-        }
-        let (a, b, c) = (&self.inputs[0], &self.inputs[1.min(N - 1)], &self.inputs[N - 1]);
-        self.rows(
-            #[inline(always)]
-            |row, output| line(a.row(row), b.row(row), c.row(row), output, &function),
-        );
-    }
-}
 
 type Run = fn(Tier, &Chunk);
 
@@ -69,6 +16,8 @@ pub struct Kernel {
     pub output: DType,
     /// Roughly, for one element.
     pub nanos: f32,
+    /// Whether one input may have a stride of 0 along the rows, as a scalar or a column has.
+    pub takes_column: bool,
 }
 
 /// A loop that the compiler vectorises for each tier, and one that it can't.
@@ -91,6 +40,7 @@ impl Kernel {
             working
         };
         let (mut inputs, mut output, mut nanos) = ([dtype; 3], dtype, 0.12);
+        let takes_column = dtype.is_float() && matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div);
         let run: Run = match op {
             Op::Not => kernel!(vector |x: Bool| Bool::new(!x.get())),
             Op::And => kernel!(vector |a, b: Bool| Bool::new(a.get() & b.get())),
@@ -103,8 +53,9 @@ impl Kernel {
                 output = DType::Bool;
                 with_type!(dtype, T in number => comparison::<T>(op))
             }
-            Op::Add | Op::Sub | Op::Mul | Op::Neg if dtype.is_float() => {
-                with_type!(dtype, T in real => ring::<T>(op))
+            _ if takes_column => field(op),
+            Op::Neg if dtype.is_float() => {
+                with_type!(dtype, T in real => kernel!(vector |x: T| -x) as Run)
             }
             // Wrapping arithmetic doesn't depend on the sign.
             Op::Add | Op::Sub | Op::Mul | Op::Neg => {
@@ -121,7 +72,7 @@ impl Kernel {
                 with_type!(dtype, T in real => float!(op, T)).unwrap_or_else(|| function(op, dtype))
             }
         };
-        Self { run, inputs, output, nanos }
+        Self { run, inputs, output, nanos, takes_column }
     }
 }
 
@@ -136,6 +87,24 @@ fn comparison<T: Number>(op: Op) -> Run {
         Op::Le => kernel!(vector |a, b: T| Bool::new(a <= b)),
         Op::Gt => |tier, chunk| comparison::<T>(Op::Lt)(tier, &swapped(chunk)),
         _ => |tier, chunk| comparison::<T>(Op::Le)(tier, &swapped(chunk)),
+    }
+}
+
+/// The four operations on floats.
+fn field(op: Op) -> Run {
+    macro_rules! of {
+        ($operator:tt) => {{
+            fn vector<V: Float>(simd: Simd<V>, chunk: &Chunk) {
+                simd.run(#[inline(always)] || chunk.map_with_column(simd, #[inline(always)] |a, b| a $operator b));
+            }
+            |tier, chunk| with_real_simd!(tier, chunk.output.dtype(), |simd| vector(simd, chunk))
+        }};
+    }
+    match op {
+        Op::Add => of!(+),
+        Op::Sub => of!(-),
+        Op::Mul => of!(*),
+        _ => of!(/),
     }
 }
 
@@ -220,7 +189,6 @@ macro_rules! float {
             Op::Floor => Some(kernel!(vector |x: $T| x.floor())),
             Op::Ceil => Some(kernel!(vector |x: $T| x.ceil())),
             Op::Round => Some(kernel!(vector |x: $T| x.round_ties_even())),
-            Op::Div => Some(kernel!(vector |a, b: $T| a / b)),
             Op::FloorDiv => Some(kernel!(scalar |a, b: $T| divmod(a, b).0)),
             Op::Mod => Some(kernel!(scalar |a, b: $T| divmod(a, b).1)),
             Op::Pow => Some(kernel!(scalar |a, b: $T| a.powf(b))),
@@ -247,11 +215,7 @@ fn function(op: Op, dtype: DType) -> Run {
     macro_rules! both {
         (|$($x:ident),+| $vector:expr, $double:expr) => {{
             fn vector<V: Bits>(simd: Simd<V>, chunk: &Chunk) {
-                const N: usize = [$(stringify!($x)),+].len();
-                simd.run(#[inline(always)] || chunk.rows(#[inline(always)] |row, output| {
-                    let inputs: [&[f32]; N] = std::array::from_fn(|i| chunk.inputs[i].row(row));
-                    simd.map(inputs, output, #[inline(always)] |[$($x),+]| $vector);
-                }));
+                simd.run(#[inline(always)] || chunk.map_vectors(simd, #[inline(always)] |[$($x),+]| $vector));
             }
             fn double($($x: f64),+) -> f64 {
                 $double

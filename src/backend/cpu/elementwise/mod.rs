@@ -1,13 +1,16 @@
 //! Elementwise ops. Kernels see only slices of their own dtypes; anything else is staged in tiles.
 
+mod chunk;
 mod kernels;
 
-use self::kernels::{Chunk, Kernel};
+use self::chunk::Chunk;
+use self::kernels::Kernel;
 use super::Cpu;
 use super::copy::copy;
 use super::grid::Grid;
 use super::parallel::{Scratch, Stack};
 use super::tiles::{OPERANDS, Tiles};
+use super::writer::is_worth_streaming;
 use crate::backend::Op;
 use crate::error::Result;
 use crate::tensor::{DType, Scalar, Tensor};
@@ -16,8 +19,12 @@ use crate::tensor::{DType, Scalar, Tensor};
 const STAGE_BYTES: usize = 8 << 10;
 /// A row this long is worth a kernel call of its own, rather than a copy that closes the gaps.
 const LONG_ROW: usize = 64;
+/// The same, where the copy would also have to spread a column along the rows.
+const LONG_ROW_BESIDE_COLUMN: usize = 16;
 /// A tile that needs no staging can be large enough to make its set-up negligible.
 const UNSTAGED_ITEMS: usize = 16 << 10;
+/// A tile that is written past the cache ends by waiting for memory.
+const STREAMED_ITEMS: usize = 256 << 10;
 
 pub fn map(
     cpu: &'static Cpu,
@@ -37,11 +44,13 @@ pub fn map(
     let is_plain = |x: &Tensor, dtype| x.dtype() == dtype && x.is_dense() && x.items() == count;
     let is_apart = inputs.iter().all(|x| x.address() != result.address());
     let inputs_are_plain = inputs.iter().zip(kernel.inputs).all(|(x, dtype)| is_plain(x, dtype));
+    let streams = is_apart && is_worth_streaming(cpu, inputs, result);
     if is_apart && inputs_are_plain && is_plain(result, kernel.output) {
         let output = Grid::flat(result);
         let whole = Chunk {
             inputs: std::array::from_fn(|i| inputs.get(i).map_or(output, |x| Grid::flat(x))),
             output,
+            streams,
         };
         if cpu.threads_for(count as f32 * kernel.nanos) == 1 {
             (kernel.run)(cpu.tier, &whole);
@@ -55,12 +64,13 @@ pub fn map(
                 &Chunk {
                     inputs: whole.inputs.map(|x| x.some_cols(part(x))),
                     output: output.some_cols(part(output)),
+                    streams,
                 },
             );
         });
     }
 
-    map_in_tiles(cpu, &kernel, inputs, result, is_apart)
+    map_in_tiles(cpu, &kernel, inputs, result, is_apart, streams)
 }
 
 #[inline(never)]
@@ -70,12 +80,29 @@ fn map_in_tiles(
     inputs: &[&Tensor],
     result: &Tensor,
     is_apart: bool,
+    streams: bool,
 ) -> Result<()> {
     let mut tiles = Tiles::new(result, inputs, STAGE_BYTES / kernel.inputs[1].item_bytes());
-    let dtypes = [kernel.output].into_iter().chain(kernel.inputs).take(1 + inputs.len());
-    if is_apart && tiles.has_rows_of(dtypes, LONG_ROW) {
-        tiles = tiles.resized(UNSTAGED_ITEMS);
+    let takes_column = kernel.takes_column && tiles.row_length() >= LONG_ROW_BESIDE_COLUMN;
+    let column = (0..inputs.len()).rfind(|&i| takes_column && tiles.col_stride(i + 1) == 0);
+    let is_direct = |i: usize| {
+        column == Some(i) || inputs[i].dtype() == kernel.inputs[i] && tiles.col_stride(i + 1) == 1
+    };
+    let is_unstaged = is_apart
+        && (column.is_some() || tiles.row_length() >= LONG_ROW)
+        && (result.dtype(), tiles.col_stride(0)) == (kernel.output, 1)
+        && (0..inputs.len()).all(is_direct);
+    if is_unstaged {
+        // A column must fit its stage.
+        let most_rows = STAGE_BYTES / kernel.inputs[0].item_bytes();
+        let items = if streams { STREAMED_ITEMS } else { UNSTAGED_ITEMS }
+            .min(tiles.row_length().saturating_mul(most_rows));
+        tiles = tiles.resized(items);
     }
+    let is_usable = |grid: Grid, dtype| {
+        grid.has_rows_of(dtype)
+            && (is_unstaged || grid.cols() >= LONG_ROW || grid.flattened().is_some())
+    };
     cpu.ranges(tiles.count(), tiles.items() as f32 * kernel.nanos, 0, &|numbers, _| {
         let mut stack = Stack::<{ OPERANDS * STAGE_BYTES }>::new();
         let mut scratch = stack.scratch();
@@ -87,9 +114,20 @@ fn map_in_tiles(
         for number in numbers {
             let tile = tiles.tile(number);
             let target = tile(0);
-            let (mut chunk, mut in_place) = (Chunk { inputs: [target; 3], output: target }, false);
+            let (mut chunk, mut in_place) = (
+                Chunk { inputs: [target; 3], output: target, streams: streams && is_unstaged },
+                false,
+            );
             for i in 0..inputs.len() {
-                chunk.inputs[i] = stages[i + 1].load(cpu, tile(i + 1), kernel.inputs[i]);
+                let (input, dtype, stage) = (tile(i + 1), kernel.inputs[i], &mut stages[i + 1]);
+                chunk.inputs[i] = if column == Some(i) {
+                    let values = stage.load(cpu, input.some_cols(0..1), dtype);
+                    values.transposed().repeated(input.cols()).transposed()
+                } else if is_usable(input, dtype) {
+                    input
+                } else {
+                    stage.load(cpu, input, dtype)
+                };
                 in_place |= chunk.inputs[i].at::<u8>(0, 0) == target.at(0, 0);
             }
             if in_place || !is_usable(target, kernel.output) {
@@ -101,10 +139,6 @@ fn map_in_tiles(
     })
 }
 
-fn is_usable(grid: Grid, dtype: DType) -> bool {
-    grid.has_rows_of(dtype) && (grid.cols() >= LONG_ROW || grid.flattened().is_some())
-}
-
 struct Stage<'a> {
     room: Scratch<'a>,
     /// What the room is a copy of. A broadcast input repeats, and is copied only once.
@@ -113,9 +147,6 @@ struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     fn load(&mut self, cpu: &Cpu, input: Grid<'a>, dtype: DType) -> Grid<'a> {
-        if is_usable(input, dtype) {
-            return input;
-        }
         let staged = self.room.grid(dtype, input.rows(), input.cols());
         if self.holds.replace(input) != Some(input) {
             copy(cpu.tier, input, staged);

@@ -1,12 +1,16 @@
 //! The microkernels of one tier and dtype, behind calls that take grids.
 
-use super::micro::{self, Operands, STRIP_ROWS};
+use std::ops::Range;
+
+use super::micro::{self, Ahead, Operands, STRIP_ROWS};
 use crate::backend::cpu::copy::copy;
 use crate::backend::cpu::element::{Bf16, Element, F16, Number};
 use crate::backend::cpu::grid::{Grid, pieces};
 use crate::backend::cpu::parallel::Scratch;
+use crate::backend::cpu::simd::stream::LINE;
 use crate::backend::cpu::simd::{Native, Simd, Source, Vector, portable, with_simd};
 use crate::backend::cpu::tier::Tier;
+use crate::backend::cpu::walk::Axis;
 use crate::tensor::DType;
 
 type Kernel = unsafe fn(&Operands);
@@ -19,7 +23,7 @@ pub struct Kernels {
     pub lanes: usize,
     /// The columns in a panel.
     pub panel: usize,
-    dot_rows: usize,
+    pub dot_rows: usize,
     /// By the number of rows, from 1.
     strips: [Kernel; STRIP_ROWS],
     dots: [Kernel; STRIP_ROWS],
@@ -80,6 +84,17 @@ impl Kernels {
         }
     }
 
+    /// As [`get`](Self::get) for one dtype, with narrower vectors if those hold all `cols`.
+    #[inline]
+    pub fn for_width(tier: Tier, working: DType, cols: usize) -> &'static Self {
+        let kernels = Self::get(tier, working, working);
+        if 2 * cols <= kernels.lanes {
+            Self::get(tier.narrowed(), working, working)
+        } else {
+            kernels
+        }
+    }
+
     /// The kernels for operands that went through [`Grid::paired`], if the tier has them.
     #[cfg(target_arch = "x86_64")]
     pub fn for_bf16_pairs(tier: Tier) -> Option<&'static Self> {
@@ -88,10 +103,11 @@ impl Kernels {
         tier.bf16_dots.then(|| Self::of::<_, Native>(unsafe { Simd::<Bf16Pairs>::new() }))
     }
 
+    #[inline]
     fn operands(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) -> Operands {
         assert!(
             a.dtype() == self.working
-                && c.has_rows_of(self.working)
+                && c.dtype() == self.working
                 && a.rows() == c.rows()
                 && b.has_rows_of(self.source)
         );
@@ -106,13 +122,30 @@ impl Kernels {
             b_panel: self.panel as isize,
             c: c.at(0, 0),
             c_row: c.row_stride(),
+            c_step: c.col_stride(),
             accumulate,
-            next_a: std::ptr::null(),
+            fetches_c: false,
+            ahead: Ahead::NOTHING,
         }
     }
 
     /// `c = a b`, or `c += a b`. `a` may have any strides.
+    #[inline]
     pub fn multiply(&self, a: Grid, b: Right, c: Grid, accumulate: bool) {
+        self.multiply_fetching(a, b, c, accumulate, None);
+    }
+
+    /// As [`multiply`](Self::multiply), fetching each row of `next` while it works on that row of
+    /// `a`. They have the same depth, in any dtype.
+    pub fn multiply_fetching(
+        &self,
+        a: Grid,
+        b: Right,
+        c: Grid,
+        accumulate: bool,
+        next: Option<Grid>,
+    ) {
+        assert!(c.col_stride() == 1);
         let mut operands = match b {
             Right::Rows(b) => {
                 assert!((b.rows(), b.cols()) == (a.cols(), c.cols()));
@@ -123,46 +156,74 @@ impl Kernels {
                 Operands {
                     b_step: self.panel as isize,
                     b_panel: b.row_stride(),
+                    fetches_c: true,
                     ..self.operands(a, b, c, accumulate)
                 }
             }
         };
-        // Only a product that is worth packing has an `a` too large for the nearest caches.
-        let fetches_ahead = matches!(b, Right::Panels(_)) && a.col_stride() == 1;
-        let mut row = 0;
-        while row < c.rows() {
-            // Four and four rows keep the multipliers busier than six and two.
-            let rows = match c.rows() - row {
-                left @ 7..=9 => left.div_ceil(2),
-                left => left.min(STRIP_ROWS),
-            };
-            (operands.a, operands.c) = (a.at(row, 0), c.at(row, 0));
-            if fetches_ahead {
-                operands.next_a = a.at(row + rows, 0);
-            }
+        let next = next.filter(|next| next.col_stride() == 1);
+        if let Some(next) = next {
+            let bytes = next.dtype().item_bytes() as isize;
+            (operands.ahead.distance, operands.ahead.pace) =
+                (next.row_stride() * bytes, LINE as isize / bytes);
+        }
+        for rows in strips(c.rows()) {
+            (operands.a, operands.c) = (a.at(rows.start, 0), c.at(rows.start, 0));
+            let next = next.filter(|next| rows.start < next.rows());
+            operands.ahead.start = next.map_or(std::ptr::null(), |next| next.at(rows.start, 0));
             // SAFETY: kernels exist only if the CPU has them, and the shapes were checked.
-            unsafe { self.strips[rows - 1](&operands) };
-            row += rows;
+            unsafe { self.strips[rows.len() - 1](&operands) };
         }
     }
 
-    /// `c = a bᵀ`, or `c += a bᵀ`. The rows of all three are slices.
+    /// `c = a b` for each product along `axis`. The rows of `b` and `c` are slices.
+    ///
+    /// # Safety
+    /// Each product's grids are as valid as those of the first.
+    #[inline]
+    pub unsafe fn multiply_each(&self, a: Grid, b: Grid, c: Grid, axis: Axis<3>) {
+        assert!(c.col_stride() == 1 && (b.rows(), b.cols()) == (a.cols(), c.cols()));
+        let (mut operands, bytes) =
+            (self.operands(a, b, c, false), c.dtype().item_bytes() as isize);
+        for index in 0..axis.size as isize {
+            let offsets = axis.strides.map(|stride| index * stride * bytes);
+            operands.b = b.at::<u8>(0, 0).wrapping_offset(offsets[1]);
+            for rows in strips(c.rows()) {
+                operands.a = a.at::<u8>(rows.start, 0).wrapping_offset(offsets[0]);
+                operands.c = c.at::<u8>(rows.start, 0).wrapping_offset(offsets[2]);
+                // SAFETY: as in `multiply_fetching`, and the caller's promise.
+                unsafe { self.strips[rows.len() - 1](&operands) };
+            }
+        }
+    }
+
+    /// `c = a bᵀ`, or `c += a bᵀ`. The rows of `a` and `b` are slices.
     pub fn multiply_transposed(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) {
         assert!(a.col_stride() == 1 && (b.rows(), b.cols()) == (c.cols(), a.cols()));
         let mut operands = self.operands(a, b, c, accumulate);
-        let passes = c.rows().div_ceil(self.dot_rows);
-        // Later passes should find their part of `b` in the level 1 cache.
-        let group = if passes == 1 {
-            c.cols()
-        } else {
-            (4096 / a.cols().max(1)).next_multiple_of(4).max(4)
-        };
+        let bytes = self.source.item_bytes();
+        let (length, step) = (a.cols().max(1) * bytes, b.row_stride() * bytes as isize);
+        // Whole tiles of columns that hold about `total` bytes.
+        let holding = |total: usize| 4 * (total >> (4 * length).ilog2()).max(1);
+        let pace = (self.lanes * bytes) as isize;
+        if c.rows() <= self.dot_rows {
+            operands.ahead =
+                Ahead { distance: holding(2048) as isize * step, pace, ..Ahead::NOTHING };
+            // SAFETY: kernels exist only if the CPU has them, and the shapes were checked.
+            return unsafe { self.dots[c.rows() - 1](&operands) };
+        }
+        // Later passes find their group of columns in the level 1 cache, and each pass fetches its
+        // share of the next group.
+        let (passes, group) = (c.rows().div_ceil(self.dot_rows), holding(8192));
+        let (height, share) = (c.rows().div_ceil(passes), length.div_ceil(passes));
+        operands.ahead.pace = (pace as usize).div_ceil(passes) as isize;
         for cols in pieces(0..c.cols(), group) {
-            for rows in pieces(0..c.rows(), c.rows().div_ceil(passes)) {
+            for (pass, rows) in pieces(0..c.rows(), height).enumerate() {
                 (operands.a, operands.b, operands.c) =
                     (a.at(rows.start, 0), b.at(cols.start, 0), c.at(rows.start, cols.start));
                 operands.cols = cols.len();
-                // SAFETY: kernels exist only if the CPU has them, and the shapes were checked.
+                operands.ahead.distance = group as isize * step + (pass * share) as isize;
+                // SAFETY: as above.
                 unsafe { self.dots[rows.len() - 1](&operands) };
             }
         }
@@ -209,4 +270,19 @@ impl Kernels {
         }
         Right::Panels(panels)
     }
+}
+
+/// The rows of each strip.
+#[inline(always)]
+fn strips(rows: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = end;
+        // Four and four rows keep the multipliers busier than six and two.
+        end += match rows - start {
+            left @ 7..=9 => left.div_ceil(2),
+            left => left.min(STRIP_ROWS),
+        };
+        (start < end).then_some(start..end)
+    })
 }

@@ -4,7 +4,8 @@
 //! of `b`, so `a` is never packed. `dots` is for a `b` whose columns are slices, as in `linear`.
 
 use crate::backend::cpu::element::Number;
-use crate::backend::cpu::simd::{Isa, Source, Vector, opaque, prefetch};
+use crate::backend::cpu::simd::stream::LINE;
+use crate::backend::cpu::simd::{Isa, Source, Vector, opaque, prefetch, prefetch_far};
 
 /// The rows of a full strip. With [`panel_vectors`] it fills the registers: 12 or 24 sums.
 pub const STRIP_ROWS: usize = 6;
@@ -33,9 +34,29 @@ pub struct Operands {
     pub b_panel: isize,
     pub c: *mut u8,
     pub c_row: isize,
+    /// From one column of `c` to the next. It is 1 for `strip`.
+    pub c_step: isize,
     pub accumulate: bool,
-    /// For `strip`: the rows of `a` for the next call, to fetch meanwhile, or null.
-    pub next_a: *const u8,
+    /// Whether `c` may be far from the level 1 cache, so that `strip` should ask for it early.
+    pub fetches_c: bool,
+    pub ahead: Ahead,
+}
+
+/// What a later call will read from memory. It is fetched a cache line at a time, evenly along the
+/// depth, so that memory is never waited for and never flooded.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    /// For `strip`, the first of [`STRIP_ROWS`] rows, or null.
+    pub start: *const u8,
+    /// In bytes. For `strip`, between those rows. For `dots`, from the columns in hand.
+    pub distance: isize,
+    /// For `strip`, the steps along the depth for each cache line. For `dots`, the bytes for each
+    /// vector along the depth.
+    pub pace: isize,
+}
+
+impl Ahead {
+    pub const NOTHING: Self = Self { start: std::ptr::null(), distance: 0, pace: 0 };
 }
 
 /// # Safety
@@ -46,21 +67,18 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands
         V::Isa::enable(
             #[inline(always)]
             || {
-                let (mut col, mut fetched) = (0, 0);
+                let mut col = 0;
                 macro_rules! tiles {
                     ($($vectors:literal)*) => {$(
-                        if const { R * $vectors <= STRIP_ROWS * panel_vectors::<V>() } {
+                        if const { has_tile::<V>(R, $vectors) } {
                             while col + $vectors * V::LANES <= operands.cols {
-                                if const { R == STRIP_ROWS } {
-                                    fetch_next_a::<V>(operands, &mut fetched);
-                                }
                                 tile::<V, S, R, $vectors, false>(operands, col);
                                 col += $vectors * V::LANES;
                             }
                         }
                     )*};
                 }
-                tiles!(8 4 2 1);
+                tiles!(8 4 3 2 1);
                 if col < operands.cols {
                     tile::<V, S, R, 1, true>(operands, col);
                 }
@@ -69,23 +87,9 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands
     }
 }
 
-/// Fetches a few more cache lines of each of the next rows, so that memory is never waited for and
-/// never flooded.
-#[inline(always)]
-fn fetch_next_a<V: Vector>(operands: &Operands, fetched: &mut usize) {
-    const LINES: usize = 2;
-    let line = 64 / size_of::<V::Lane>();
-    if !operands.next_a.is_null() && *fetched < operands.depth {
-        for row in 0..STRIP_ROWS as isize {
-            let start = operands
-                .next_a
-                .cast::<V::Lane>()
-                .wrapping_offset(row * operands.a_row)
-                .wrapping_add(*fetched);
-            (0..LINES).for_each(|i| prefetch(start.wrapping_add(i * line)));
-        }
-        *fetched += LINES * line;
-    }
+/// A tile must fit the registers, and only full strips are common enough for an odd one.
+const fn has_tile<V: Vector>(rows: usize, vectors: usize) -> bool {
+    rows * vectors <= STRIP_ROWS * panel_vectors::<V>() && (vectors != 3 || rows == STRIP_ROWS)
 }
 
 /// `R` rows by `N` vectors from column `col`. If `PARTIAL`, the one vector is not whole.
@@ -108,9 +112,11 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
             .offset((first / panel) as isize * b_panel)
             .add(first % panel * V::LANES);
         let c = operands.c.cast::<V::Lane>().add(col);
-        for row in 0..R {
-            for line in (0..N * V::LANES).step_by(64 / size_of::<V::Lane>()) {
-                prefetch(c.offset(row as isize * c_row).wrapping_add(line));
+        if operands.fetches_c {
+            for row in 0..R {
+                for line in (0..N * V::LANES).step_by(LINE / size_of::<V::Lane>()) {
+                    prefetch(c.offset(row as isize * c_row).wrapping_add(line));
+                }
             }
         }
 
@@ -133,9 +139,21 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
             };
         }
         let mut done = 0;
-        // The tile that does most of the work is unrolled, to spare the loop's own instructions.
-        if const { R == STRIP_ROWS && N == panel_vectors::<V>() } && a_step == 1 {
+        // The tiles that do most of the work are unrolled, to spare the loop's own instructions.
+        if const { R == STRIP_ROWS && size_of::<S::Item>() == size_of::<V::Lane>() } && a_step == 1
+        {
+            // Only a strip's first tile fetches.
+            let mut next = operands.ahead.start;
+            let mut due = if col == 0 && !next.is_null() { 0 } else { isize::MAX };
             while done + 4 <= depth as isize {
+                if done >= due {
+                    let mut line = next;
+                    for _ in 0..STRIP_ROWS {
+                        prefetch_far(line);
+                        line = opaque(line.wrapping_offset(operands.ahead.distance));
+                    }
+                    (next, due) = (next.wrapping_add(LINE), due + operands.ahead.pace);
+                }
                 step!(done);
                 step!(done + 1);
                 step!(done + 2);
@@ -190,7 +208,7 @@ unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const
     operands: &Operands,
     col: usize,
 ) {
-    let &Operands { depth, a_row, b_step, c_row, .. } = operands;
+    let &Operands { depth, a_row, b_step, c_row, c_step, .. } = operands;
     let count = 4.min(operands.cols - col);
     // SAFETY: the caller's promise. Past the last column, that one is read again and not stored.
     unsafe {
@@ -202,13 +220,7 @@ unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const
         });
         let zero = V::splat(V::Lane::default());
         let mut sums = [[[zero; 4]; R]; U];
-        // Short columns are fetched a few tiles early, and long ones further along themselves.
-        let step_bytes = b_step * size_of::<S::Item>() as isize;
-        let ahead = if depth * size_of::<S::Item>() <= 4096 {
-            4 * step_bytes * (1 + 512 / step_bytes.abs().max(1))
-        } else {
-            512
-        };
+        let Ahead { mut distance, pace, .. } = operands.ahead;
         let mut at = 0;
         macro_rules! step {
             ($sums:expr, $read_a:expr, $read_b:expr $(, $lanes:expr)?) => {
@@ -226,8 +238,12 @@ unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const
             };
         }
         while at + U * V::LANES <= depth {
-            b.iter()
-                .for_each(|column| prefetch(column.wrapping_add(at).wrapping_byte_offset(ahead)));
+            b.iter().for_each(|column| prefetch_far(column.wrapping_byte_offset(distance)));
+            if const { U * V::LANES * size_of::<S::Item>() > LINE } {
+                b.iter()
+                    .for_each(|column| prefetch_far(column.wrapping_byte_offset(distance + pace)));
+            }
+            distance += U as isize * pace;
             for sums in &mut sums {
                 step!(sums, V::read, S::read);
             }
@@ -249,14 +265,19 @@ unsafe fn four_dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize, const
             }
             let (totals, to) = (
                 V::sums(vectors),
-                operands.c.cast::<V::Lane>().offset(row as isize * c_row).add(col),
+                operands.c.cast::<V::Lane>().offset(row as isize * c_row + col as isize * c_step),
             );
-            if count == 4 && !operands.accumulate {
-                to.cast::<[V::Lane; 4]>().write(totals);
+            if count == 4 && c_step == 1 {
+                let (to, mut totals) = (to.cast::<[V::Lane; 4]>(), totals);
+                if operands.accumulate {
+                    totals = std::array::from_fn(|i| totals[i].plus((*to)[i]));
+                }
+                to.write(totals);
                 continue;
             }
             for (i, total) in totals.into_iter().enumerate().take(count) {
-                *to.add(i) = if operands.accumulate { total.plus(*to.add(i)) } else { total };
+                let to = to.offset(i as isize * c_step);
+                *to = if operands.accumulate { total.plus(*to) } else { total };
             }
         }
     }

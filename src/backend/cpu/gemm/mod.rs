@@ -1,19 +1,22 @@
 //! Dense matrix products: batches, and their division among threads.
 
+mod direct;
 pub mod kernels;
 mod micro;
 mod plan;
+mod split;
 
+use self::direct::Direct;
 use self::kernels::Kernels;
-use self::micro::STRIP_ROWS;
-use self::plan::{Method, Plan, Product};
+use self::plan::{Plan, Product};
+use self::split::split;
 use super::Cpu;
-use super::cast::cast;
+use super::generate::bias_alone;
 use super::grid::{Grid, piece};
 use super::parallel::{Scratch, TASKS_PER_THREAD};
 use super::walk::{Axis, Walk};
 use crate::error::Result;
-use crate::tensor::{DType, Scalar, Tensor};
+use crate::tensor::{DType, Tensor};
 
 const CYCLES_PER_NANO: f32 = 3.0;
 /// What one core reads from memory in a nanosecond. A skinny product waits for little else.
@@ -34,6 +37,17 @@ struct Batch<'a> {
 }
 
 pub fn matmul(cpu: &'static Cpu, a: &Tensor, b: &Tensor, c: &Tensor) -> Result<()> {
+    if c.rank() == 2 {
+        let [a, b, c] = [Grid::matrix(a, 0), Grid::matrix(b, 0), Grid::matrix(c, 0)];
+        let product = Product { a, b, bias: None, c };
+        if let Some(direct) = Direct::new(cpu.tier, &product)
+            && cpu.threads_for(direct.cycles / CYCLES_PER_NANO) == 1
+        {
+            // SAFETY: there is only this product.
+            unsafe { direct.run(cpu.tier, &product, Axis::default()) };
+            return Ok(());
+        }
+    }
     let [left, right, target] = [a, b, c].map(Tensor::layout);
     let (row, col) = (c.rank() - 2, c.rank() - 1);
     let batch = Walk::over(&target.shape[..row], [&left.strides, &right.strides, &target.strides]);
@@ -70,14 +84,6 @@ pub fn linear(
     Batch { operands: [x, w, y], bias, walk, m, k, n }.run(cpu)
 }
 
-/// The result of a product with an inner size of 0.
-pub fn bias_alone(cpu: &'static Cpu, bias: Option<&Tensor>, result: &Tensor) -> Result<()> {
-    bias.map_or_else(
-        || super::generate::fill(cpu, Scalar::Bool(false), result),
-        |bias| cast(cpu, bias, result),
-    )
-}
-
 impl<'a> Batch<'a> {
     #[inline]
     fn product(&self, index: usize) -> Product<'a> {
@@ -112,6 +118,19 @@ impl<'a> Batch<'a> {
         if self.k.size == 0 {
             return bias_alone(cpu, self.bias, self.operands[2]);
         }
+        if let Some(direct) = Direct::new(cpu.tier, &self.product(0)) {
+            let (count, nanos) = (self.walk.count(), direct.cycles / CYCLES_PER_NANO);
+            if is_even(count, cpu.threads_for(nanos * count as f32)) {
+                return cpu.ranges(count, nanos, 0, &|indices, _| {
+                    for run in self.walk.runs(indices, usize::MAX) {
+                        let (first, _last) =
+                            (self.product(run.first), self.product(run.positions().end - 1));
+                        // SAFETY: the first and the last were checked, and the rest lie between.
+                        unsafe { direct.run(cpu.tier, &first, run.axis) };
+                    }
+                });
+            }
+        }
         #[cfg(target_arch = "x86_64")]
         if let Some(kernels) = Kernels::for_bf16_pairs(cpu.tier)
             && self.working() == DType::F32
@@ -125,8 +144,9 @@ impl<'a> Batch<'a> {
             );
         }
         let working = self.working();
+        let tier = cpu.tier.for_reading(&cpu.hardware, self.operands[1].dtype(), self.m.size);
         self.divide(cpu, &|index| self.product(index), &|source| {
-            Kernels::get(cpu.tier, working, source)
+            Kernels::get(tier, working, source)
         })
     }
 
@@ -146,7 +166,7 @@ impl<'a> Batch<'a> {
             .sum();
         let nanos = (plan.cycles / CYCLES_PER_NANO).max(bytes / BYTES_PER_NANO);
         let threads = cpu.threads_for(nanos * count as f32);
-        if threads == 1 || count >= threads * TASKS_PER_THREAD || count.is_multiple_of(threads) {
+        if is_even(count, threads) {
             return cpu.ranges(count, nanos, plan.scratch(), &|indices, mut scratch: Scratch| {
                 for index in indices {
                     plan.run(
@@ -159,7 +179,8 @@ impl<'a> Batch<'a> {
         }
 
         let c = oriented(first).c;
-        let ((down, height), (across, width)) = split(&plan, c.rows(), c.cols(), threads);
+        let cuts = split(&plan, [count, c.rows(), c.cols()], threads);
+        let [(down, height), (across, width)] = cuts.map(|cut| (cut.parts, cut.step));
         cpu.tasks(threads, count * down * across, plan.scratch(), &|number, scratch| {
             let Product { a, b, bias, c } = oriented(product(number / (down * across)));
             let (rows, cols) = (
@@ -181,32 +202,9 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// How many parts of what size to cut the rows and the columns into. Cutting columns is nearly
-/// free, while each cut across the rows packs `b` once more.
-fn split(
-    plan: &Plan,
-    rows: usize,
-    cols: usize,
-    threads: usize,
-) -> ((usize, usize), (usize, usize)) {
-    let panel = plan.kernels.panel;
-    let (narrowest, unit) = match plan.method {
-        Method::Packed => (64.max(panel), panel),
-        Method::InPlace => (4 * panel, panel),
-        Method::Dots => (4, 4),
-    };
-    let by_blocks = cols.div_ceil(plan.cols).next_multiple_of(threads);
-    let across = if cols / narrowest >= by_blocks {
-        by_blocks
-    } else {
-        (1..=threads).rfind(|&n| threads.is_multiple_of(n) && cols / n >= narrowest).unwrap_or(1)
-    };
-    let down = if plan.method == Method::Dots { 1 } else { threads.div_ceil(across) };
-    let cut = |size: usize, parts: usize, unit: usize| {
-        let step = size.div_ceil(parts).next_multiple_of(unit);
-        (size.div_ceil(step), step)
-    };
-    (cut(rows, down, STRIP_ROWS), cut(cols, across, unit))
+/// Whether whole products share out well enough.
+fn is_even(count: usize, threads: usize) -> bool {
+    count >= threads * TASKS_PER_THREAD || count.is_multiple_of(threads)
 }
 
 /// The product with each two bf16 along the depth as one item, if both operands lie that way.

@@ -54,6 +54,8 @@ pub struct Plan {
     /// How many rows of `a` are staged at once, if it is.
     staged_rows: Option<usize>,
     stages_c: bool,
+    /// Whether the columns past the last whole vector are dot products, rather than idle lanes.
+    dots_rest: bool,
     /// The depth that is summed apart before it joins the rest, if the whole is too deep.
     group: Option<usize>,
     /// An estimate, good enough to choose by.
@@ -109,7 +111,7 @@ impl Plan {
 
         let is_small = k.saturating_mul(n) <= SMALL_BYTES / bytes;
         let in_place = b.has_rows_of(reader.source)
-            && (m <= 2 * STRIP_ROWS || is_small && reader.source == working);
+            && (m <= 4 * STRIP_ROWS || is_small && reader.source == working);
         // Measured on Zen 3 and Sapphire Rapids, with 512 KiB and 2 MiB.
         let block_items = (cpu.hardware.l2_bytes * 3 / 4).min(1 << 20) / bytes;
         let (mut method, mut cols) =
@@ -130,8 +132,25 @@ impl Plan {
 
         let strips = m.div_ceil(STRIP_ROWS) as f32;
         // Two multiply-adds a cycle, unless too few are independent or each needs its own load.
-        let per_step = (m as f32 * (vectors(n) * 0.5).max(0.7)).max(4.0 * strips);
-        let mut cycles = k as f32 * per_step + m as f32 * vectors(n) * 2.0 + strips * 30.0;
+        let per_step = |n| (m as f32 * (vectors(n) * 0.5).max(0.68)).max(4.0 * strips);
+        // Rows that take several passes no longer stay in the level 1 cache.
+        let dots = |rows: usize, cols: usize| {
+            let per_vector = if rows <= kernels.dot_rows { 0.58 } else { 0.7 };
+            rows as f32 * cols.next_multiple_of(4) as f32 * (vectors(k) * per_vector + 3.0)
+        };
+        let (rest, mut cycles) = (n % kernels.lanes, k as f32 * per_step(n));
+        let apart = k as f32 * m as f32 * vectors(n - rest) * 0.5 + dots(rest, m);
+        let dots_rest = rest > 0
+            && !in_place
+            && cols == n
+            && (kernels.lanes..4 * kernels.panel).contains(&n)
+            && a.col_stride() == 1
+            && b.transposed().has_rows_of(working)
+            && apart < cycles;
+        if dots_rest {
+            cycles = (k as f32 * per_step(n - rest) + dots(rest, m)).min(cycles);
+        }
+        cycles += m as f32 * vectors(n) * 2.0 + strips * 30.0;
         cycles += if in_place { 0.0 } else { copying(b) };
         cycles += staged_rows.map_or(0.0, |_| {
             copying(if a_runs_down { a.transposed() } else { a }) * n.div_ceil(cols) as f32
@@ -139,8 +158,7 @@ impl Plan {
 
         if b.transposed().has_rows_of(reader.source) && m <= 4 * STRIP_ROWS {
             let staging = if a.has_rows_of(working) { 0.0 } else { copying(a) };
-            let dots =
-                m as f32 * n.next_multiple_of(4) as f32 * (vectors(k) * 0.58 + 3.0) + staging;
+            let dots = dots(m, n) + staging;
             if dots < cycles {
                 (method, cycles, cols, most_depth) =
                     (Method::Dots, dots, n.min(4096), 4 * MOST_DEPTH);
@@ -171,6 +189,7 @@ impl Plan {
             rows,
             staged_rows,
             stages_c,
+            dots_rest,
             cycles,
         }
     }
@@ -193,19 +212,7 @@ impl Plan {
     }
 
     /// `product` is the planned one, already transposed if the plan says so, or a part of it.
-    #[inline]
-    pub fn run(&self, tier: Tier, product: Product, scratch: Scratch) {
-        let Product { a, b, bias, c } = product;
-        let is_staged = self.stages_c || self.staged_rows.is_some();
-        // A batch of tiny products would spend longer in the loops over blocks than in the kernel.
-        if self.method == Method::InPlace && !is_staged && bias.is_none() && a.cols() <= self.depth
-        {
-            return self.reader.multiply(a, Right::Rows(b), c, false);
-        }
-        self.run_in_blocks(tier, product, scratch);
-    }
-
-    fn run_in_blocks(&self, tier: Tier, Product { a, b, bias, c }: Product, mut scratch: Scratch) {
+    pub fn run(&self, tier: Tier, Product { a, b, bias, c }: Product, mut scratch: Scratch) {
         let [a_room, b_room, c_room, group_room] =
             self.buffers().map(|(dtype, count)| scratch.take(dtype, count));
         let working = self.kernels.working;
@@ -256,31 +263,39 @@ impl Plan {
         [a_room, b_room]: [&Scratch; 2],
     ) {
         let working = self.kernels.working;
-        let (kernels, b) = match self.method {
+        let rest = if self.dots_rest { b.cols() % self.kernels.lanes } else { 0 };
+        let (whole, rest) = (0..b.cols() - rest, b.cols() - rest..b.cols());
+        let (kernels, right) = match self.method {
             Method::Dots => {
-                return self.reader.multiply_transposed(
-                    staged(tier, a, working, a_room),
-                    b.transposed(),
-                    c,
-                    accumulate,
-                );
+                let a = staged(tier, a, working, a_room);
+                return self.reader.multiply_transposed(a, b.transposed(), c, accumulate);
             }
             Method::InPlace => (self.reader, Right::Rows(b)),
-            Method::Packed => (self.kernels, self.reader.pack(tier, b, b_room)),
+            Method::Packed => {
+                (self.kernels, self.reader.pack(tier, b.some_cols(whole.clone()), b_room))
+            }
         };
-        let Some(staged_rows) = self.staged_rows else {
-            return kernels.multiply(a, b, c, accumulate);
-        };
-        for rows in pieces(0..a.rows(), staged_rows) {
-            let part = a.some_rows(rows.clone());
-            // The copy keeps the direction of `a`, as the microkernel takes either.
-            let staged = if part.col_stride() != 1 && part.row_stride() == 1 {
-                a_room.grid(working, a.cols(), rows.len()).transposed()
-            } else {
-                a_room.strided(working, rows.len(), a.cols(), a.cols() + 16)
-            };
-            copy(tier, part, staged);
-            kernels.multiply(staged, b, c.some_rows(rows), accumulate);
+        // The dot products should find their rows still in the level 2 cache.
+        let at_once = if rest.is_empty() { usize::MAX } else { 2 * STRIP_ROWS };
+        for rows in pieces(0..a.rows(), self.staged_rows.unwrap_or(at_once)) {
+            let (mut part, c) = (a.some_rows(rows.clone()), c.some_rows(rows.clone()));
+            if self.staged_rows.is_some() {
+                // The copy keeps the direction of `a`, as the microkernel takes either.
+                let staged = if part.col_stride() != 1 && part.row_stride() == 1 {
+                    a_room.grid(working, a.cols(), rows.len()).transposed()
+                } else {
+                    a_room.strided(working, rows.len(), a.cols(), a.cols() + 16)
+                };
+                copy(tier, part, staged);
+                part = staged;
+            }
+            let first = rows.start + self.staged_rows.unwrap_or(STRIP_ROWS);
+            let next = (first < a.rows()).then(|| a.some_rows(first..a.rows()));
+            kernels.multiply_fetching(part, right, c.some_cols(whole.clone()), accumulate, next);
+            if !rest.is_empty() {
+                let [b, c] = [b, c].map(|grid| grid.some_cols(rest.clone()).transposed());
+                kernels.multiply_transposed(b, part, c, accumulate);
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::tile::{MOST_ROWS, STREAMED_ROWS, STREAMS, Tile};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::cast::{cast, dense_copy, through_dense};
 use crate::backend::cpu::copy::{copy, fill_zeros, staged};
-use crate::backend::cpu::gemm::bias_alone;
+use crate::backend::cpu::generate::bias_alone;
 use crate::backend::cpu::grid::{Grid, SINGLE, piece, pieces};
 use crate::backend::cpu::parallel::{Scratch, Stack};
 use crate::backend::cpu::walk::Walk;

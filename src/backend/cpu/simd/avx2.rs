@@ -42,6 +42,7 @@ impl Vector for F32 {
         unsafe fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
         unsafe fn read(from: *const f32) -> Self { Self(_mm256_loadu_ps(from)) }
         unsafe fn write(self, to: *mut f32) { _mm256_storeu_ps(to, self.0) }
+        unsafe fn stream(self, to: *mut f32) { _mm256_stream_ps(to, self.0) }
         unsafe fn read_part(from: *const f32, count: usize) -> Self { Self(_mm256_maskload_ps(from, first_words(count))) }
         unsafe fn write_part(self, to: *mut f32, count: usize) { write_words(self.bits(), to.cast(), count) }
         fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm256_fmadd_ps(self.0, factor.0, addend.0)) }
@@ -109,6 +110,7 @@ impl Vector for F64 {
         unsafe fn splat(value: f64) -> Self { Self(_mm256_set1_pd(value)) }
         unsafe fn read(from: *const f64) -> Self { Self(_mm256_loadu_pd(from)) }
         unsafe fn write(self, to: *mut f64) { _mm256_storeu_pd(to, self.0) }
+        unsafe fn stream(self, to: *mut f64) { _mm256_stream_pd(to, self.0) }
         unsafe fn read_part(from: *const f64, count: usize) -> Self { Self(_mm256_maskload_pd(from, first_words(2 * count))) }
         unsafe fn write_part(self, to: *mut f64, count: usize) { write_words(_mm256_castpd_si256(self.0), to.cast(), 2 * count) }
         fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm256_fmadd_pd(self.0, factor.0, addend.0)) }

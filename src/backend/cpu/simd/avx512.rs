@@ -32,6 +32,7 @@ macro_rules! f32_lanes {
             unsafe fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
             unsafe fn read(from: *const f32) -> Self { Self(_mm512_loadu_ps(from)) }
             unsafe fn write(self, to: *mut f32) { _mm512_storeu_ps(to, self.0) }
+            unsafe fn stream(self, to: *mut f32) { _mm512_stream_ps(to, self.0) }
             unsafe fn read_part(from: *const f32, count: usize) -> Self { Self(_mm512_maskz_loadu_ps(first(count), from)) }
             unsafe fn write_part(self, to: *mut f32, count: usize) { _mm512_mask_storeu_ps(to, first(count), self.0) }
             fn sum(self) -> f32 { folded(self.0).sum() }
@@ -116,6 +117,7 @@ impl Vector for F64 {
         unsafe fn splat(value: f64) -> Self { Self(_mm512_set1_pd(value)) }
         unsafe fn read(from: *const f64) -> Self { Self(_mm512_loadu_pd(from)) }
         unsafe fn write(self, to: *mut f64) { _mm512_storeu_pd(to, self.0) }
+        unsafe fn stream(self, to: *mut f64) { _mm512_stream_pd(to, self.0) }
         unsafe fn read_part(from: *const f64, count: usize) -> Self { Self(_mm512_maskz_loadu_pd(first(count) as u8, from)) }
         unsafe fn write_part(self, to: *mut f64, count: usize) { _mm512_mask_storeu_pd(to, first(count) as u8, self.0) }
         fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm512_fmadd_pd(self.0, factor.0, addend.0)) }

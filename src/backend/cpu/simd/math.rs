@@ -80,9 +80,16 @@ fn exp_in_range<V: Bits>(x: V) -> V {
     exp_near_zero(r) * rounded.bits_shifted(23)
 }
 
+/// For the weights of a softmax. It is a fifth quicker than [`exp`], and its relative error is under
+/// 3e-7 + 2e-8 |x|, which is less than rounding `x` gives from -8 down.
 #[inline(always)]
 pub fn exp_negative<V: Bits>(x: V) -> V {
-    exp_in_range(x.of(-88.0).max(x))
+    let x = x.of(-88.0).max(x);
+    let rounded = x.mul_add(x.of(LOG2_E), x.of(BIASED_ROUNDER));
+    let fraction = x.mul_add(x.of(LOG2_E), x.of(BIASED_ROUNDER) - rounded);
+    #[allow(clippy::approx_constant)]
+    let series = [1.0, 0.693_147, 0.240_222_42, 0.055_507_34, 0.009_671_534, 0.001_326_469_9];
+    polynomial(fraction, series) * rounded.bits_shifted(23)
 }
 
 #[inline(always)]
@@ -203,7 +210,8 @@ pub fn erf<V: Bits>(x: V) -> V {
 #[inline(always)]
 fn times_sigmoid<V: Bits>(x: V, factor: V) -> V {
     let (minus_x, one) = (x.xor(x.of(-0.0)), x.of(1.0));
-    let quick = factor / (one + exp_in_range(x.of(-30.0).max(minus_x)));
+    let (rounded, _, r) = split_by_ln_2(x.of(-30.0).max(minus_x));
+    let quick = factor / exp_near_zero(r).mul_add(rounded.bits_shifted(23), one);
     let tiny = x.less(x.of(-80.0));
     if !x.any(tiny) {
         return quick;

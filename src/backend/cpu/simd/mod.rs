@@ -57,7 +57,6 @@ pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
-#[cfg(target_arch = "x86_64")]
 pub mod stream;
 pub mod transpose;
 
@@ -107,6 +106,14 @@ pub trait Vector: Copy + Add<Output = Self> + Mul<Output = Self> + 'static {
             // SAFETY: the caller's promise.
             unsafe { to.add(i).write(lane) };
         }
+    }
+
+    /// As `write`, past the cache if the CPU can. `to` is aligned to the vector's size, and this
+    /// thread calls [`stream::fence`] before it is used again.
+    #[inline(always)]
+    unsafe fn stream(self, to: *mut Self::Lane) {
+        // SAFETY: the caller's promise.
+        unsafe { self.write(to) }
     }
 
     #[inline(always)]
@@ -285,24 +292,55 @@ impl<V: Vector> Simd<V> {
         self,
         inputs: [&[V::Lane]; N],
         output: &mut [V::Lane],
+        function: impl FnMut([V; N]) -> V,
+    ) {
+        // SAFETY: nothing is streamed.
+        unsafe { self.map_or_stream(inputs, output, false, function) }
+    }
+
+    /// As [`map`](Self::map), writing past the cache if it `streams`.
+    ///
+    /// # Safety
+    /// If it streams, this thread calls [`stream::fence`] before `output` is used again.
+    #[inline(always)]
+    pub unsafe fn map_or_stream<const N: usize>(
+        self,
+        inputs: [&[V::Lane]; N],
+        output: &mut [V::Lane],
+        streams: bool,
         mut function: impl FnMut([V; N]) -> V,
     ) {
-        let count = output.len();
+        let (count, to) = (output.len(), output.as_mut_ptr());
         assert!(inputs.iter().all(|input| input.len() == count));
-        let (whole, mut vectors) = (count - count % V::LANES, [self.zero(); N]);
+        let unaligned = (to.addr() / size_of::<V::Lane>()).wrapping_neg() % V::LANES;
+        // The lanes before the first aligned vector, and then those after the last whole one.
+        let mut part = if streams { unaligned.min(count) } else { 0 };
+        let (mut at, mut vectors) = (0, [self.zero(); N]);
         // SAFETY: `self` proves the CPU, and every access ends at or before `count`.
         unsafe {
-            for at in (0..whole).step_by(V::LANES) {
-                for i in 0..N {
-                    vectors[i] = V::read(inputs[i].as_ptr().add(at));
+            while at < count {
+                if part == 0 {
+                    while at + V::LANES <= count {
+                        for i in 0..N {
+                            vectors[i] = V::read(inputs[i].as_ptr().add(at));
+                        }
+                        let value = function(vectors);
+                        if streams {
+                            value.stream(to.add(at))
+                        } else {
+                            value.write(to.add(at))
+                        }
+                        at += V::LANES;
+                    }
+                    part = count - at;
                 }
-                function(vectors).write(output.as_mut_ptr().add(at));
-            }
-            if whole < count {
-                for i in 0..N {
-                    vectors[i] = V::read_part(inputs[i].as_ptr().add(whole), count - whole);
+                if part > 0 {
+                    for i in 0..N {
+                        vectors[i] = V::read_part(inputs[i].as_ptr().add(at), part);
+                    }
+                    function(vectors).write_part(to.add(at), part);
+                    (at, part) = (at + part, 0);
                 }
-                function(vectors).write_part(output.as_mut_ptr().add(whole), count - whole);
             }
         }
     }
@@ -408,5 +446,18 @@ pub fn prefetch<T>(address: *const T) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
         #[cfg(target_arch = "aarch64")]
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// As [`prefetch`], into the level 2 cache. That leaves the level 1 cache, and its few slots for
+/// misses, to the work in hand.
+#[inline(always)]
+pub fn prefetch_far<T>(address: *const T) {
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }

@@ -1,18 +1,23 @@
-//! Stores that bypass the cache, in baseline x86-64 instructions.
+//! Stores that bypass the cache, in baseline x86-64 instructions. Arm cores notice a run of whole
+//! lines by themselves, so there these are plain stores.
 
+#[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
-const LINE: usize = 64;
+pub const BYPASSES_CACHE: bool = cfg!(target_arch = "x86_64");
+/// The bytes in a cache line.
+pub const LINE: usize = 64;
 
 /// # Safety
 /// The ranges are valid and apart, and this thread calls [`fence`] before `to` is used again.
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
     // A line that is only partly written this way would cost more than it saves.
-    let start = to.align_offset(LINE).min(bytes);
+    let start = if BYPASSES_CACHE { to.align_offset(LINE).min(bytes) } else { bytes };
     let end = bytes - (bytes - start) % LINE;
     // SAFETY: the caller's promise, and `to` is aligned from `start` on.
     unsafe {
+        #[cfg(target_arch = "x86_64")]
         for at in (start..end).step_by(LINE) {
             for i in 0..LINE / 16 {
                 _mm_stream_si128(
@@ -21,13 +26,19 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
                 );
             }
         }
-        for edge in [0..start, end..bytes].into_iter().filter(|edge| !edge.is_empty()) {
-            to.add(edge.start).copy_from_nonoverlapping(from.add(edge.start), edge.len());
+        if start > 0 {
+            to.copy_from_nonoverlapping(from, start);
+        }
+        if end < bytes {
+            to.add(end).copy_from_nonoverlapping(from.add(end), bytes - end);
         }
     }
 }
 
 pub fn fence() {
+    #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE.
-    unsafe { _mm_sfence() }
+    unsafe {
+        _mm_sfence()
+    }
 }
