@@ -8,11 +8,14 @@ source scripts/mlx.sh
 
 export TENON_TEST_PYTHON=$venv/bin/python
 
+# In a folder of its own, so that it never waits for clippy.
+unoptimised() { CARGO_PROFILE_DEV_DEBUG=0 CARGO_TARGET_DIR=target/quick cargo "$@"; }
+
 # These run themselves again on each tier that this CPU has.
 part_rust() {
     scripts/setup.sh build python gpu
     say "Rust tests"
-    CARGO_PROFILE_DEV_DEBUG=0 cargo test --lib
+    unoptimised test --lib
     cargo test --release
 }
 
@@ -79,9 +82,9 @@ part_gpu() {
     TENON_TEST_BACKEND=auto TENON_TEST_SHORT=1 tests/gpu/with-stand-in.sh 32 $kit/cases
 
     say "A build with no features, which must name the one that each GPU needs"
-    CARGO_PROFILE_DEV_DEBUG=0 cargo build --no-default-features --target-dir target/no-features
+    unoptimised build --no-default-features
     local listing feature
-    listing=$(python3 $kit/backends.py target/no-features/debug/libtenon.so)
+    listing=$(python3 $kit/backends.py target/quick/debug/libtenon.so)
     for feature in rocm cuda mlx; do
         grep "lacks the Cargo feature \`$feature\`" <<<"$listing" || die "it lists: $listing"
     done
