@@ -31,8 +31,8 @@ test-gpu: ## the tests that need a real GPU (PARTS="cases model" picks some)
 	@tests/gpu/pack.sh
 	@build/gpu-tests/run.py $(PARTS)
 
-bench: build ## time Tenon beside OpenBLAS and ggml, and the Lisp beside C
-	@benches/run.sh
+bench: build ## time Tenon beside its peers into docs/performance.md, and the Lisp beside C
+	@benches/all.sh
 	@benches/lisp/run.sh
 	@benches/mlx/run.sh
 	@benches/auto/run.sh

@@ -24,6 +24,9 @@ $(out)/tenon-score: $(out)/model/tenon_score.o build/examples/generate/libgenera
 $(out)/model/tenon_score.o: flags += -Iexamples -Ibindings/cpp/include
 $(out)/harness/limits.o: flags += -march=native -ffp-contract=fast -fopenmp
 
+$(out)/scaling: $(out)/threads/scaling.o
+	$(CXX) -o $@ $^ $(LIBRARY) -pthread
+
 $(out)/%.o: benches/%.cpp benches/Makefile $(PEERS)/conda/holds $(PEERS)/llama.cpp/holds
 	@echo "Compiling $<"
 	@mkdir -p $(@D)

@@ -37,6 +37,17 @@ if [[ ${1:-} == --model || ${1:-} == --perplexity ]]; then
         --llama build/bench/llama-generate "${@:2}"
 fi
 
+if [[ ${1:-} == --scaling ]]; then
+    build build/bench/scaling
+    LD_PRELOAD=$library exec build/bench/scaling
+fi
+
+if [[ ${1:-} == --avx2 ]]; then
+    export TENON_CPU=avx2 OPENBLAS_CORETYPE=Haswell ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2
+    # ggml's instructions are fixed when it is compiled.
+    set -- --without ggml "${@:2}"
+fi
+
 build build/bench/tenon-bench
 # The peers' pool spins this many milliseconds: across their calls, but not long after their turn.
 export KMP_BLOCKTIME=2

@@ -1,5 +1,9 @@
 #include "harness/limits.hpp"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -24,11 +28,12 @@ constexpr std::size_t chains = 24;
 
 using Floats = float __attribute__((vector_size(vector_bytes)));
 using Doubles = double __attribute__((vector_size(vector_bytes)));
+using Ints = std::uint32_t __attribute__((vector_size(vector_bytes)));
 using Words = std::uint64_t __attribute__((vector_size(vector_bytes)));
 
 constexpr std::size_t fma_steps = 200'000;
-// One core's prefetchers keep more reads in flight over several streams than over one.
-constexpr std::size_t read_streams = 4;
+// A smaller read would time the start of the threads.
+constexpr std::size_t least_read_bytes = std::size_t{128} << 10U;
 
 // Makes the compiler treat the value as read and changed, so that it can't fold the loops away.
 template <typename T>
@@ -36,37 +41,67 @@ void escape(T &value) {
     asm volatile("" : "+m"(value));
 }
 
-template <typename Vector>
-void multiply_add() {
+template <typename Vector, typename Step>
+void multiply_add(Step step_of) {
     std::array<Vector, chains> start{};
-    Vector factor = Vector{} + 0.5F;
+    Vector factor = Vector{} + 1;
     escape(start);
     escape(factor);
     std::array<Vector, chains> sums = start;
-    const Vector half = factor;
+    const Vector one = factor;
     for (std::size_t step = 0; step < fma_steps; ++step) {
 #pragma GCC unroll 24
         for (Vector &sum : sums) {
-            sum = sum * half + half;
+            sum = step_of(sum, one);
         }
     }
     start = sums;
     escape(start);
 }
 
-template <typename Vector>
-Gauge fma_gauge(int threads) {
+// `products` is how many one step adds to each lane.
+template <typename Vector, typename Step>
+Gauge arithmetic_gauge(std::string_view name, int products, int threads, Step step) {
     constexpr std::size_t lanes = vector_bytes / sizeof(Vector{}[0]);
-    return {"FMA", 2.0 * fma_steps * chains * lanes * threads, [threads] {
+    return {name, 2.0 * fma_steps * chains * lanes * products * threads, [threads, step] {
 #pragma omp parallel num_threads(threads)
-                multiply_add<Vector>();
+                multiply_add<Vector>(step);
             }};
 }
 
+template <typename Vector>
+Gauge fma_gauge(int threads, std::string_view name = "FMA") {
+    return arithmetic_gauge<Vector>(name, 1, threads,
+                                    [](Vector sum, Vector one) { return sum * one + one; });
+}
+
+std::vector<Gauge> bf16_gauges(int threads) {
+#if defined(__AVX512BF16__)
+    const auto dots = [](Floats sum, Floats one) -> Floats {
+        return _mm512_dpbf16_ps(sum, __m512bh(one), __m512bh(one));
+    };
+    return {arithmetic_gauge<Floats>("bf16 dot", 2, threads, dots)};
+#else
+    return {fma_gauge<Floats>(threads)};
+#endif
+}
+
+std::vector<Gauge> byte_gauges([[maybe_unused]] int threads) {
+#if defined(__AVX512VNNI__)
+    const auto dots = [](Ints sum, Ints one) {
+        return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(one), __m512i(one)));
+    };
+    return {arithmetic_gauge<Ints>("VNNI", 4, threads, dots)};
+#else
+    return {};
+#endif
+}
+
+template <std::size_t streams>
 void read_through(const Words *words, std::size_t stream_length) {
     Words sum{};
     for (std::size_t i = 0; i < stream_length; ++i) {
-        for (std::size_t stream = 0; stream < read_streams; ++stream) {
+        for (std::size_t stream = 0; stream < streams; ++stream) {
             sum ^= words[stream * stream_length + i];
         }
     }
@@ -74,17 +109,26 @@ void read_through(const Words *words, std::size_t stream_length) {
     escape(kept);
 }
 
-Gauge read_gauge(int threads) {
-    const Array buffer(Dtype::i64, {static_cast<std::int64_t>(bytes_beyond_cache() / 8)});
+template <std::size_t streams>
+Gauge read_gauge(const Array &buffer, int threads) {
     const auto shares = static_cast<std::size_t>(threads);
     // Odd, so that the streams don't fall on the same cache sets.
-    const std::size_t length = (buffer.bytes() / vector_bytes / shares / read_streams - 1000) | 1U;
-    return {"read", static_cast<double>(shares * read_streams * length * vector_bytes), [=] {
+    const std::size_t length = buffer.bytes() / vector_bytes / shares / streams * 63 / 64 | 1U;
+    return {"read", static_cast<double>(shares * streams * length * vector_bytes), [=] {
 #pragma omp parallel for num_threads(threads)
                 for (std::size_t share = 0; share < shares; ++share) {
-                    read_through(buffer.data<Words>() + share * read_streams * length, length);
+                    read_through<streams>(buffer.data<Words>() + share * streams * length, length);
                 }
             }};
+}
+
+// Some cores' prefetchers do best on one stream, and some on several.
+std::vector<Gauge> read_gauges(std::size_t bytes, int threads) {
+    if (bytes < least_read_bytes * static_cast<std::size_t>(threads)) {
+        return {};
+    }
+    const Array buffer(Dtype::i64, {static_cast<std::int64_t>(bytes / 8)});
+    return {read_gauge<1>(buffer, threads), read_gauge<4>(buffer, threads)};
 }
 
 // With one row there is one multiply-add for each element read, so reading is what takes the time.
@@ -121,18 +165,23 @@ Amount amount_of(const Problem &problem) {
     return {2 * volume, integer ? "Gop/s" : "GFLOP/s"};
 }
 
-std::optional<Gauge> gauge_for(const Problem &problem, int threads) {
+std::vector<Gauge> gauges_for(const Problem &problem, int threads) {
     const Work &work = problem.work;
-    if (work.from_memory) {
-        return read_gauge(threads);
+    if (!is_arithmetic(work)) {
+        const auto bytes = static_cast<std::size_t>(amount_of(problem).count);
+        return read_gauges(work.from_memory ? bytes_beyond_cache() : bytes, threads);
     }
-    if (is_arithmetic(work) && work.dtype == Dtype::f32) {
-        return fma_gauge<Floats>(threads);
+    if (is_quantized(work.dtype)) {
+        return byte_gauges(threads);
     }
-    if (is_arithmetic(work) && work.dtype == Dtype::f64) {
-        return fma_gauge<Doubles>(threads);
+    if (is_integer(work.dtype)) {
+        return work.dtype == Dtype::i32 ? std::vector{fma_gauge<Ints>(threads, "mul-add")}
+                                        : std::vector<Gauge>{};
     }
-    return std::nullopt;
+    if (work.dtype == Dtype::bf16 && work.other_dtype == Dtype::bf16) {
+        return bf16_gauges(threads);
+    }
+    return {work.dtype == Dtype::f64 ? fma_gauge<Doubles>(threads) : fma_gauge<Floats>(threads)};
 }
 
 } // namespace bench

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "harness/problem.hpp"
 
@@ -23,7 +23,8 @@ struct Gauge {
 
 Amount amount_of(const Problem &problem);
 
-/// None where no single limit bounds the work.
-std::optional<Gauge> gauge_for(const Problem &problem, int threads);
+/// Ways to reach the limit that bounds the work most, of which the quickest counts. There may be
+/// none.
+std::vector<Gauge> gauges_for(const Problem &problem, int threads);
 
 } // namespace bench

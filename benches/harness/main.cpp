@@ -16,9 +16,17 @@ namespace {
 std::vector<std::string> run_table(const std::vector<Work> &works, const Options &options) {
     const Cpus cpus(options.threads);
     const Contender tenon = tenon_contender(options.threads);
-    const std::vector<Contender> peers{
-        openblas_contender(options.threads), onednn_contender(options.threads),
-        ggml_contender(options.threads), pytorch_contender(options.threads)};
+    std::vector<Contender> peers{openblas_contender(options.threads),
+                                 onednn_contender(options.threads), ggml_contender(options.threads),
+                                 pytorch_contender(options.threads)};
+    for (const std::string &name : options.left_out) {
+        const auto is_named = [&](const Contender &peer) { return peer.name == name; };
+        const auto peer = std::find_if(peers.begin(), peers.end(), is_named);
+        if (peer == peers.end()) {
+            throw std::invalid_argument("'" + name + "' is not among the peers");
+        }
+        peers.erase(peer);
+    }
     print_header(std::cout, tenon, peers, options);
     std::vector<std::string> failures;
     for (const Work &work : works) {

@@ -39,6 +39,10 @@ Options parse_options(const std::vector<std::string> &arguments) {
             options.filters.push_back(value());
         } else if (option == "--case") {
             options.custom_cases.push_back(value());
+        } else if (option == "--without") {
+            options.left_out.push_back(value());
+        } else if (option == "--headline") {
+            options.headline = true;
         } else if (option == "--quick") {
             options.quick = true;
         } else if (option == "--every-peer") {
@@ -59,9 +63,13 @@ std::string usage() {
 
 usage: benches/run.sh [OPTION]...
        benches/run.sh --model [--help]   a language model, beside llama.cpp
+       benches/run.sh --scaling          Tenon alone, on more and more threads
+       benches/run.sh --avx2 [OPTION]... everyone capped to AVX2, without ggml
   --threads N    threads for every library (default 1)
   --only TEXT    only the cases that contain TEXT; may be repeated
   --case CASE    time this case instead of the list; may be repeated
+  --headline     only the main cases of each kind
+  --without PEER leave out OpenBLAS, oneDNN, ggml or PyTorch; may be repeated
   --quick        fewer and shorter rounds
   --every-peer   also show each peer's time, and how far its result is from ours
   --list         print the selected cases and stop

@@ -10,6 +10,8 @@ struct Options {
     int threads = 1;
     std::vector<std::string> filters;
     std::vector<std::string> custom_cases;
+    std::vector<std::string> left_out; ///< peers
+    bool headline = false;
     bool quick = false;
     bool every_peer = false;
     bool list = false;

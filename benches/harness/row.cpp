@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -29,17 +28,18 @@ Row measure(const Work &work, const Contender &tenon, const std::vector<Contende
     if (theirs.empty()) {
         throw std::runtime_error("no peer does this work");
     }
-    const std::optional<Gauge> gauge = gauge_for(problem, options.threads);
-    if (gauge) {
-        entrants.push_back({gauge->run, 1, false});
+    const std::vector<Gauge> gauges = gauges_for(problem, options.threads);
+    for (const Gauge &gauge : gauges) {
+        entrants.push_back({gauge.run, 1, false});
     }
 
     const std::vector<Timing> timings = race(entrants, cpus, options.quick);
     row.amount = amount_of(problem);
     row.ours = timings.front();
-    if (gauge) {
-        row.limit_name = gauge->name;
-        row.limit_rate = gauge->count / timings.back().seconds;
+    for (std::size_t i = 0; i < gauges.size(); ++i) {
+        const double rate = gauges[i].count / timings[1 + theirs.size() + i].seconds;
+        row.limit_name = gauges[i].name;
+        row.limit_rate = std::max(row.limit_rate, rate);
     }
 
     // After the timing, so that these results come from the paths that were timed.
