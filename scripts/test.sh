@@ -103,16 +103,17 @@ part_emulated() {
     fi
     scripts/setup.sh build python cross
     emulate cortex-a53 neon scripts/cargo-aarch64.sh
-    emulate cortex-a76 neon-dotprod scripts/cargo-aarch64.sh
-    # This tier differs only in its quantized products.
+    # These tiers differ only in their quantized products.
+    emulate cortex-a76 neon-dotprod scripts/cargo-aarch64.sh linear weights quantized
     emulate max neon-i8mm scripts/cargo-aarch64.sh linear weights quantized
     local -x CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=qemu-x86_64
     # Without check=off, every new thread warns about system features that qemu leaves out.
     emulate Nehalem,check=off scalar cargo
-    emulate SandyBridge,check=off scalar cargo
     emulate Haswell,check=off avx2 cargo
-    # CPUID still lists AVX2, but no OS can save its registers.
-    emulate Haswell,-xsave,check=off scalar cargo
+    # These run Nehalem's code, so it is the choice of tier that they test. On the second, CPUID
+    # still lists AVX2, but no OS can save its registers.
+    emulate SandyBridge,check=off scalar cargo known_
+    emulate Haswell,-xsave,check=off scalar cargo known_
 }
 
 run_parts "rust hosts gpu mlx emulated" "$@"
