@@ -60,15 +60,15 @@ fn null_options_and_zeros_mean_the_defaults() {
 #[test]
 fn an_answer_fills_just_the_size_given() {
     let describe = |size: u64| {
-        let mut words = [u64::MAX; 10];
+        let mut words = [u64::MAX; 12];
         words[0] = size;
         call!(tenon_backend_describe(cpu().0, words.as_mut_ptr().cast())).unwrap();
         words
     };
-    let (older, newer) = (describe(16), describe(72));
+    let (older, newer) = (describe(16), describe(88));
     assert_eq!(older[..3], [16, cpu().info().name.addr() as u64, u64::MAX]);
-    assert_eq!((newer[0], newer[1]), (72, older[1]));
-    assert_eq!(newer[7..], [0, 0, u64::MAX]);
+    assert_eq!((newer[0], newer[1]), (88, older[1]));
+    assert_eq!(newer[9..], [0, 0, u64::MAX]);
 }
 
 /// Programs that are already built depend on these.
