@@ -44,6 +44,22 @@ has_rust_for() {
 # The cross tools are set up from Debian's packages, for an x86-64 host.
 can_cross() { [[ $(uname -sm) == "Linux x86_64" ]] && have apt-get; }
 
+# side_by_side LOG "COMMAND" "COMMAND": runs both to their end, and fails if either does. The first
+# one's output goes to LOG, and is shown last.
+side_by_side() {
+    local log=$1 first second status=0 job
+    read -ra first <<<"$2"
+    read -ra second <<<"$3"
+    mkdir -p "$(dirname "$log")"
+    say "Running \`$2\` meanwhile, into $log"
+    "${first[@]}" &>"$log" &
+    job=$!
+    "${second[@]}" || status=$?
+    wait $job || status=$?
+    cat "$log"
+    return $status
+}
+
 # run_parts "ALL" [CHOSEN...]: calls the function part_NAME for each chosen name, or for all.
 run_parts() {
     local all=$1 part chosen

@@ -116,4 +116,14 @@ part_emulated() {
     emulate Haswell,-xsave,check=off scalar cargo known_
 }
 
-run_parts "rust hosts gpu mlx emulated" "$@"
+# Each half has stretches that use one core, and only the second uses CMake's build folder.
+halves=("rust emulated" "hosts gpu mlx")
+if (($# > 0)); then
+    run_parts "${halves[*]}" "$@"
+else
+    # Two installers can't run at once.
+    scripts/setup.sh build python test
+    bindings/lisp/scripts/install.sh sbcl ecl
+    if can_cross; then scripts/setup.sh cross; fi
+    side_by_side build/test.log "scripts/test.sh ${halves[0]}" "scripts/test.sh ${halves[1]}"
+fi
