@@ -6,6 +6,9 @@ source "$(dirname "$0")/common.sh"
 # shellcheck source=scripts/mlx.sh
 source scripts/mlx.sh
 
+# Nothing that is built here is ever debugged.
+export CARGO_PROFILE_DEV_DEBUG=0
+
 # The files that match, committed or new, each followed by a NUL.
 sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
