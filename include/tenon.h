@@ -35,32 +35,6 @@
 #define TENON_ABI_VERSION 1
 
 /**
- * A flag of `tenon_borrow_options`: Tenon must not write the memory.
- */
-#define TENON_BORROW_READ_ONLY 1
-
-/**
- * A flag of `tenon_borrow_options`: as if `tenon_tensor_declare_constant` were called at once.
- */
-#define TENON_BORROW_CONSTANT 2
-
-/**
- * A flag of `tenon_dlpack_options`: the receiving side must not write the memory.
- */
-#define TENON_DLPACK_READ_ONLY 1
-
-/**
- * A flag of `tenon_file_options`: copy each tensor as it is loaded, and map none. No tensor then
- * depends on what later happens to the file.
- */
-#define TENON_FILE_COPY 1
-
-/**
- * A flag of `tenon_file_options`: open one part of a split GGUF without the others.
- */
-#define TENON_FILE_ALONE 2
-
-/**
  * A flag of `tenon_tensor_flags`: the items are in row-major order with no gaps.
  */
 #define TENON_TENSOR_CONTIGUOUS 1
@@ -79,6 +53,32 @@
  * A flag of `tenon_tensor_flags`: the memory is in a backend's own form, from `tenon_pack`.
  */
 #define TENON_TENSOR_PACKED 8
+
+/**
+ * A flag of `tenon_borrow_options`: Tenon must not write the memory.
+ */
+#define TENON_BORROW_READ_ONLY 1
+
+/**
+ * A flag of `tenon_borrow_options`: as if `tenon_tensor_declare_constant` were called at once.
+ */
+#define TENON_BORROW_CONSTANT 2
+
+/**
+ * A flag of `tenon_file_options`: copy each tensor as it is loaded, and map none. No tensor then
+ * depends on what later happens to the file.
+ */
+#define TENON_FILE_COPY 1
+
+/**
+ * A flag of `tenon_file_options`: open one part of a split GGUF without the others.
+ */
+#define TENON_FILE_ALONE 2
+
+/**
+ * A flag of `tenon_dlpack_options`: the receiving side must not write the memory.
+ */
+#define TENON_DLPACK_READ_ONLY 1
 
 /**
  * The statuses of a failed call. `tenon_last_error` has the details.
@@ -423,6 +423,16 @@ enum {
 typedef int32_t tenon_status;
 
 /**
+ * `TENON_F32` and the like.
+ */
+typedef int32_t tenon_dtype;
+
+/**
+ * One of `TENON_OP_*`.
+ */
+typedef int32_t tenon_op;
+
+/**
  * A backend. It is never freed.
  */
 typedef uint64_t tenon_backend;
@@ -457,6 +467,9 @@ typedef struct {
    * Why it can't be used, or "".
    */
   const char *reason;
+  /**
+   * A later library may have kinds that this header lacks.
+   */
   tenon_backend_kind kind;
   /**
    * 1 if it can be opened, else 0, and then `device`, `architecture` and `features` are "".
@@ -473,22 +486,13 @@ typedef struct {
 } tenon_backend_info;
 
 /**
- * One of `TENON_OP_*`.
- */
-typedef int32_t tenon_op;
-
-/**
- * `TENON_F32` and the like.
- */
-typedef int32_t tenon_dtype;
-
-/**
  * Something that a backend can do. Set `struct_size` before the call.
  */
 typedef struct {
   size_t struct_size;
   /**
-   * Bit `n` is set if the op takes data of the dtype numbered `n`.
+   * Bit `n` is set if the op takes data of the dtype numbered `n`. For a dtype from 64 up,
+   * which a later library may have, ask `tenon_backend_supports`.
    */
   uint64_t dtypes;
   /**
@@ -499,7 +503,13 @@ typedef struct {
    * The hardware feature that this depends on, or "". The string is static.
    */
   const char *feature;
+  /**
+   * The op that this is about.
+   */
   tenon_op op;
+  /**
+   * Always 0.
+   */
   int32_t reserved;
 } tenon_capability;
 
@@ -536,6 +546,11 @@ typedef struct {
 } tenon_memory_info;
 
 /**
+ * A tensor. Free it with `tenon_tensor_free`.
+ */
+typedef uint64_t tenon_tensor;
+
+/**
  * Tells the host that Tenon is done with borrowed memory. It runs at the end of whichever call let
  * go of it last, on that call's thread. It may call Tenon, and must return normally.
  */
@@ -568,74 +583,6 @@ typedef struct {
    */
   uint64_t flags;
 } tenon_borrow_options;
-
-/**
- * A tensor. Free it with `tenon_tensor_free`.
- */
-typedef uint64_t tenon_tensor;
-
-/**
- * The options of `tenon_dlpack_import` and `tenon_dlpack_export`.
- */
-typedef struct {
-  size_t struct_size;
-  /**
-   * On a GPU, the other library's stream, numbered as in Python's `__dlpack__`: 0 or 1 for the
-   * legacy default stream, 2 for the calling thread's default stream, -1 for no ordering, or else
-   * a live `cudaStream_t` or `hipStream_t` of that device. The CPU ignores it.
-   */
-  int64_t stream;
-  /**
-   * `TENON_DLPACK_*` flags.
-   */
-  uint64_t flags;
-} tenon_dlpack_options;
-
-/**
- * What `tenon_dlpack_device` fills.
- */
-typedef struct {
-  size_t struct_size;
-  /**
-   * The stream on which Tenon queues this backend's work, numbered as above. The CPU gives -1.
-   */
-  int64_t stream;
-  /**
-   * A `DLDeviceType`.
-   */
-  int32_t device_type;
-  int32_t device_id;
-} tenon_dlpack_device_info;
-
-/**
- * An open file of tensors. Free it with `tenon_file_free`.
- */
-typedef uint64_t tenon_file;
-
-/**
- * The options of `tenon_file_open_with`.
- */
-typedef struct {
-  size_t struct_size;
-  /**
-   * `TENON_FILE_*` flags.
-   */
-  uint64_t flags;
-  /**
-   * The most bytes to which one compressed array may expand. Default: 16 GiB.
-   */
-  uint64_t max_expanded_bytes;
-} tenon_file_options;
-
-/**
- * One of `TENON_FORMAT_*`.
- */
-typedef int32_t tenon_format;
-
-/**
- * A metadata value, which never changes. Free it with `tenon_value_free`.
- */
-typedef uint64_t tenon_value;
 
 /**
  * The options of `tenon_rope`.
@@ -694,18 +641,113 @@ typedef struct {
 } tenon_attention_options;
 
 /**
+ * An open file of tensors. Free it with `tenon_file_free`.
+ */
+typedef uint64_t tenon_file;
+
+/**
+ * The options of `tenon_file_open_with`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * `TENON_FILE_*` flags.
+   */
+  uint64_t flags;
+  /**
+   * The most bytes to which one compressed array may expand. Default: 16 GiB.
+   */
+  uint64_t max_expanded_bytes;
+} tenon_file_options;
+
+/**
+ * One of `TENON_FORMAT_*`.
+ */
+typedef int32_t tenon_format;
+
+/**
+ * A metadata value, which never changes. Free it with `tenon_value_free`.
+ */
+typedef uint64_t tenon_value;
+
+/**
  * The options of `tenon_save`.
  */
 typedef struct {
   size_t struct_size;
   /**
-   * Metadata: `key_count` keys, and a value for each. Safetensors holds only texts, and `.npy`
-   * holds none. For GGUF, the key "general.alignment" also sets the alignment.
+   * The keys of the metadata. For GGUF, "general.alignment" also sets the alignment.
    */
   const char *const *keys;
+  /**
+   * One for each key. Safetensors holds only texts, and `.npy` holds none.
+   */
   const tenon_value *values;
+  /**
+   * The length of `keys` and of `values`.
+   */
   size_t key_count;
 } tenon_save_options;
+
+/**
+ * One of `TENON_VALUE_*`.
+ */
+typedef int32_t tenon_value_kind;
+
+/**
+ * What `tenon_value_describe` fills.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * The items of a list, the bytes of a text, or 1.
+   */
+  size_t length;
+  /**
+   * A number, a text or a list.
+   */
+  tenon_value_kind kind;
+  /**
+   * Of a number, or of a list of numbers. Otherwise 0.
+   */
+  tenon_dtype dtype;
+} tenon_value_info;
+
+/**
+ * The options of `tenon_dlpack_import` and `tenon_dlpack_export`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * On a GPU, the other library's stream, numbered as in Python's `__dlpack__`: 0 or 1 for the
+   * legacy default stream, 2 for the calling thread's default stream, -1 for no ordering, or else
+   * a live `cudaStream_t` or `hipStream_t` of that device. The CPU ignores it.
+   */
+  int64_t stream;
+  /**
+   * `TENON_DLPACK_*` flags.
+   */
+  uint64_t flags;
+} tenon_dlpack_options;
+
+/**
+ * What `tenon_dlpack_device` fills.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * The stream on which Tenon queues this backend's work, numbered as above. The CPU gives -1.
+   */
+  int64_t stream;
+  /**
+   * A `DLDeviceType`.
+   */
+  int32_t device_type;
+  /**
+   * The device's number among those of its type.
+   */
+  int32_t device_id;
+} tenon_dlpack_device_info;
 
 /**
  * One of `TENON_STRATEGY_*`.
@@ -748,6 +790,9 @@ typedef struct {
    * The sum of the rest.
    */
   double total;
+  /**
+   * What any op takes, however small.
+   */
   double launch;
   /**
    * The larger of the time for its arithmetic and the time for its bytes.
@@ -773,6 +818,9 @@ typedef int32_t tenon_reason;
  */
 typedef struct {
   size_t struct_size;
+  /**
+   * Where it ran.
+   */
   tenon_backend backend;
   /**
    * The seconds that it was expected to take there, moves and waits included.
@@ -786,7 +834,13 @@ typedef struct {
    * To bring its operands there.
    */
   uint64_t bytes_moved;
+  /**
+   * What ran. One call may run several ops.
+   */
   tenon_op op;
+  /**
+   * Why it ran there.
+   */
   tenon_reason reason;
   /**
    * The result's.
@@ -803,6 +857,9 @@ typedef struct {
  */
 typedef struct {
   size_t struct_size;
+  /**
+   * The ops that it has run.
+   */
   uint64_t ops;
   /**
    * From the other side, for ops, evictions, and the host's reads and writes.
@@ -819,27 +876,6 @@ typedef struct {
 } tenon_totals;
 
 /**
- * One of `TENON_VALUE_*`.
- */
-typedef int32_t tenon_value_kind;
-
-/**
- * What `tenon_value_describe` fills.
- */
-typedef struct {
-  size_t struct_size;
-  /**
-   * The items of a list, the bytes of a text, or 1.
-   */
-  size_t length;
-  tenon_value_kind kind;
-  /**
-   * Of a number, or of a list of numbers. Otherwise 0.
-   */
-  tenon_dtype dtype;
-} tenon_value_info;
-
-/**
  * The status of a call that succeeded.
  */
 #define TENON_OK 0
@@ -852,6 +888,80 @@ typedef struct {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * The ABI of the loaded library. It goes up when something is added, and nothing ever goes away,
+ * so a program works if this is at least the `TENON_ABI_VERSION` that it was built with.
+ */
+uint32_t tenon_abi_version(void);
+
+/**
+ * The library's version, such as "1.0.0". The string is static.
+ */
+const char *tenon_version(void);
+
+/**
+ * Why this thread's last failed call failed, in UTF-8, or "" if none has. The text stays valid
+ * until this thread's next failure; a success leaves it alone.
+ */
+const char *tenon_last_error(void);
+
+/**
+ * A status's name, such as "ok" or "shape", or "unknown". The string is static.
+ */
+const char *tenon_status_name(tenon_status status);
+
+/**
+ * A dtype's name, such as "f32" or "q4_0", or "unknown". The string is static.
+ */
+const char *tenon_dtype_name(tenon_dtype dtype);
+
+/**
+ * The dtype that `tenon_dtype_name` calls `name`, in any case.
+ */
+tenon_status tenon_dtype_from_name(const char *name, tenon_dtype *out);
+
+/**
+ * Lists every dtype that the loaded library knows.
+ */
+tenon_status tenon_dtype_list(tenon_dtype *dtypes, size_t capacity, size_t *count);
+
+/**
+ * A dtype's unit of storage: `*elements` values take `*bytes`. `*elements` is 1 unless the dtype
+ * is quantized.
+ */
+tenon_status tenon_dtype_size(tenon_dtype dtype, size_t *elements, size_t *bytes);
+
+/**
+ * The dtype of a result that combines tensors of dtypes `a` and `b`.
+ */
+tenon_status tenon_dtype_promote(tenon_dtype a, tenon_dtype b, tenon_dtype *out);
+
+/**
+ * An op's name, such as "add" or "rms_norm", or "unknown". The string is static.
+ */
+const char *tenon_op_name(tenon_op op);
+
+/**
+ * The op that `tenon_op_name` calls `name`, in any case.
+ */
+tenon_status tenon_op_from_name(const char *name, tenon_op *out);
+
+/**
+ * Lists every op that the loaded library knows.
+ */
+tenon_status tenon_op_list(tenon_op *ops, size_t capacity, size_t *count);
+
+/**
+ * Sets how many threads, the caller included, may work on one CPU op: 1 to 1024, or 0 for the
+ * default. That is `TENON_THREADS`, or else what the process's affinity and CPU quota allow.
+ */
+tenon_status tenon_set_threads(size_t threads);
+
+/**
+ * How many threads, the caller included, may work on one CPU op.
+ */
+tenon_status tenon_get_threads(size_t *out);
 
 /**
  * Opens "cpu", "hip", "cuda", "cuda:1", "mlx", "gpu" (the first usable GPU) or "auto". One device
@@ -920,6 +1030,105 @@ tenon_status tenon_memory_set_limit(tenon_backend backend, uint64_t bytes);
 tenon_status tenon_memory_trim(tenon_backend backend);
 
 /**
+ * Makes a tensor from a copy of row-major bytes. NULL data with 0 bytes gives zeros.
+ */
+tenon_status tenon_tensor_from(tenon_backend backend,
+                               tenon_dtype dtype,
+                               const int64_t *shape,
+                               size_t rank,
+                               const void *data,
+                               size_t bytes,
+                               tenon_tensor *out);
+
+/**
+ * Makes a weak scalar: a read-only tensor of rank 0 that goes with any backend and never widens
+ * another operand's dtype. With a bool or integer tensor it gives f32. Free it like any tensor.
+ * `tenon_view` keeps it weak; any other op or view gives an ordinary tensor.
+ */
+tenon_status tenon_scalar_f64(double value, tenon_tensor *out);
+
+/**
+ * Makes a weak integer. With a bool tensor it gives i64. If an op's result is of an integer dtype
+ * that can't hold it, that is `TENON_ERR_DTYPE`.
+ */
+tenon_status tenon_scalar_i64(int64_t value, tenon_tensor *out);
+
+/**
+ * As `tenon_scalar_i64`, for the whole unsigned range.
+ */
+tenon_status tenon_scalar_u64(uint64_t value, tenon_tensor *out);
+
+/**
+ * Makes a weak bool.
+ */
+tenon_status tenon_scalar_bool(bool value, tenon_tensor *out);
+
+/**
+ * Frees a handle. The memory goes once no view and no running call uses it. 0 does nothing.
+ */
+tenon_status tenon_tensor_free(tenon_tensor tensor);
+
+/**
+ * Copies the values out in row-major order. `bytes` must be exactly `tenon_tensor_bytes`.
+ */
+tenon_status tenon_tensor_read(tenon_tensor tensor, void *data, size_t bytes);
+
+/**
+ * Overwrites the values from row-major bytes. `bytes` must be exactly `tenon_tensor_bytes`.
+ */
+tenon_status tenon_tensor_write(tenon_tensor tensor, const void *data, size_t bytes);
+
+/**
+ * Lists the size of each axis. A capacity of `TENON_MAX_RANK` is always enough.
+ */
+tenon_status tenon_tensor_shape(tenon_tensor tensor, int64_t *shape, size_t capacity, size_t *rank);
+
+/**
+ * The size of one axis.
+ */
+tenon_status tenon_tensor_axis_size(tenon_tensor tensor, int64_t axis, int64_t *out);
+
+/**
+ * Lists the step along each axis, in elements, or in blocks for a quantized dtype. A stride may be
+ * zero or negative.
+ */
+tenon_status tenon_tensor_strides(tenon_tensor tensor,
+                                  int64_t *strides,
+                                  size_t capacity,
+                                  size_t *rank);
+
+/**
+ * The tensor's dtype. A weak scalar has bool, i64, u64 or f64.
+ */
+tenon_status tenon_tensor_dtype(tenon_tensor tensor, tenon_dtype *out);
+
+/**
+ * The backend that holds the tensor. A weak scalar says the CPU.
+ */
+tenon_status tenon_tensor_backend(tenon_tensor tensor, tenon_backend *out);
+
+/**
+ * The number of elements: the product of the shape.
+ */
+tenon_status tenon_tensor_elements(tenon_tensor tensor, int64_t *out);
+
+/**
+ * The size of the values in row-major order, as `tenon_tensor_read` gives them.
+ */
+tenon_status tenon_tensor_bytes(tenon_tensor tensor, size_t *out);
+
+/**
+ * The `TENON_TENSOR_*` flags that hold for the tensor.
+ */
+tenon_status tenon_tensor_flags(tenon_tensor tensor, uint64_t *out);
+
+/**
+ * The tensor as text for people: a line with its dtype, shape and backend, then its values. Past
+ * 1000 values, it shows only the ends of long axes. `*size` includes the NUL.
+ */
+tenon_status tenon_tensor_summary(tenon_tensor tensor, char *text, size_t capacity, size_t *size);
+
+/**
  * Makes a CPU tensor over the host's own buffer, with no copy. Every element must lie inside the
  * `bytes` at `data`, which must be aligned for the dtype, and stay valid until it is released.
  */
@@ -941,7 +1150,8 @@ tenon_status tenon_tensor_revoke(tenon_tensor tensor);
 /**
  * The address of a CPU tensor's first element; `tenon_tensor_strides` locates the rest. It is
  * valid while the tensor or a view of it lives. Since the host can now write unseen, Tenon keeps
- * no repacked copy of this memory until `tenon_tensor_declare_constant`.
+ * no repacked copy of this memory until `tenon_tensor_declare_constant`. On any other backend,
+ * "auto" included, this is `TENON_ERR_UNSUPPORTED`.
  */
 tenon_status tenon_tensor_data(tenon_tensor tensor, void **out);
 
@@ -963,8 +1173,7 @@ tenon_status tenon_zeros(tenon_backend backend,
                          tenon_tensor *out);
 
 /**
- * A tensor full of `value`, converted as by `tenon_cast`. For an integer past 2^53, use
- * `tenon_assign` with a weak scalar.
+ * A tensor full of `value`, converted as by `tenon_cast`.
  */
 tenon_status tenon_full(tenon_backend backend,
                         tenon_dtype dtype,
@@ -973,6 +1182,18 @@ tenon_status tenon_full(tenon_backend backend,
                         double value,
                         tenon_tensor into,
                         tenon_tensor *out);
+
+/**
+ * As `tenon_full`, where `value` is a weak scalar, and so may be an integer past 2^53. An integer
+ * that an integer `dtype` can't hold is `TENON_ERR_DTYPE`.
+ */
+tenon_status tenon_full_exact(tenon_backend backend,
+                              tenon_dtype dtype,
+                              const int64_t *shape,
+                              size_t rank,
+                              tenon_tensor value,
+                              tenon_tensor into,
+                              tenon_tensor *out);
 
 /**
  * The vector `start`, `start + step`, ... up to but not including `stop`. Each value is computed
@@ -987,7 +1208,20 @@ tenon_status tenon_arange(tenon_backend backend,
                           tenon_tensor *out);
 
 /**
- * A matrix with ones on its main diagonal and zeros elsewhere.
+ * As `tenon_arange`, from weak scalars that are whole numbers within 2^64 of 0. The count is exact,
+ * and so is each value of an integer `dtype`; one that it can't hold is `TENON_ERR_DTYPE`.
+ */
+tenon_status tenon_arange_exact(tenon_backend backend,
+                                tenon_dtype dtype,
+                                tenon_tensor start,
+                                tenon_tensor stop,
+                                tenon_tensor step,
+                                tenon_tensor into,
+                                tenon_tensor *out);
+
+/**
+ * A matrix with ones on its main diagonal and zeros elsewhere. For another diagonal, assign to
+ * `tenon_diagonal` of zeros.
  */
 tenon_status tenon_eye(tenon_backend backend,
                        tenon_dtype dtype,
@@ -1024,208 +1258,107 @@ tenon_status tenon_normal(tenon_backend backend,
                           tenon_tensor *out);
 
 /**
- * Makes a tensor over the memory of a `DLManagedTensorVersioned`, with no copy, on the backend of
- * its device. Tenon's later work waits for what is now queued on the options' stream.
- *
- * On success Tenon owns `managed`. It calls the deleter once, when the last view is freed and its
- * own queued work is done, on the thread of the call that let go last. On failure the caller still
- * owns it. The tensor can't be revoked.
+ * Another handle to the same tensor, to be freed on its own.
  */
-tenon_status tenon_dlpack_import(void *managed,
-                                 const tenon_dlpack_options *options,
-                                 tenon_tensor *out);
+tenon_status tenon_view(tenon_tensor x, tenon_tensor *out);
 
 /**
- * Puts in `*out` a `DLManagedTensorVersioned` over the tensor's memory, with no copy. Later work on
- * the options' stream waits for what Tenon has queued. The memory lasts until the deleter is
- * called, which any thread may do once; on a GPU, that waits for the device.
- *
- * It is flagged read-only if the tensor is, or if it overlaps itself. As after `tenon_tensor_data`,
- * Tenon keeps no repacked copy of the memory. Quantized and borrowed tensors are refused.
+ * The same values in row-major order under another shape, in which one size may be -1. The result
+ * is a view where strides allow one, and otherwise a copy.
  */
-tenon_status tenon_dlpack_export(tenon_tensor tensor,
-                                 const tenon_dlpack_options *options,
-                                 void **out);
+tenon_status tenon_reshape(tenon_tensor x, const int64_t *shape, size_t rank, tenon_tensor *out);
 
 /**
- * Calls the deleter of any library's `DLManagedTensorVersioned`, for one that was never handed on.
- * NULL does nothing.
+ * A view whose axis `i` is axis `axes[i]` of `x`. NULL axes reverses them all.
  */
-tenon_status tenon_dlpack_delete(void *managed);
+tenon_status tenon_transpose(tenon_tensor x, const int64_t *axes, size_t rank, tenon_tensor *out);
 
 /**
- * What DLPack calls a backend, as Python's `__dlpack_device__` needs it, and its stream.
+ * A view of Python's `start:stop:step` along one axis. Negative bounds count from the end, and
+ * bounds past an end clip, so `INT64_MAX` and `INT64_MIN` stand for a bound left out.
  */
-tenon_status tenon_dlpack_device(tenon_backend backend, tenon_dlpack_device_info *out);
+tenon_status tenon_slice(tenon_tensor x,
+                         int64_t axis,
+                         int64_t start,
+                         int64_t stop,
+                         int64_t step,
+                         tenon_tensor *out);
 
 /**
- * Opens a safetensors file or its shard index, a GGUF file or any part of a split one, a `.npy` or
- * a `.npz`. The format is told by content, and only headers are read.
+ * A view of the position `index` along `axis`, without that axis. A negative index counts from the
+ * end, and one out of range is `TENON_ERR_INDEX`.
  */
-tenon_status tenon_file_open(const char *path, tenon_file *out);
+tenon_status tenon_select(tenon_tensor x, int64_t axis, int64_t index, tenon_tensor *out);
 
 /**
- * As `tenon_file_open`, with options.
+ * A view without the `count` axes, each of which must have size 1. NULL axes drops every axis of
+ * size 1.
  */
-tenon_status tenon_file_open_with(const char *path,
-                                  const tenon_file_options *options,
-                                  tenon_file *out);
+tenon_status tenon_squeeze(tenon_tensor x, const int64_t *axes, size_t count, tenon_tensor *out);
 
 /**
- * The file's format. A shard index says safetensors.
+ * A view with a new axis of size 1, which is `axis` of the result.
  */
-tenon_status tenon_file_format(tenon_file file, tenon_format *out);
+tenon_status tenon_unsqueeze(tenon_tensor x, int64_t axis, tenon_tensor *out);
 
 /**
- * A format's name, which is also its usual extension: "gguf". An unknown one gives "unknown".
+ * A view of the elements `[.., i, i + offset]`: one axis in place of the last two. An offset past
+ * the matrix gives an empty axis.
  */
-const char *tenon_format_name(tenon_format format);
+tenon_status tenon_diagonal(tenon_tensor x, int64_t offset, tenon_tensor *out);
 
 /**
- * The number of tensors in the file.
+ * A view of `x` repeated to `shape`, by NumPy's rule.
  */
-tenon_status tenon_file_count(tenon_file file, size_t *out);
+tenon_status tenon_broadcast(tenon_tensor x, const int64_t *shape, size_t rank, tenon_tensor *out);
 
 /**
- * The name of the tensor at `index`, in sorted order. A lone `.npy` array has the name "".
- * `*size` includes the NUL.
+ * A contiguous copy on `backend`, which may be the tensor's own.
  */
-tenon_status tenon_file_name(tenon_file file,
-                             size_t index,
-                             char *text,
-                             size_t capacity,
-                             size_t *size);
+tenon_status tenon_to(tenon_tensor x, tenon_backend backend, tenon_tensor *out);
 
 /**
- * The dtype of the tensor called `name`, or 0 if it is of a type that Tenon lacks.
+ * A copy. A new one is contiguous.
  */
-tenon_status tenon_file_dtype(tenon_file file, const char *name, tenon_dtype *out);
+tenon_status tenon_copy(tenon_tensor x, tenon_tensor into, tenon_tensor *out);
 
 /**
- * What the file's format calls that tensor's type, such as "F8_E4M3", "IQ4_NL" or "<f4". It is for
- * people to read. `*size` includes the NUL.
+ * A copy in another dtype; this quantizes and dequantizes too. Integers wrap. A float becomes an
+ * integer by truncating and saturating, with NaN as 0, and a narrower float by rounding to even.
  */
-tenon_status tenon_file_type_name(tenon_file file,
-                                  const char *name,
-                                  char *text,
-                                  size_t capacity,
-                                  size_t *size);
+tenon_status tenon_cast(tenon_tensor x, tenon_dtype dtype, tenon_tensor into, tenon_tensor *out);
 
 /**
- * Lists that tensor's shape, slowest axis first, also for GGUF. Its rank may be as high as 64,
- * though it can't then be loaded.
+ * A copy of weights, on their backend, that is held only in the form that `tenon_linear` prefers.
+ * Free `w`, and the weights take memory once, not twice. The copy can be read, written, viewed and
+ * used like any tensor, but one that is `TENON_TENSOR_PACKED` has no address. Where a backend
+ * has no such form for the dtype and shape, this is a plain copy.
  */
-tenon_status tenon_file_shape(tenon_file file,
-                              const char *name,
-                              int64_t *shape,
-                              size_t capacity,
-                              size_t *rank);
+tenon_status tenon_pack(tenon_tensor w, tenon_tensor *out);
 
 /**
- * Loads the tensor called `name`. Each call gives a tensor of its own, and writing to it never
- * changes the file. An array in Fortran order has column-major strides on the CPU.
- *
- * On the CPU, a tensor of 256 KiB or more in a file of 16 MiB or more may be mapped, not copied:
- * while it lives, no program may truncate the file, or reading it raises SIGBUS. Replacing or
- * deleting the file is safe, and `TENON_FILE_COPY` avoids the risk.
+ * NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
  */
-tenon_status tenon_file_tensor(tenon_file file,
-                               const char *name,
-                               tenon_backend backend,
-                               tenon_tensor *out);
+tenon_status tenon_assign(tenon_tensor x, tenon_tensor into);
 
 /**
- * The number of metadata keys in the file.
+ * Joins from 1 to 2^20 tensors along `axis`, on which alone their shapes may differ.
  */
-tenon_status tenon_file_key_count(tenon_file file, size_t *out);
+tenon_status tenon_concat(const tenon_tensor *tensors,
+                          size_t count,
+                          int64_t axis,
+                          tenon_tensor into,
+                          tenon_tensor *out);
 
 /**
- * The metadata key at `index`, in sorted order. `*size` includes the NUL.
+ * Joins from 1 to 2^20 tensors of one shape along a new axis, which is `axis` of the result. It
+ * takes no weak scalar, and its capability is `TENON_OP_CONCAT`.
  */
-tenon_status tenon_file_key(tenon_file file,
-                            size_t index,
-                            char *text,
-                            size_t capacity,
-                            size_t *size);
-
-/**
- * A copy of the metadata under `key`.
- */
-tenon_status tenon_file_value(tenon_file file, const char *key, tenon_value *out);
-
-/**
- * Closes the file. Its tensors and values stay valid. 0 does nothing.
- */
-tenon_status tenon_file_free(tenon_file file);
-
-/**
- * The ABI of the loaded library. It goes up when something is added, and nothing ever goes away,
- * so a program works if this is at least the `TENON_ABI_VERSION` that it was built with.
- */
-uint32_t tenon_abi_version(void);
-
-/**
- * The library's version, such as "1.0.0". The string is static.
- */
-const char *tenon_version(void);
-
-/**
- * Why this thread's last failed call failed, in UTF-8, or "" if none has. The text stays valid
- * until this thread's next failure; a success leaves it alone.
- */
-const char *tenon_last_error(void);
-
-/**
- * A status's name, such as "ok" or "shape", or "unknown". The string is static.
- */
-const char *tenon_status_name(tenon_status status);
-
-/**
- * A dtype's name, such as "f32" or "q4_0", or "unknown". The string is static.
- */
-const char *tenon_dtype_name(tenon_dtype dtype);
-
-/**
- * The dtype that `tenon_dtype_name` calls `name`, in any case.
- */
-tenon_status tenon_dtype_from_name(const char *name, tenon_dtype *out);
-
-/**
- * Lists every dtype that the loaded library knows.
- */
-tenon_status tenon_dtype_list(tenon_dtype *dtypes, size_t capacity, size_t *count);
-
-/**
- * A dtype's unit of storage: `*elements` values take `*bytes`. `*elements` is 1 unless the dtype
- * is quantized.
- */
-tenon_status tenon_dtype_size(tenon_dtype dtype, size_t *elements, size_t *bytes);
-
-/**
- * The dtype of a result that combines tensors of dtypes `a` and `b`.
- */
-tenon_status tenon_dtype_promote(tenon_dtype a, tenon_dtype b, tenon_dtype *out);
-
-/**
- * An op's name, such as "add" or "rms_norm", or "unknown". The string is static.
- */
-const char *tenon_op_name(tenon_op op);
-
-/**
- * Lists every op that the loaded library knows.
- */
-tenon_status tenon_op_list(tenon_op *ops, size_t capacity, size_t *count);
-
-/**
- * Sets how many threads, the caller included, may work on one CPU op: 1 to 1024, or 0 for the
- * default. That is `TENON_THREADS`, or else what the process's affinity and CPU quota allow.
- */
-tenon_status tenon_set_threads(size_t threads);
-
-/**
- * How many threads, the caller included, may work on one CPU op.
- */
-tenon_status tenon_get_threads(size_t *out);
+tenon_status tenon_stack(const tenon_tensor *tensors,
+                         size_t count,
+                         int64_t axis,
+                         tenon_tensor into,
+                         tenon_tensor *out);
 
 /**
  * Applies an op from `TENON_OP_NEG` to `TENON_OP_NOT` to each element.
@@ -1408,6 +1541,106 @@ tenon_status tenon_attention(tenon_tensor q,
                              tenon_tensor *out);
 
 /**
+ * Opens a safetensors file or its shard index, a GGUF file or any part of a split one, a `.npy` or
+ * a `.npz`. The format is told by content, and only headers are read.
+ */
+tenon_status tenon_file_open(const char *path, tenon_file *out);
+
+/**
+ * As `tenon_file_open`, with options.
+ */
+tenon_status tenon_file_open_with(const char *path,
+                                  const tenon_file_options *options,
+                                  tenon_file *out);
+
+/**
+ * The file's format. A shard index says safetensors.
+ */
+tenon_status tenon_file_format(tenon_file file, tenon_format *out);
+
+/**
+ * A format's name, which is also its usual extension: "gguf". An unknown one gives "unknown".
+ */
+const char *tenon_format_name(tenon_format format);
+
+/**
+ * The number of tensors in the file.
+ */
+tenon_status tenon_file_count(tenon_file file, size_t *out);
+
+/**
+ * The name of the tensor at `index`, in sorted order. A lone `.npy` array has the name "".
+ * `*size` includes the NUL.
+ */
+tenon_status tenon_file_name(tenon_file file,
+                             size_t index,
+                             char *text,
+                             size_t capacity,
+                             size_t *size);
+
+/**
+ * The dtype of the tensor called `name`, or 0 if it is of a type that Tenon lacks.
+ */
+tenon_status tenon_file_dtype(tenon_file file, const char *name, tenon_dtype *out);
+
+/**
+ * What the file's format calls that tensor's type, such as "F8_E4M3", "IQ4_NL" or "<f4". It is for
+ * people to read. `*size` includes the NUL.
+ */
+tenon_status tenon_file_type_name(tenon_file file,
+                                  const char *name,
+                                  char *text,
+                                  size_t capacity,
+                                  size_t *size);
+
+/**
+ * Lists that tensor's shape, slowest axis first, also for GGUF. Its rank may be as high as 64,
+ * though it can't then be loaded.
+ */
+tenon_status tenon_file_shape(tenon_file file,
+                              const char *name,
+                              int64_t *shape,
+                              size_t capacity,
+                              size_t *rank);
+
+/**
+ * Loads the tensor called `name`. Each call gives a tensor of its own, and writing to it never
+ * changes the file. An array in Fortran order has column-major strides on the CPU.
+ *
+ * On the CPU, a tensor of 256 KiB or more in a file of 16 MiB or more may be mapped, not copied:
+ * while it lives, no program may truncate the file, or reading it raises SIGBUS. Replacing or
+ * deleting the file is safe, and `TENON_FILE_COPY` avoids the risk.
+ */
+tenon_status tenon_file_tensor(tenon_file file,
+                               const char *name,
+                               tenon_backend backend,
+                               tenon_tensor *out);
+
+/**
+ * The number of metadata keys in the file.
+ */
+tenon_status tenon_file_key_count(tenon_file file, size_t *out);
+
+/**
+ * The metadata key at `index`, in sorted order. `*size` includes the NUL.
+ */
+tenon_status tenon_file_key(tenon_file file,
+                            size_t index,
+                            char *text,
+                            size_t capacity,
+                            size_t *size);
+
+/**
+ * A copy of the metadata under `key`.
+ */
+tenon_status tenon_file_value(tenon_file file, const char *key, tenon_value *out);
+
+/**
+ * Closes the file. Its tensors and values stay valid. 0 does nothing.
+ */
+tenon_status tenon_file_free(tenon_file file);
+
+/**
  * Saves `count` tensors, from any backends, as safetensors, GGUF or `.npy`. A `format` of 0 goes by
  * the path's extension. A `.npy` holds one tensor and no name; with one tensor, `names` may be NULL.
  *
@@ -1422,11 +1655,93 @@ tenon_status tenon_save(const char *path,
                         const tenon_save_options *options);
 
 /**
+ * Says what a value is.
+ */
+tenon_status tenon_value_describe(tenon_value value, tenon_value_info *out);
+
+/**
+ * A text's bytes, and then a NUL, which `*size` includes. In GGUF they may hold other NULs, and
+ * need not be valid UTF-8.
+ */
+tenon_status tenon_value_text(tenon_value value, char *text, size_t capacity, size_t *size);
+
+/**
+ * A new CPU tensor: of rank 0 from a number, or of rank 1 from a list of numbers.
+ */
+tenon_status tenon_value_tensor(tenon_value value, tenon_tensor *out);
+
+/**
+ * A copy of the item at `index` in a list.
+ */
+tenon_status tenon_value_item(tenon_value value, size_t index, tenon_value *out);
+
+/**
+ * Makes a text from a copy of `bytes` bytes, which need no NUL after them.
+ */
+tenon_status tenon_value_from_text(const void *data, size_t bytes, tenon_value *out);
+
+/**
+ * Makes a number from a tensor of rank 0, or a list from one of rank 1. The dtype is kept, and must
+ * be bool, an integer, f32 or f64.
+ */
+tenon_status tenon_value_from_tensor(tenon_tensor tensor, tenon_value *out);
+
+/**
+ * Makes a list from copies of `items`: all texts, all lists, or all numbers of one dtype. With no
+ * items, it is a list of texts.
+ */
+tenon_status tenon_value_from_items(const tenon_value *items, size_t count, tenon_value *out);
+
+/**
+ * Frees a value. 0 does nothing.
+ */
+tenon_status tenon_value_free(tenon_value value);
+
+/**
+ * Makes a tensor over the memory of a `DLManagedTensorVersioned`, with no copy, on the backend of
+ * its device. Tenon's later work waits for what is now queued on the options' stream.
+ *
+ * On success Tenon owns `managed`. It calls the deleter once, when the last view is freed and its
+ * own queued work is done, on the thread of the call that let go last. On failure the caller still
+ * owns it. The tensor can't be revoked.
+ */
+tenon_status tenon_dlpack_import(void *managed,
+                                 const tenon_dlpack_options *options,
+                                 tenon_tensor *out);
+
+/**
+ * Puts in `*out` a `DLManagedTensorVersioned` over the tensor's memory, with no copy. Later work on
+ * the options' stream waits for what Tenon has queued. The memory lasts until the deleter is
+ * called, which any thread may do once; on a GPU, that waits for the device.
+ *
+ * It is flagged read-only if the tensor is, or if it overlaps itself. As after `tenon_tensor_data`,
+ * Tenon keeps no repacked copy of the memory. Quantized and borrowed tensors are refused, and so
+ * are those on "mlx" and "auto".
+ */
+tenon_status tenon_dlpack_export(tenon_tensor tensor,
+                                 const tenon_dlpack_options *options,
+                                 void **out);
+
+/**
+ * Calls the deleter of any library's `DLManagedTensorVersioned`, for one that was never handed on.
+ * NULL does nothing.
+ */
+tenon_status tenon_dlpack_delete(void *managed);
+
+/**
+ * What DLPack calls a backend, as Python's `__dlpack_device__` needs it, and its stream.
+ */
+tenon_status tenon_dlpack_device(tenon_backend backend, tenon_dlpack_device_info *out);
+
+/**
  * Sets how "auto" places ops from now on, for all threads. `TENON_STRATEGY_GPU_ONLY` with no
  * usable GPU is `TENON_ERR_UNAVAILABLE`.
  */
 tenon_status tenon_auto_set_strategy(tenon_strategy strategy);
 
+/**
+ * How "auto" places ops.
+ */
 tenon_status tenon_auto_get_strategy(tenon_strategy *out);
 
 /**
@@ -1434,6 +1749,16 @@ tenon_status tenon_auto_get_strategy(tenon_strategy *out);
  * until they fit. 0 removes the cap. With no GPU it does nothing.
  */
 tenon_status tenon_auto_set_device_limit(uint64_t bytes);
+
+/**
+ * The cap on the memory of the GPU that "auto" uses. 0 if there is no cap, or no GPU.
+ */
+tenon_status tenon_auto_get_device_limit(uint64_t *out);
+
+/**
+ * Whether `backend`, which is "cpu" or "gpu", has a valid copy of the tensor.
+ */
+tenon_status tenon_auto_is_resident(tenon_backend backend, tenon_tensor tensor, bool *out);
 
 /**
  * Measures the CPU and the GPU again, and replaces the rates in use and those in the cache.
@@ -1463,11 +1788,6 @@ tenon_status tenon_auto_estimate(tenon_backend backend,
                                  const tenon_tensor *operands,
                                  size_t count,
                                  tenon_estimate *out);
-
-/**
- * Whether `backend`, which is "cpu" or "gpu", has a valid copy of the tensor.
- */
-tenon_status tenon_auto_is_resident(tenon_backend backend, tenon_tensor tensor, bool *out);
 
 /**
  * With profiling on, "auto" waits for each op and times it.
@@ -1515,213 +1835,6 @@ tenon_status tenon_auto_totals(tenon_backend backend, tenon_totals *out);
  * file at `path` as it was.
  */
 tenon_status tenon_auto_save_trace(const char *path);
-
-/**
- * Makes a tensor from a copy of row-major bytes. NULL data with 0 bytes gives zeros.
- */
-tenon_status tenon_tensor_from(tenon_backend backend,
-                               tenon_dtype dtype,
-                               const int64_t *shape,
-                               size_t rank,
-                               const void *data,
-                               size_t bytes,
-                               tenon_tensor *out);
-
-/**
- * Makes a weak scalar: a read-only tensor of rank 0 that goes with any backend and never widens
- * another operand's dtype. With a bool or integer tensor it gives f32. Free it like any tensor.
- * `tenon_view` keeps it weak; any other op or view gives an ordinary tensor.
- */
-tenon_status tenon_scalar_f64(double value, tenon_tensor *out);
-
-/**
- * Makes a weak integer. With a bool tensor it gives i64. If an op's result is of an integer dtype
- * that can't hold it, that is `TENON_ERR_DTYPE`.
- */
-tenon_status tenon_scalar_i64(int64_t value, tenon_tensor *out);
-
-/**
- * As `tenon_scalar_i64`, for the whole unsigned range.
- */
-tenon_status tenon_scalar_u64(uint64_t value, tenon_tensor *out);
-
-/**
- * Makes a weak bool.
- */
-tenon_status tenon_scalar_bool(bool value, tenon_tensor *out);
-
-/**
- * Frees a handle. The memory goes once no view and no running call uses it. 0 does nothing.
- */
-tenon_status tenon_tensor_free(tenon_tensor tensor);
-
-/**
- * Copies the values out in row-major order. `bytes` must be exactly `tenon_tensor_bytes`.
- */
-tenon_status tenon_tensor_read(tenon_tensor tensor, void *data, size_t bytes);
-
-/**
- * Overwrites the values from row-major bytes. `bytes` must be exactly `tenon_tensor_bytes`.
- */
-tenon_status tenon_tensor_write(tenon_tensor tensor, const void *data, size_t bytes);
-
-/**
- * Lists the size of each axis. A capacity of `TENON_MAX_RANK` is always enough.
- */
-tenon_status tenon_tensor_shape(tenon_tensor tensor, int64_t *shape, size_t capacity, size_t *rank);
-
-/**
- * Lists the step along each axis, in elements, or in blocks for a quantized dtype. A stride may be
- * zero or negative.
- */
-tenon_status tenon_tensor_strides(tenon_tensor tensor,
-                                  int64_t *strides,
-                                  size_t capacity,
-                                  size_t *rank);
-
-/**
- * The tensor's dtype. A weak scalar has bool, i64, u64 or f64.
- */
-tenon_status tenon_tensor_dtype(tenon_tensor tensor, tenon_dtype *out);
-
-/**
- * The backend that holds the tensor. A weak scalar says the CPU.
- */
-tenon_status tenon_tensor_backend(tenon_tensor tensor, tenon_backend *out);
-
-/**
- * The number of elements: the product of the shape.
- */
-tenon_status tenon_tensor_elements(tenon_tensor tensor, int64_t *out);
-
-/**
- * The size of the values in row-major order, as `tenon_tensor_read` gives them.
- */
-tenon_status tenon_tensor_bytes(tenon_tensor tensor, size_t *out);
-
-/**
- * The `TENON_TENSOR_*` flags that hold for the tensor.
- */
-tenon_status tenon_tensor_flags(tenon_tensor tensor, uint64_t *out);
-
-/**
- * The tensor as text for people: a line with its dtype, shape and backend, then its values. Past
- * 1000 values, it shows only the ends of long axes. `*size` includes the NUL.
- */
-tenon_status tenon_tensor_summary(tenon_tensor tensor, char *text, size_t capacity, size_t *size);
-
-/**
- * Says what a value is.
- */
-tenon_status tenon_value_describe(tenon_value value, tenon_value_info *out);
-
-/**
- * A text's bytes, and then a NUL, which `*size` includes. In GGUF they may hold other NULs, and
- * need not be valid UTF-8.
- */
-tenon_status tenon_value_text(tenon_value value, char *text, size_t capacity, size_t *size);
-
-/**
- * A new CPU tensor: of rank 0 from a number, or of rank 1 from a list of numbers.
- */
-tenon_status tenon_value_tensor(tenon_value value, tenon_tensor *out);
-
-/**
- * A copy of the item at `index` in a list.
- */
-tenon_status tenon_value_item(tenon_value value, size_t index, tenon_value *out);
-
-/**
- * Makes a text from a copy of `bytes` bytes, which need no NUL after them.
- */
-tenon_status tenon_value_from_text(const void *data, size_t bytes, tenon_value *out);
-
-/**
- * Makes a number from a tensor of rank 0, or a list from one of rank 1. The dtype is kept, and must
- * be bool, an integer, f32 or f64.
- */
-tenon_status tenon_value_from_tensor(tenon_tensor tensor, tenon_value *out);
-
-/**
- * Makes a list from copies of `items`: all texts, all lists, or all numbers of one dtype. With no
- * items, it is a list of texts.
- */
-tenon_status tenon_value_from_items(const tenon_value *items, size_t count, tenon_value *out);
-
-/**
- * Frees a value. 0 does nothing.
- */
-tenon_status tenon_value_free(tenon_value value);
-
-/**
- * Another handle to the same tensor, to be freed on its own.
- */
-tenon_status tenon_view(tenon_tensor x, tenon_tensor *out);
-
-/**
- * The same values in row-major order under another shape, in which one size may be -1. The result
- * is a view where strides allow one, and otherwise a copy.
- */
-tenon_status tenon_reshape(tenon_tensor x, const int64_t *shape, size_t rank, tenon_tensor *out);
-
-/**
- * A view whose axis `i` is axis `axes[i]` of `x`. NULL axes reverses them all.
- */
-tenon_status tenon_transpose(tenon_tensor x, const int64_t *axes, size_t rank, tenon_tensor *out);
-
-/**
- * A view of Python's `start:stop:step` along one axis. Negative bounds count from the end, and
- * bounds past an end clip, so `INT64_MAX` and `INT64_MIN` stand for a bound left out.
- */
-tenon_status tenon_slice(tenon_tensor x,
-                         int64_t axis,
-                         int64_t start,
-                         int64_t stop,
-                         int64_t step,
-                         tenon_tensor *out);
-
-/**
- * A view of `x` repeated to `shape`, by NumPy's rule.
- */
-tenon_status tenon_broadcast(tenon_tensor x, const int64_t *shape, size_t rank, tenon_tensor *out);
-
-/**
- * A contiguous copy on `backend`, which may be the tensor's own.
- */
-tenon_status tenon_to(tenon_tensor x, tenon_backend backend, tenon_tensor *out);
-
-/**
- * A copy. A new one is contiguous.
- */
-tenon_status tenon_copy(tenon_tensor x, tenon_tensor into, tenon_tensor *out);
-
-/**
- * A copy in another dtype; this quantizes and dequantizes too. Integers wrap. A float becomes an
- * integer by truncating and saturating, with NaN as 0, and a narrower float by rounding to even.
- */
-tenon_status tenon_cast(tenon_tensor x, tenon_dtype dtype, tenon_tensor into, tenon_tensor *out);
-
-/**
- * A copy of weights, on their backend, that is held only in the form that `tenon_linear` prefers.
- * Free `w`, and the weights take memory once, not twice. The copy can be read, written, viewed and
- * used like any tensor, but one that is `TENON_TENSOR_PACKED` has no address. Where a backend
- * has no such form for the dtype and shape, this is a plain copy.
- */
-tenon_status tenon_pack(tenon_tensor w, tenon_tensor *out);
-
-/**
- * NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
- */
-tenon_status tenon_assign(tenon_tensor x, tenon_tensor into);
-
-/**
- * Joins from 1 to 2^20 tensors along `axis`, on which alone their shapes may differ.
- */
-tenon_status tenon_concat(const tenon_tensor *tensors,
-                          size_t count,
-                          int64_t axis,
-                          tenon_tensor into,
-                          tenon_tensor *out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -24,6 +24,7 @@ pub struct tenon_backend_info {
     pub features: *const c_char,
     /// Why it can't be used, or "".
     pub reason: *const c_char,
+    /// A later library may have kinds that this header lacks.
     pub kind: tenon_backend_kind,
     /// 1 if it can be opened, else 0, and then `device`, `architecture` and `features` are "".
     pub usable: i32,
@@ -37,13 +38,16 @@ pub struct tenon_backend_info {
 #[repr(C)]
 pub struct tenon_capability {
     pub struct_size: usize,
-    /// Bit `n` is set if the op takes data of the dtype numbered `n`.
+    /// Bit `n` is set if the op takes data of the dtype numbered `n`. For a dtype from 64 up,
+    /// which a later library may have, ask `tenon_backend_supports`.
     pub dtypes: u64,
     /// The most elements in any operand or result. `INT64_MAX` means no limit but memory.
     pub max_elements: i64,
     /// The hardware feature that this depends on, or "". The string is static.
     pub feature: *const c_char,
+    /// The op that this is about.
     pub op: tenon_op,
+    /// Always 0.
     pub reserved: i32,
 }
 

@@ -92,7 +92,8 @@ pub extern "C" fn tenon_tensor_revoke(tensor: tenon_tensor) -> tenon_status {
 
 /// The address of a CPU tensor's first element; `tenon_tensor_strides` locates the rest. It is
 /// valid while the tensor or a view of it lives. Since the host can now write unseen, Tenon keeps
-/// no repacked copy of this memory until `tenon_tensor_declare_constant`.
+/// no repacked copy of this memory until `tenon_tensor_declare_constant`. On any other backend,
+/// "auto" included, this is `TENON_ERR_UNSUPPORTED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_data(
     tensor: tenon_tensor,
@@ -102,8 +103,8 @@ pub unsafe extern "C" fn tenon_tensor_data(
         let (out, home) = (args::Out::new("out", out)?, x.storage().backend);
         ensure!(
             home == BackendId::CPU,
-            Backend,
-            "tensor is on {}; only a CPU tensor has an address",
+            Unsupported,
+            "tensor is on {}, and only one on cpu has an address; copy it there with tenon_to",
             registry::label(home)
         );
         x.storage().expose()?;

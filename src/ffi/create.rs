@@ -1,6 +1,6 @@
 //! Ops that make a tensor from numbers alone.
 
-use super::objects::{self, compute};
+use super::objects::{self, compute, tensor};
 use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
 use crate::backend::job::{Distribution, Random};
 use crate::ops::create;
@@ -26,8 +26,7 @@ pub unsafe extern "C" fn tenon_zeros(
     })
 }
 
-/// A tensor full of `value`, converted as by `tenon_cast`. For an integer past 2^53, use
-/// `tenon_assign` with a weak scalar.
+/// A tensor full of `value`, converted as by `tenon_cast`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_full(
     backend: tenon_backend,
@@ -44,6 +43,30 @@ pub unsafe extern "C" fn tenon_full(
             args::dtype(dtype)?,
             &args::shape(shape, rank)?,
             value,
+            into,
+        )
+    })
+}
+
+/// As `tenon_full`, where `value` is a weak scalar, and so may be an integer past 2^53. An integer
+/// that an integer `dtype` can't hold is `TENON_ERR_DTYPE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_full_exact(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    value: tenon_tensor,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("full", into, out, |into| {
+        let (backend, dtype) = (objects::backend(backend)?, args::dtype(dtype)?);
+        create::full_exact(
+            backend,
+            dtype,
+            &args::shape(shape, rank)?,
+            &*tensor("value", value)?,
             into,
         )
     })
@@ -66,7 +89,26 @@ pub unsafe extern "C" fn tenon_arange(
     })
 }
 
-/// A matrix with ones on its main diagonal and zeros elsewhere.
+/// As `tenon_arange`, from weak scalars that are whole numbers within 2^64 of 0. The count is exact,
+/// and so is each value of an integer `dtype`; one that it can't hold is `TENON_ERR_DTYPE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_arange_exact(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    start: tenon_tensor,
+    stop: tenon_tensor,
+    step: tenon_tensor,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("arange", into, out, |into| {
+        let bounds = [&*tensor("start", start)?, &*tensor("stop", stop)?, &*tensor("step", step)?];
+        create::arange_exact(objects::backend(backend)?, args::dtype(dtype)?, bounds, into)
+    })
+}
+
+/// A matrix with ones on its main diagonal and zeros elsewhere. For another diagonal, assign to
+/// `tenon_diagonal` of zeros.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_eye(
     backend: tenon_backend,

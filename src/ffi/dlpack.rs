@@ -35,6 +35,7 @@ pub struct tenon_dlpack_device_info {
     pub stream: i64,
     /// A `DLDeviceType`.
     pub device_type: i32,
+    /// The device's number among those of its type.
     pub device_id: i32,
 }
 
@@ -88,7 +89,8 @@ pub unsafe extern "C" fn tenon_dlpack_import(
 /// called, which any thread may do once; on a GPU, that waits for the device.
 ///
 /// It is flagged read-only if the tensor is, or if it overlaps itself. As after `tenon_tensor_data`,
-/// Tenon keeps no repacked copy of the memory. Quantized and borrowed tensors are refused.
+/// Tenon keeps no repacked copy of the memory. Quantized and borrowed tensors are refused, and so
+/// are those on "mlx" and "auto".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_dlpack_export(
     tensor: tenon_tensor,

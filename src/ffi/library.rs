@@ -112,6 +112,23 @@ pub extern "C" fn tenon_op_name(op: tenon_op) -> *const c_char {
     table::by_number(op).map_or(UNKNOWN, |row| row.name_with_nul).as_ptr().cast()
 }
 
+/// The op that `tenon_op_name` calls `name`, in any case.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_op_from_name(
+    name: *const c_char,
+    out: *mut tenon_op,
+) -> tenon_status {
+    guard("op_from_name", || {
+        let name = args::text("name", name)?;
+        let found = table::ROWS.iter().find(|row| row.name().eq_ignore_ascii_case(name));
+        let unknown = || {
+            let names = listed(table::ROWS.iter().map(table::Row::name));
+            error!(Argument, "name is {}; use one of {names}", quoted(name))
+        };
+        args::answer(out, found.ok_or_else(unknown)?.op as tenon_op)
+    })
+}
+
 /// Lists every op that the loaded library knows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_op_list(

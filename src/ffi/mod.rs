@@ -6,25 +6,33 @@
 #![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
 
 mod args;
-mod backend;
-mod borrow;
-mod create;
-mod dlpack;
-mod file;
 mod guard;
 mod handle;
-mod library;
-mod math;
-mod network;
 mod objects;
 mod release;
-mod save;
-mod schedule;
+
+// The header has the functions in this order, which the blank lines keep from the formatter.
+mod library;
+
+mod backend;
 mod tensor;
-mod value;
+
+mod borrow;
+mod create;
 mod view;
 
-pub use self::{backend::*, borrow::*, create::*, file::*, library::*};
+mod copy;
+mod math;
+mod network;
+
+mod file;
+mod save;
+mod value;
+
+mod dlpack;
+mod schedule;
+
+pub use self::{backend::*, borrow::*, copy::*, create::*, file::*, library::*};
 pub use self::{dlpack::*, save::*, schedule::*, value::*};
 pub use self::{math::*, network::*, tensor::*, view::*};
 pub use crate::backend::BackendKind;

@@ -12,10 +12,11 @@ use crate::formats::{self, FileFormat, MAX_NAMES, fallible};
 #[repr(C)]
 pub struct tenon_save_options {
     pub struct_size: usize,
-    /// Metadata: `key_count` keys, and a value for each. Safetensors holds only texts, and `.npy`
-    /// holds none. For GGUF, the key "general.alignment" also sets the alignment.
+    /// The keys of the metadata. For GGUF, "general.alignment" also sets the alignment.
     pub keys: *const *const c_char,
+    /// One for each key. Safetensors holds only texts, and `.npy` holds none.
     pub values: *const tenon_value,
+    /// The length of `keys` and of `values`.
     pub key_count: usize,
 }
 

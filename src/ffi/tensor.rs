@@ -7,7 +7,7 @@ use super::handle::Kind;
 use super::objects::{self, TENSORS, backend_handle, make, not_live};
 use super::{args, c_bool, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
 use crate::error::Result;
-use crate::ops::{create, summary, transfer};
+use crate::ops::{create, summary, transfer, view};
 use crate::tensor::{Dims, Scalar, Tensor};
 
 /// A flag of `tenon_tensor_flags`: the items are in row-major order with no gaps.
@@ -121,6 +121,16 @@ pub unsafe extern "C" fn tenon_tensor_shape(
         let sizes: Dims<i64> = x.shape().iter().map(|&size| size as i64).collect();
         args::answer_list("shape", &sizes, shape, capacity, rank)
     })
+}
+
+/// The size of one axis.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_axis_size(
+    tensor: tenon_tensor,
+    axis: i64,
+    out: *mut i64,
+) -> tenon_status {
+    inspect("tensor_axis_size", tensor, |x| args::answer(out, view::axis_size(x, axis)? as i64))
 }
 
 /// Lists the step along each axis, in elements, or in blocks for a quantized dtype. A stride may be

@@ -15,6 +15,7 @@ pub struct tenon_value_info {
     pub struct_size: usize,
     /// The items of a list, the bytes of a text, or 1.
     pub length: usize,
+    /// A number, a text or a list.
     pub kind: tenon_value_kind,
     /// Of a number, or of a list of numbers. Otherwise 0.
     pub dtype: tenon_dtype,

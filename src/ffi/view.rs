@@ -1,11 +1,8 @@
-//! Ops that rearrange values: views, copies and conversions.
+//! Views: other layouts over the same memory.
 
-use super::guard::guard;
-use super::objects::{self, compute, make, tensor};
-use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
-use crate::backend::Op;
-use crate::error::error;
-use crate::ops::{capability, table, transfer, view};
+use super::objects::{make, tensor};
+use super::{args, tenon_status, tenon_tensor};
+use crate::ops::view;
 
 /// Another handle to the same tensor, to be freed on its own.
 #[unsafe(no_mangle)]
@@ -52,6 +49,53 @@ pub unsafe extern "C" fn tenon_slice(
     make("slice", out, || view::slice(&*tensor("x", x)?, axis, start, stop, step))
 }
 
+/// A view of the position `index` along `axis`, without that axis. A negative index counts from the
+/// end, and one out of range is `TENON_ERR_INDEX`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_select(
+    x: tenon_tensor,
+    axis: i64,
+    index: i64,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("select", out, || view::select(&*tensor("x", x)?, axis, index))
+}
+
+/// A view without the `count` axes, each of which must have size 1. NULL axes drops every axis of
+/// size 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_squeeze(
+    x: tenon_tensor,
+    axes: *const i64,
+    count: usize,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("squeeze", out, || {
+        view::squeeze(&*tensor("x", x)?, args::optional_dims("axes", axes, count)?.as_deref())
+    })
+}
+
+/// A view with a new axis of size 1, which is `axis` of the result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_unsqueeze(
+    x: tenon_tensor,
+    axis: i64,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("unsqueeze", out, || view::unsqueeze(&*tensor("x", x)?, axis))
+}
+
+/// A view of the elements `[.., i, i + offset]`: one axis in place of the last two. An offset past
+/// the matrix gives an empty axis.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_diagonal(
+    x: tenon_tensor,
+    offset: i64,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("diagonal", out, || view::diagonal(&*tensor("x", x)?, offset))
+}
+
 /// A view of `x` repeated to `shape`, by NumPy's rule.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_broadcast(
@@ -61,73 +105,4 @@ pub unsafe extern "C" fn tenon_broadcast(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     make("broadcast", out, || view::broadcast(&*tensor("x", x)?, &args::shape(shape, rank)?))
-}
-
-/// A contiguous copy on `backend`, which may be the tensor's own.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_to(
-    x: tenon_tensor,
-    backend: tenon_backend,
-    out: *mut tenon_tensor,
-) -> tenon_status {
-    make("to", out, || transfer::to(&*tensor("x", x)?, objects::backend(backend)?))
-}
-
-/// A copy. A new one is contiguous.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_copy(
-    x: tenon_tensor,
-    into: tenon_tensor,
-    out: *mut tenon_tensor,
-) -> tenon_status {
-    compute("copy", into, out, |into| transfer::copy(&*tensor("x", x)?, into))
-}
-
-/// A copy in another dtype; this quantizes and dequantizes too. Integers wrap. A float becomes an
-/// integer by truncating and saturating, with NaN as 0, and a narrower float by rounding to even.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_cast(
-    x: tenon_tensor,
-    dtype: tenon_dtype,
-    into: tenon_tensor,
-    out: *mut tenon_tensor,
-) -> tenon_status {
-    compute("cast", into, out, |into| transfer::cast(&*tensor("x", x)?, args::dtype(dtype)?, into))
-}
-
-/// A copy of weights, on their backend, that is held only in the form that `tenon_linear` prefers.
-/// Free `w`, and the weights take memory once, not twice. The copy can be read, written, viewed and
-/// used like any tensor, but one that is `TENON_TENSOR_PACKED` has no address. Where a backend
-/// has no such form for the dtype and shape, this is a plain copy.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_pack(w: tenon_tensor, out: *mut tenon_tensor) -> tenon_status {
-    make("pack", out, || transfer::pack(&*tensor("w", w)?))
-}
-
-/// NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
-#[unsafe(no_mangle)]
-pub extern "C" fn tenon_assign(x: tenon_tensor, into: tenon_tensor) -> tenon_status {
-    guard("assign", || transfer::assign(&*tensor("x", x)?, &*tensor("into", into)?))
-}
-
-/// Joins from 1 to 2^20 tensors along `axis`, on which alone their shapes may differ.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_concat(
-    tensors: *const tenon_tensor,
-    count: usize,
-    axis: i64,
-    into: tenon_tensor,
-    out: *mut tenon_tensor,
-) -> tenon_status {
-    compute("concat", into, out, |into| {
-        capability::check_operand_count(table::row_of(Op::Concat), count)?;
-        let (mut held, mut parts) = (Vec::new(), Vec::new());
-        let room = held.try_reserve_exact(count).and(parts.try_reserve_exact(count));
-        room.map_err(|_| error!(Memory, "can't allocate a list of {count} tensors"))?;
-        for handle in args::values("tensors", tensors, count)? {
-            held.push(tensor("one of tensors", handle)?);
-        }
-        parts.extend(held.iter().map(|part| Some(&**part)));
-        transfer::concat(&parts, axis, into)
-    })
 }

@@ -1,12 +1,12 @@
 //! Tensors made from numbers alone.
 
-use super::Output;
-use super::call::Call;
+use super::call::{Call, check_range};
+use super::{Output, elementwise, fresh, view};
 use crate::backend::job::{Distribution, Random};
 use crate::backend::{Backend, Job, Op};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::registry;
-use crate::tensor::{BackendId, DType, Layout, Scalar, Shape, Tensor};
+use crate::tensor::{BackendId, DType, Scalar, Shape, Tensor};
 
 type On = &'static dyn Backend;
 
@@ -19,6 +19,22 @@ pub fn weak_scalar(value: Scalar) -> Result<Tensor> {
 
 pub fn full(backend: On, dtype: DType, shape: &Shape, value: f64, into: Option<&Tensor>) -> Output {
     Call::creating(Op::Full, backend, dtype, into)?.run(shape, Job::Fill(Scalar::Float(value)))
+}
+
+fn weak_value(name: &str, x: &Tensor) -> Result<Scalar> {
+    x.weak().ok_or_else(|| error!(Argument, "{name} is not a weak scalar"))
+}
+
+pub fn full_exact(
+    backend: On,
+    dtype: DType,
+    shape: &Shape,
+    value: &Tensor,
+    into: Option<&Tensor>,
+) -> Output {
+    let job = Job::Fill(weak_value("value", value)?);
+    check_range("value", value, dtype)?;
+    Call::creating(Op::Full, backend, dtype, into)?.run(shape, job)
 }
 
 pub fn arange(
@@ -41,16 +57,57 @@ pub fn arange(
         .run(&Shape::filled(count, 1), Job::Arange { start, step })
 }
 
+/// `bounds` are the start, the stop and the step.
+pub fn arange_exact(
+    backend: On,
+    dtype: DType,
+    bounds: [&Tensor; 3],
+    into: Option<&Tensor>,
+) -> Output {
+    let whole = |name, x| {
+        let integer = match weak_value(name, x)? {
+            // No integer dtype has the stop that lets in the largest u64.
+            Scalar::Float(value) if value.fract() == 0.0 && value.abs() <= 2f64.powi(64) => {
+                Some(value as i128)
+            }
+            value => value.integer(),
+        };
+        integer.ok_or_else(|| error!(Argument, "{name} is not a whole number within 2^64 of 0"))
+    };
+    let (start, stop, step) =
+        (whole("start", bounds[0])?, whole("stop", bounds[1])?, whole("step", bounds[2])?);
+    ensure!(step != 0, Argument, "step is 0");
+    let count =
+        ((stop - start) * step.signum()).max(0).unsigned_abs().div_ceil(step.unsigned_abs());
+    let ends = if count == 0 { [0; 2] } else { [start, start + (count as i128 - 1) * step] };
+    let range = dtype.integer_range();
+    let misfit = ends.iter().find(|end| range.as_ref().is_some_and(|range| !range.contains(end)));
+    if let Some(end) = misfit {
+        return Err(error!(Dtype, "the values reach {end}, which does not fit {dtype}"));
+    }
+
+    let shape = Shape::filled(count.try_into().unwrap_or(usize::MAX), 1);
+    let in_doubles = |start, step, into| {
+        Call::creating(Op::Arange, backend, dtype, into)?.run(&shape, Job::Arange { start, step })
+    };
+    // Within 2^52 of 0, the ends and the distance between them are all doubles.
+    if range.is_none() || ends.iter().all(|end| end.abs() <= 1 << 52) {
+        return in_doubles(start as f64, step as f64, into);
+    }
+    // The dtype is i64 or u64, whose arithmetic wraps round to the true values.
+    let wrapped = |value: i128| match dtype {
+        DType::I64 => weak_scalar(Scalar::Signed(value as i64)),
+        _ => weak_scalar(Scalar::Unsigned(value as u64)),
+    };
+    let steps = fresh(in_doubles(0.0, 1.0, None))?;
+    elementwise::map(Op::Mul, [&steps, &wrapped(step)?], Some(&steps))?;
+    elementwise::map(Op::Add, [&steps, &wrapped(start)?], into)
+}
+
 pub fn eye(backend: On, dtype: DType, shape: &Shape, into: Option<&Tensor>) -> Output {
     Call::creating(Op::Eye, backend, dtype, into)?.produce(shape, |result| {
-        let Layout { strides, offset, .. } = *result.layout();
-        let diagonal = Layout {
-            shape: Shape::filled(shape[0].min(shape[1]), 1),
-            strides: [strides[0].wrapping_add(strides[1])].into_iter().collect(),
-            offset,
-        };
         backend.execute(Job::Fill(Scalar::Bool(false)), result)?;
-        backend.execute(Job::Fill(Scalar::Bool(true)), &result.view(diagonal))
+        backend.execute(Job::Fill(Scalar::Bool(true)), &view::diagonal(result, 0)?)
     })
 }
 

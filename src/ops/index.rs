@@ -1,11 +1,13 @@
-//! Ops that read or write at positions given by a tensor. Backends check the positions.
+//! Ops that read or write at positions given by a tensor. Backends check the positions, if there is
+//! any work to give them.
 
-use super::Output;
 use super::axes::{axis_of, broadcast_to, joint_shape};
 use super::call::Call;
+use super::{Output, fresh, transfer, view};
 use crate::backend::{Job, Op};
 use crate::error::{Result, ensure};
-use crate::tensor::{Shape, Tensor};
+use crate::registry;
+use crate::tensor::{BackendId, DType, Shape, Tensor};
 
 /// The shape of `x` with `axis` replaced by all the axes of `indices`.
 fn taken_shape(x: &Tensor, indices: &Tensor, axis: usize) -> Result<Shape> {
@@ -13,15 +15,32 @@ fn taken_shape(x: &Tensor, indices: &Tensor, axis: usize) -> Result<Shape> {
     Shape::joined(&[&sizes[..axis], &indices.shape(), &sizes[axis + 1..]])
 }
 
-/// No index fits an empty axis. A backend can't say so when the result is empty too.
-fn check_has_positions(x: &Tensor, indices: &Tensor, axis: usize) -> Result<()> {
-    let possible = x.shape()[axis] > 0 || indices.elements() == 0;
+/// Checks the indices here if no backend will see them, because `x` has no element.
+pub(super) fn check_unseen_positions(x: &Tensor, indices: &Tensor, axis: usize) -> Result<()> {
+    if x.elements() > 0 || indices.elements() == 0 {
+        return Ok(());
+    }
+    let shape = x.shape();
     ensure!(
-        possible,
+        shape[axis] > 0,
         Index,
-        "axis {axis} of x, which is {}, is empty, so every index is out of range",
-        x.shape()
+        "axis {axis} of x, which is {shape}, is empty, so every index is out of range"
     );
+    let mut distinct = *indices.layout();
+    for axis in (0..indices.rank()).filter(|&axis| indices.layout().strides[axis] == 0) {
+        distinct.shape[axis] = 1;
+    }
+    let on_host = transfer::to(&indices.view(distinct), registry::get(BackendId::CPU)?)?;
+    let is_u64 = indices.dtype() == DType::U64;
+    let mut wide = fresh(transfer::cast(&on_host, DType::I64, None))?;
+    for &bytes in wide.unshared_bytes().as_chunks().0 {
+        let index: i128 = if is_u64 {
+            u64::from_ne_bytes(bytes).into()
+        } else {
+            i64::from_ne_bytes(bytes).into()
+        };
+        view::check_index(x, axis, index)?;
+    }
     Ok(())
 }
 
@@ -29,7 +48,7 @@ pub fn take(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>) -> O
     let operands = [Some(x), Some(indices)];
     let call = Call::new(Op::Take, &operands, into)?;
     let axis = axis_of(x, axis)?;
-    check_has_positions(x, indices, axis)?;
+    check_unseen_positions(x, indices, axis)?;
     call.run(&taken_shape(x, indices, axis)?, Job::Take { x, indices, axis })
 }
 
@@ -43,7 +62,7 @@ pub fn take_along(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>
         Shape,
         "x is {sizes} and indices is {index_sizes}; their ranks must be equal"
     );
-    check_has_positions(x, indices, axis)?;
+    check_unseen_positions(x, indices, axis)?;
     let length = std::mem::replace(&mut sizes[axis], 1);
     let shape = joint_shape(("x, apart from the axis,", &sizes), ("indices", &index_sizes))?;
     sizes = shape;
@@ -62,7 +81,7 @@ pub fn scatter_add(
     let operands = [Some(x), Some(indices), Some(updates)];
     let call = Call::new(Op::ScatterAdd, &operands, into)?;
     let axis = axis_of(x, axis)?;
-    check_has_positions(x, indices, axis)?;
+    check_unseen_positions(x, indices, axis)?;
     let updates = &broadcast_to("updates", updates, &taken_shape(x, indices, axis)?)?;
     call.run(&x.shape(), Job::ScatterAdd { x, indices, updates, axis })
 }

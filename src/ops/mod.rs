@@ -11,6 +11,7 @@ pub mod index;
 pub mod network;
 pub mod product;
 pub mod reduce;
+pub mod stack;
 pub mod summary;
 pub mod table;
 pub mod transfer;

@@ -1,9 +1,9 @@
 //! Views: other layouts over the same memory. They run on no backend.
 
-use super::axes::{axes_of, axis_of, broadcast_to};
+use super::axes::{axes_of, axis_of, broadcast_to, check_min_rank};
 use super::{fresh, transfer};
 use crate::error::{Result, ensure};
-use crate::tensor::{Dims, Shape, Tensor, item_shape};
+use crate::tensor::{Dims, Shape, Tensor, check_rank, item_shape};
 
 /// A view where strides allow one, else a copy. One size may be -1.
 pub fn reshape(x: &Tensor, sizes: &Dims<i64>) -> Result<Tensor> {
@@ -39,6 +39,17 @@ pub(super) fn reshaped(x: &Tensor, shape: &Shape) -> Result<Tensor> {
     }
 }
 
+fn check_blocks_stay(x: &Tensor, last_axis_stays: bool) -> Result<()> {
+    ensure!(
+        last_axis_stays || !x.dtype().is_quantized(),
+        Shape,
+        "x is {} {}, whose blocks must stay on the last axis",
+        x.dtype(),
+        x.shape()
+    );
+    Ok(())
+}
+
 /// Without `axes`, reverses them all.
 pub fn transpose(x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
     let rank = x.rank();
@@ -54,13 +65,7 @@ pub fn transpose(x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
         }
         None => (0..rank).rev().collect(),
     };
-    let blocks_stay = !x.dtype().is_quantized() || order[rank - 1] == rank - 1;
-    ensure!(
-        blocks_stay,
-        Shape,
-        "x is {}, whose blocks must stay on the last axis, and the order is {order}",
-        x.dtype()
-    );
+    check_blocks_stay(x, order.last() == rank.checked_sub(1).as_ref())?;
     Ok(x.view(x.layout().permuted(&order)))
 }
 
@@ -86,6 +91,72 @@ pub fn slice(x: &Tensor, axis: i64, start: i64, stop: i64, step: i64) -> Result<
         x.dtype()
     );
     Ok(x.view(x.layout().sliced(axis, first / block, count / block, step as isize)))
+}
+
+pub fn axis_size(x: &Tensor, axis: i64) -> Result<usize> {
+    Ok(x.shape()[axis_of(x, axis)?])
+}
+
+pub(super) fn check_index(x: &Tensor, axis: usize, index: i128) -> Result<()> {
+    let size = x.shape()[axis] as i128;
+    ensure!(
+        (-size..size).contains(&index),
+        Index,
+        "index {index} is out of range for axis {axis} of x, which is {}",
+        x.shape()
+    );
+    Ok(())
+}
+
+/// One position of `axis`, without that axis.
+pub fn select(x: &Tensor, axis: i64, index: i64) -> Result<Tensor> {
+    let axis = axis_of(x, axis)?;
+    check_index(x, axis, index.into())?;
+    check_blocks_stay(x, axis < x.rank() - 1)?;
+    let position = index.rem_euclid(x.shape()[axis] as i64) as usize;
+    Ok(x.view(x.layout().sliced(axis, position, 1, 1).without_axis(axis)))
+}
+
+/// Without `axes`, drops every axis of size 1.
+pub fn squeeze(x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
+    let (sizes, mut layout) = (x.shape(), *x.layout());
+    let named = axes.map(|axes| axes_of(x, axes)).transpose()?;
+    for axis in (0..x.rank()).rev() {
+        if named.map_or(sizes[axis] == 1, |named| named.contains(&axis)) {
+            ensure!(sizes[axis] == 1, Shape, "x is {sizes}, and its axis {axis} is not of size 1");
+            layout = layout.without_axis(axis);
+        }
+    }
+    Ok(x.view(layout))
+}
+
+/// `axis` is the place of the new axis in the result.
+pub fn unsqueeze(x: &Tensor, axis: i64) -> Result<Tensor> {
+    let rank = x.rank() as i64 + 1;
+    check_rank(rank as usize)?;
+    ensure!(
+        (-rank..rank).contains(&axis),
+        Shape,
+        "axis {axis} is out of range for a new axis in shape {}",
+        x.shape()
+    );
+    let axis = axis.rem_euclid(rank) as usize;
+    check_blocks_stay(x, axis < x.rank())?;
+    Ok(x.view(x.layout().with_unit_axis(axis)))
+}
+
+/// The elements `[.., i, i + offset]`.
+pub fn diagonal(x: &Tensor, offset: i64) -> Result<Tensor> {
+    check_min_rank("x", x, 2, "[batch.., rows, columns]")?;
+    check_blocks_stay(x, false)?;
+    let (rows, columns, mut layout) = (x.rank() - 2, x.rank() - 1, *x.layout());
+    let (cut, other) = if offset < 0 { (rows, columns) } else { (columns, rows) };
+    let skipped = layout.shape[cut].min(offset.unsigned_abs() as usize);
+    let length = layout.shape[other].min(layout.shape[cut] - skipped);
+    layout = layout.sliced(cut, skipped, length, 1).sliced(other, 0, length, 1);
+    // The strides of a view that never follows them may be anything.
+    layout.strides[rows] = layout.strides[rows].wrapping_add(layout.strides[columns]);
+    Ok(x.view(layout.without_axis(columns)))
 }
 
 pub fn broadcast(x: &Tensor, shape: &Shape) -> Result<Tensor> {

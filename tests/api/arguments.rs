@@ -6,15 +6,15 @@ use tenon::ffi::DType::*;
 use tenon::ffi::ErrorKind::*;
 use tenon::ffi::{self, Op, TENON_NEW};
 
-use crate::common::abi::{cpu, text};
-use crate::support::{fails, floats};
+use crate::common::abi::{c_text, cpu, list, text};
+use crate::support::{fails, floats, weak_integer};
 
 const DTYPE: i32 = F32 as i32;
 
 #[test]
 fn a_null_output_is_refused() {
     let (held, on) = (floats(&[2, 2]), cpu().0);
-    let (x, index) = (held.0, cpu().counting(I64, &[1, 1]));
+    let (x, index, one) = (held.0, cpu().counting(I64, &[1, 1]), weak_integer(1));
     macro_rules! each_refuses_null {
         ($($function:ident($($argument:expr),*)),* $(,)?) => {
             $(fails(call!($function($($argument,)* null_mut())), Argument, "is NULL");)*
@@ -35,6 +35,8 @@ fn a_null_output_is_refused() {
         tenon_dtype_promote(DTYPE, DTYPE),
         tenon_dtype_list(null_mut(), 0),
         tenon_op_list(null_mut(), 0),
+        tenon_op_from_name(c"add".as_ptr()),
+        tenon_auto_get_device_limit(),
         tenon_scalar_f64(1.0),
         tenon_scalar_i64(1),
         tenon_scalar_u64(1),
@@ -51,7 +53,12 @@ fn a_null_output_is_refused() {
         tenon_tensor_shape(x, null_mut(), 0),
         tenon_tensor_strides(x, null_mut(), 0),
         tenon_tensor_summary(x, null_mut(), 0),
+        tenon_tensor_axis_size(x, 0),
         tenon_view(x),
+        tenon_select(x, 0, 0),
+        tenon_squeeze(x, null(), 0),
+        tenon_unsqueeze(x, 0),
+        tenon_diagonal(x, 0),
         tenon_reshape(x, &4, 1),
         tenon_transpose(x, null(), 0),
         tenon_slice(x, 0, 0, 1, 1),
@@ -60,9 +67,12 @@ fn a_null_output_is_refused() {
         tenon_copy(x, TENON_NEW),
         tenon_cast(x, DTYPE, TENON_NEW),
         tenon_concat(&x, 1, 0, TENON_NEW),
+        tenon_stack(&x, 1, 0, TENON_NEW),
         tenon_zeros(on, DTYPE, &2, 1, TENON_NEW),
         tenon_full(on, DTYPE, &2, 1, 1.0, TENON_NEW),
         tenon_arange(on, DTYPE, 0.0, 2.0, 1.0, TENON_NEW),
+        tenon_full_exact(on, DTYPE, &2, 1, one.0, TENON_NEW),
+        tenon_arange_exact(on, DTYPE, one.0, one.0, one.0, TENON_NEW),
         tenon_eye(on, DTYPE, 2, 2, TENON_NEW),
         tenon_uniform(on, DTYPE, &2, 1, 0.0, 1.0, 0, TENON_NEW),
         tenon_normal(on, DTYPE, &2, 1, 0.0, 1.0, 0, TENON_NEW),
@@ -141,6 +151,16 @@ fn an_unknown_enum_is_refused() {
         assert_eq!(text(ffi::tenon_dtype_name(number)), "unknown");
         assert_eq!(text(ffi::tenon_op_name(number)), "unknown");
     }
+}
+
+#[test]
+fn each_op_is_found_by_its_name() {
+    for op in list(&|ops, capacity, count| call!(tenon_op_list(ops, capacity, count))) {
+        let name = c_text(&text(ffi::tenon_op_name(op)).to_uppercase());
+        assert_eq!(ask!(tenon_op_from_name(name.as_ptr())).unwrap(), op);
+    }
+    fails(ask!(tenon_op_from_name(c"fft".as_ptr())), Argument, "\"fft\"; use one of neg, abs");
+    fails(ask!(tenon_op_from_name(null())), Argument, "name is NULL");
 }
 
 #[test]

@@ -6,15 +6,18 @@ mod common;
 
 mod arguments;
 mod auto;
+mod axes;
 mod backends;
 mod borrow;
 mod dlpack;
 mod dtypes;
 mod environment;
 mod errors;
+mod exact;
 mod files;
 mod gguf;
 mod handles;
+mod indices;
 mod large;
 mod memory;
 mod packed;

@@ -1,4 +1,5 @@
 # Every function and constant of tenon.h is used by the C++ headers, so neither falls behind.
+# Every function also has a comment.
 #
 #   cmake -DROOT=<the repository> -P coverage.cmake
 
@@ -21,4 +22,9 @@ foreach(name ${names})
 endforeach()
 if(missing OR NOT names)
   message(FATAL_ERROR "tenon.hpp does not wrap: ${missing}")
+endif()
+
+string(REGEX MATCHALL "[^/]\n[a-z][a-z_0-9 ]+ \\*?tenon_[a-z_0-9]+\\(" bare "${header}")
+if(bare)
+  message(FATAL_ERROR "tenon.h has no comment on: ${bare}")
 endif()

@@ -21,6 +21,15 @@ TEST_CASE("dtypes and ops") {
     const std::vector<Op> known = ops();
     CHECK(std::count(known.begin(), known.end(), Op::attention) == 1);
     CHECK(text(Op::rms_norm) == "rms_norm");
+    CHECK(op_from_name("rms_norm") == Op::rms_norm);
+}
+
+TEST_CASE("a NUL never cuts a text short") {
+    using namespace std::string_literals;
+    CHECK(failure([] { dtype_from_name("f32\0x"s); }) == Status::argument);
+    CHECK(failure([] { Backend("cpu\0x"s).name(); }) == Status::argument);
+    CHECK(failure([] { File("absent\0x"s).format(); }) == Status::argument);
+    CHECK(failure([] { scheduler::save_trace("no/such/folder\0x"s); }) == Status::argument);
 }
 
 TEST_CASE("versions and threads") {

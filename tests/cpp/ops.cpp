@@ -33,6 +33,8 @@ TEST_CASE("constructors keep integers that a double can't hold") {
     CHECK(arange(big, big + 3).to_vector<int64_t>() == Shape{big, big + 1, big + 2});
     CHECK(arange(1, -2 * big, -big - 1).to_vector<int64_t>() == Shape{1, -big});
     CHECK(arange(big, 0).size() == 0);
+    CHECK(failure([] { full({}, 256, DType::u8); }) == Status::dtype);
+    CHECK(failure([] { arange(257, DType::u8); }) == Status::dtype);
     const Tensor last = zeros({1}, DType::u64);
     arange(UINT64_MAX - 1, UINT64_MAX, 1, DType::u64, {}, into(last));
     CHECK(last.item<uint64_t>() == UINT64_MAX - 1);
@@ -52,7 +54,7 @@ TEST_CASE("random numbers") {
                 [](Into out) { return normal({3}, 5, 0.5, 1, DType::f32, {}, out); }));
 }
 
-TEST_CASE("copy, cast and concat") {
+TEST_CASE("copy, cast, concat and stack") {
     const Tensor x = tensor({{1.5f, -2.5f}});
     CHECK(copy(x).data() != x.data());
     CHECK(gives({1.5, -2.5}, [&](Into out) { return copy(x, out); }));
@@ -60,6 +62,8 @@ TEST_CASE("copy, cast and concat") {
     CHECK(holds(concat({x, -x}), {2, 2}, {1.5, -2.5, -1.5, 2.5}));
     CHECK(concat({x, x}, -1).shape() == Shape{1, 4});
     CHECK(gives({1.5, -2.5, 1.5, -2.5}, [&](Into out) { return concat({x, x}, 1, out); }));
+    CHECK(holds(stack({x, -x}), {2, 1, 2}, {1.5, -2.5, -1.5, 2.5}));
+    CHECK(gives({1.5, -1.5, -2.5, 2.5}, [&](Into out) { return stack({x, -x}, -1, out); }));
 }
 
 TEST_CASE("unary ops") {
@@ -184,6 +188,7 @@ TEST_CASE("reductions") {
     CHECK(holds(sum(x, {0}), {3}, {5, 7, 3}));
     CHECK(holds(sum(x, {}, true), {1, 1}, {15}));
     CHECK(holds(reduce(Op::max, x, {0, 1}), {}, {5}));
+    CHECK(holds(cumsum(x), {1, 6, 9, 4, 6, 6}));
     CHECK(sum(x, std::vector<int64_t>{}).shape() == x.shape());
     CHECK(gives({1, 6, 9, 4, 6, 6}, [&](Into out) { return cumsum(x, 1, out); }));
 }
@@ -191,12 +196,14 @@ TEST_CASE("reductions") {
 TEST_CASE("ops on positions") {
     const Tensor x = matrix();
     CHECK(gives({3, 1, 6, 4}, [&](Into out) { return take(x, tensor({-1, 0}), 1, out); }));
-    CHECK(holds(take(x, 1, 0), {3}, {4, 2, 6}));
+    CHECK(holds(take(x, 1), {3}, {4, 2, 6}));
     CHECK(failure([&] { take(x, 2, 0); }) == Status::index);
     CHECK(gives({3, 4}, [&](Into out) { return take_along(x, tensor({{2}, {0}}), 1, out); }));
     CHECK(gives({21, 5, 3, 24, 2, 6}, [&](Into out) {
         return scatter_add(x, tensor({0, 0}), 10, 1, out);
     }));
+    CHECK(holds(take_along(x, argsort(x)), {1, 3, 5, 2, 4, 6}));
+    CHECK(holds(scatter_add(x, 1, 10), {1, 5, 3, 14, 12, 16}));
     CHECK(holds(argsort(x), {0, 2, 1, 1, 0, 2}));
     CHECK(gives({1, 0, 1, 0, 1, 0}, [&](Into out) { return argsort(x, 0, true, out); }));
 

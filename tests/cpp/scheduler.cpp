@@ -30,6 +30,7 @@ TEST_CASE("auto estimates from its rates") {
     const Tensor x = zeros({100, 100});
     CHECK(scheduler::estimate(cpu, Op::matmul, {x, x}).total == doctest::Approx(2));
     scheduler::set_device_limit(0);
+    CHECK(scheduler::device_limit() == 0);
     scheduler::calibrate();
     CHECK(scheduler::rates(cpu).throughput > 1e6);
 }

@@ -110,6 +110,10 @@ TEST_CASE("views") {
     CHECK(holds(x[0].broadcast_to({2, 3}), {2, 3}, {0, 1, 2, 0, 1, 2}));
     CHECK(holds(x.slice(1, {1}), {2, 2}, {1, 2, 4, 5}));
     CHECK(holds(x.select(-1, -2), {2}, {1, 4}));
+    CHECK(holds(x.diagonal(1), {2}, {1, 5}));
+    CHECK(x.unsqueeze().unsqueeze(-1).shape() == Shape{1, 2, 3, 1});
+    CHECK(zeros({1, 2, 1}).squeeze().shape() == Shape{2});
+    CHECK(zeros({1, 2, 1}).squeeze(-1).shape() == Shape{1, 2});
     CHECK(x.astype(DType::f16).dtype() == DType::f16);
     CHECK(holds(x.to(Backend()), {0, 1, 2, 3, 4, 5}));
     CHECK(x.to(Backend()).data() != x.data());

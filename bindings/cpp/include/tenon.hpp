@@ -1,5 +1,6 @@
 // Tenon for C++17: header-only, over the C ABI in tenon.h. docs/cpp.md is the guide, and tenon.h
-// defines each op's result.
+// defines each op's result. All that it declares is public, apart from `tenon::detail`. The parts
+// below may move, so include only this file.
 #pragma once
 
 #include "tenon/backend.hpp"

@@ -5,15 +5,15 @@
 
 (defconstant +max-rank+ 8)
 (defconstant +abi-version+ 1)
-(defconstant +borrow-read-only+ 1)
-(defconstant +borrow-constant+ 2)
-(defconstant +dlpack-read-only+ 1)
-(defconstant +file-copy+ 1)
-(defconstant +file-alone+ 2)
 (defconstant +tensor-contiguous+ 1)
 (defconstant +tensor-read-only+ 2)
 (defconstant +tensor-weak+ 4)
 (defconstant +tensor-packed+ 8)
+(defconstant +borrow-read-only+ 1)
+(defconstant +borrow-constant+ 2)
+(defconstant +file-copy+ 1)
+(defconstant +file-alone+ 2)
+(defconstant +dlpack-read-only+ 1)
 (defconstant +ok+ 0)
 (defconstant +new+ 0)
 
@@ -158,6 +158,10 @@
 
 (cffi:defctype tenon-status :int32)
 
+(cffi:defctype tenon-dtype :int32)
+
+(cffi:defctype tenon-op :int32)
+
 (cffi:defctype tenon-backend :uint64)
 
 (cffi:defctype tenon-backend-kind :int32)
@@ -174,10 +178,6 @@
   (memory :uint64)
   (wave-size :uint64))
 (cffi:defctype tenon-backend-info (:struct tenon-backend-info))
-
-(cffi:defctype tenon-op :int32)
-
-(cffi:defctype tenon-dtype :int32)
 
 (cffi:defcstruct tenon-capability
   (struct-size :size)
@@ -198,6 +198,8 @@
   (cache-hits :uint64))
 (cffi:defctype tenon-memory-info (:struct tenon-memory-info))
 
+(cffi:defctype tenon-tensor :uint64)
+
 (cffi:defctype tenon-release-callback :pointer)
 
 (cffi:defcstruct tenon-borrow-options
@@ -208,33 +210,6 @@
   (offset :int64)
   (flags :uint64))
 (cffi:defctype tenon-borrow-options (:struct tenon-borrow-options))
-
-(cffi:defctype tenon-tensor :uint64)
-
-(cffi:defcstruct tenon-dlpack-options
-  (struct-size :size)
-  (stream :int64)
-  (flags :uint64))
-(cffi:defctype tenon-dlpack-options (:struct tenon-dlpack-options))
-
-(cffi:defcstruct tenon-dlpack-device-info
-  (struct-size :size)
-  (stream :int64)
-  (device-type :int32)
-  (device-id :int32))
-(cffi:defctype tenon-dlpack-device-info (:struct tenon-dlpack-device-info))
-
-(cffi:defctype tenon-file :uint64)
-
-(cffi:defcstruct tenon-file-options
-  (struct-size :size)
-  (flags :uint64)
-  (max-expanded-bytes :uint64))
-(cffi:defctype tenon-file-options (:struct tenon-file-options))
-
-(cffi:defctype tenon-format :int32)
-
-(cffi:defctype tenon-value :uint64)
 
 (cffi:defcstruct tenon-rope-options
   (struct-size :size)
@@ -254,12 +229,46 @@
   (causal :uint64))
 (cffi:defctype tenon-attention-options (:struct tenon-attention-options))
 
+(cffi:defctype tenon-file :uint64)
+
+(cffi:defcstruct tenon-file-options
+  (struct-size :size)
+  (flags :uint64)
+  (max-expanded-bytes :uint64))
+(cffi:defctype tenon-file-options (:struct tenon-file-options))
+
+(cffi:defctype tenon-format :int32)
+
+(cffi:defctype tenon-value :uint64)
+
 (cffi:defcstruct tenon-save-options
   (struct-size :size)
   (keys :pointer)
   (values (:pointer tenon-value))
   (key-count :size))
 (cffi:defctype tenon-save-options (:struct tenon-save-options))
+
+(cffi:defctype tenon-value-kind :int32)
+
+(cffi:defcstruct tenon-value-info
+  (struct-size :size)
+  (length :size)
+  (kind tenon-value-kind)
+  (dtype tenon-dtype))
+(cffi:defctype tenon-value-info (:struct tenon-value-info))
+
+(cffi:defcstruct tenon-dlpack-options
+  (struct-size :size)
+  (stream :int64)
+  (flags :uint64))
+(cffi:defctype tenon-dlpack-options (:struct tenon-dlpack-options))
+
+(cffi:defcstruct tenon-dlpack-device-info
+  (struct-size :size)
+  (stream :int64)
+  (device-type :int32)
+  (device-id :int32))
+(cffi:defctype tenon-dlpack-device-info (:struct tenon-dlpack-device-info))
 
 (cffi:defctype tenon-strategy :int32)
 
@@ -303,14 +312,54 @@
   (measured :double))
 (cffi:defctype tenon-totals (:struct tenon-totals))
 
-(cffi:defctype tenon-value-kind :int32)
+(define-c-function ("tenon_abi_version" %abi-version) :uint32)
 
-(cffi:defcstruct tenon-value-info
-  (struct-size :size)
-  (length :size)
-  (kind tenon-value-kind)
+(define-c-function ("tenon_version" %version) utf-8-string)
+
+(define-c-function ("tenon_last_error" %last-error) utf-8-string)
+
+(define-c-function ("tenon_status_name" %status-name) utf-8-string
+  (status tenon-status))
+
+(define-c-function ("tenon_dtype_name" %dtype-name) utf-8-string
   (dtype tenon-dtype))
-(cffi:defctype tenon-value-info (:struct tenon-value-info))
+
+(define-c-function ("tenon_dtype_from_name" %dtype-from-name) tenon-status
+  (name utf-8-string)
+  (out (:pointer tenon-dtype)))
+
+(define-c-function ("tenon_dtype_list" %dtype-list) tenon-status
+  (dtypes (:pointer tenon-dtype))
+  (capacity :size)
+  (count (:pointer :size)))
+
+(define-c-function ("tenon_dtype_size" %dtype-size) tenon-status
+  (dtype tenon-dtype)
+  (elements (:pointer :size))
+  (bytes (:pointer :size)))
+
+(define-c-function ("tenon_dtype_promote" %dtype-promote) tenon-status
+  (a tenon-dtype)
+  (b tenon-dtype)
+  (out (:pointer tenon-dtype)))
+
+(define-c-function ("tenon_op_name" %op-name) utf-8-string
+  (op tenon-op))
+
+(define-c-function ("tenon_op_from_name" %op-from-name) tenon-status
+  (name utf-8-string)
+  (out (:pointer tenon-op)))
+
+(define-c-function ("tenon_op_list" %op-list) tenon-status
+  (ops (:pointer tenon-op))
+  (capacity :size)
+  (count (:pointer :size)))
+
+(define-c-function ("tenon_set_threads" %set-threads) tenon-status
+  (threads :size))
+
+(define-c-function ("tenon_get_threads" %get-threads) tenon-status
+  (out (:pointer :size)))
 
 (define-c-function ("tenon_backend_open" %backend-open) tenon-status
   (name utf-8-string)
@@ -358,6 +407,87 @@
 (define-c-function ("tenon_memory_trim" %memory-trim) tenon-status
   (backend tenon-backend))
 
+(define-c-function ("tenon_tensor_from" %tensor-from) tenon-status
+  (backend tenon-backend)
+  (dtype tenon-dtype)
+  (shape (:pointer :int64))
+  (rank :size)
+  (data :pointer)
+  (bytes :size)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_scalar_f64" %scalar-f64) tenon-status
+  (value :double)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_scalar_i64" %scalar-i64) tenon-status
+  (value :int64)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_scalar_u64" %scalar-u64) tenon-status
+  (value :uint64)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_scalar_bool" %scalar-bool) tenon-status
+  (value :bool)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_tensor_free" %tensor-free) tenon-status
+  (tensor tenon-tensor))
+
+(define-c-function ("tenon_tensor_read" %tensor-read) tenon-status
+  (tensor tenon-tensor)
+  (data :pointer)
+  (bytes :size))
+
+(define-c-function ("tenon_tensor_write" %tensor-write) tenon-status
+  (tensor tenon-tensor)
+  (data :pointer)
+  (bytes :size))
+
+(define-c-function ("tenon_tensor_shape" %tensor-shape) tenon-status
+  (tensor tenon-tensor)
+  (shape (:pointer :int64))
+  (capacity :size)
+  (rank (:pointer :size)))
+
+(define-c-function ("tenon_tensor_axis_size" %tensor-axis-size) tenon-status
+  (tensor tenon-tensor)
+  (axis :int64)
+  (out (:pointer :int64)))
+
+(define-c-function ("tenon_tensor_strides" %tensor-strides) tenon-status
+  (tensor tenon-tensor)
+  (strides (:pointer :int64))
+  (capacity :size)
+  (rank (:pointer :size)))
+
+(define-c-function ("tenon_tensor_dtype" %tensor-dtype) tenon-status
+  (tensor tenon-tensor)
+  (out (:pointer tenon-dtype)))
+
+(define-c-function ("tenon_tensor_backend" %tensor-backend) tenon-status
+  (tensor tenon-tensor)
+  (out (:pointer tenon-backend)))
+
+(define-c-function ("tenon_tensor_elements" %tensor-elements) tenon-status
+  (tensor tenon-tensor)
+  (out (:pointer :int64)))
+
+(define-c-function ("tenon_tensor_bytes" %tensor-bytes) tenon-status
+  (tensor tenon-tensor)
+  (out (:pointer :size)))
+
+(define-c-function ("tenon_tensor_flags" %tensor-flags) tenon-status
+  (tensor tenon-tensor)
+  (out (:pointer :uint64)))
+
+(define-c-function ("tenon_tensor_summary" %tensor-summary) tenon-status
+  (tensor tenon-tensor)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
 (define-c-function ("tenon_tensor_borrow" %tensor-borrow) tenon-status
   (dtype tenon-dtype)
   (shape (:pointer :int64))
@@ -394,12 +524,30 @@
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
 
+(define-c-function ("tenon_full_exact" %full-exact) tenon-status
+  (backend tenon-backend)
+  (dtype tenon-dtype)
+  (shape (:pointer :int64))
+  (rank :size)
+  (value tenon-tensor)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
+
 (define-c-function ("tenon_arange" %arange) tenon-status
   (backend tenon-backend)
   (dtype tenon-dtype)
   (start :double)
   (stop :double)
   (step :double)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_arange_exact" %arange-exact) tenon-status
+  (backend tenon-backend)
+  (dtype tenon-dtype)
+  (start tenon-tensor)
+  (stop tenon-tensor)
+  (step tenon-tensor)
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
 
@@ -433,138 +581,95 @@
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_dlpack_import" %dlpack-import) tenon-status
-  (managed :pointer)
-  (options (:pointer tenon-dlpack-options))
+(define-c-function ("tenon_view" %view) tenon-status
+  (x tenon-tensor)
   (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_dlpack_export" %dlpack-export) tenon-status
-  (tensor tenon-tensor)
-  (options (:pointer tenon-dlpack-options))
-  (out (:pointer :pointer)))
-
-(define-c-function ("tenon_dlpack_delete" %dlpack-delete) tenon-status
-  (managed :pointer))
-
-(define-c-function ("tenon_dlpack_device" %dlpack-device) tenon-status
-  (backend tenon-backend)
-  (out (:pointer tenon-dlpack-device-info)))
-
-(define-c-function ("tenon_file_open" %file-open) tenon-status
-  (path utf-8-string)
-  (out (:pointer tenon-file)))
-
-(define-c-function ("tenon_file_open_with" %file-open-with) tenon-status
-  (path utf-8-string)
-  (options (:pointer tenon-file-options))
-  (out (:pointer tenon-file)))
-
-(define-c-function ("tenon_file_format" %file-format) tenon-status
-  (file tenon-file)
-  (out (:pointer tenon-format)))
-
-(define-c-function ("tenon_format_name" %format-name) utf-8-string
-  (format tenon-format))
-
-(define-c-function ("tenon_file_count" %file-count) tenon-status
-  (file tenon-file)
-  (out (:pointer :size)))
-
-(define-c-function ("tenon_file_name" %file-name) tenon-status
-  (file tenon-file)
-  (index :size)
-  (text (:pointer :char))
-  (capacity :size)
-  (size (:pointer :size)))
-
-(define-c-function ("tenon_file_dtype" %file-dtype) tenon-status
-  (file tenon-file)
-  (name utf-8-string)
-  (out (:pointer tenon-dtype)))
-
-(define-c-function ("tenon_file_type_name" %file-type-name) tenon-status
-  (file tenon-file)
-  (name utf-8-string)
-  (text (:pointer :char))
-  (capacity :size)
-  (size (:pointer :size)))
-
-(define-c-function ("tenon_file_shape" %file-shape) tenon-status
-  (file tenon-file)
-  (name utf-8-string)
+(define-c-function ("tenon_reshape" %reshape) tenon-status
+  (x tenon-tensor)
   (shape (:pointer :int64))
-  (capacity :size)
-  (rank (:pointer :size)))
+  (rank :size)
+  (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_file_tensor" %file-tensor) tenon-status
-  (file tenon-file)
-  (name utf-8-string)
+(define-c-function ("tenon_transpose" %transpose) tenon-status
+  (x tenon-tensor)
+  (axes (:pointer :int64))
+  (rank :size)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_slice" %slice) tenon-status
+  (x tenon-tensor)
+  (axis :int64)
+  (start :int64)
+  (stop :int64)
+  (step :int64)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_select" %select) tenon-status
+  (x tenon-tensor)
+  (axis :int64)
+  (index :int64)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_squeeze" %squeeze) tenon-status
+  (x tenon-tensor)
+  (axes (:pointer :int64))
+  (count :size)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_unsqueeze" %unsqueeze) tenon-status
+  (x tenon-tensor)
+  (axis :int64)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_diagonal" %diagonal) tenon-status
+  (x tenon-tensor)
+  (offset :int64)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_broadcast" %broadcast) tenon-status
+  (x tenon-tensor)
+  (shape (:pointer :int64))
+  (rank :size)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_to" %to) tenon-status
+  (x tenon-tensor)
   (backend tenon-backend)
   (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_file_key_count" %file-key-count) tenon-status
-  (file tenon-file)
-  (out (:pointer :size)))
+(define-c-function ("tenon_copy" %copy) tenon-status
+  (x tenon-tensor)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_file_key" %file-key) tenon-status
-  (file tenon-file)
-  (index :size)
-  (text (:pointer :char))
-  (capacity :size)
-  (size (:pointer :size)))
-
-(define-c-function ("tenon_file_value" %file-value) tenon-status
-  (file tenon-file)
-  (key utf-8-string)
-  (out (:pointer tenon-value)))
-
-(define-c-function ("tenon_file_free" %file-free) tenon-status
-  (file tenon-file))
-
-(define-c-function ("tenon_abi_version" %abi-version) :uint32)
-
-(define-c-function ("tenon_version" %version) utf-8-string)
-
-(define-c-function ("tenon_last_error" %last-error) utf-8-string)
-
-(define-c-function ("tenon_status_name" %status-name) utf-8-string
-  (status tenon-status))
-
-(define-c-function ("tenon_dtype_name" %dtype-name) utf-8-string
-  (dtype tenon-dtype))
-
-(define-c-function ("tenon_dtype_from_name" %dtype-from-name) tenon-status
-  (name utf-8-string)
-  (out (:pointer tenon-dtype)))
-
-(define-c-function ("tenon_dtype_list" %dtype-list) tenon-status
-  (dtypes (:pointer tenon-dtype))
-  (capacity :size)
-  (count (:pointer :size)))
-
-(define-c-function ("tenon_dtype_size" %dtype-size) tenon-status
+(define-c-function ("tenon_cast" %cast) tenon-status
+  (x tenon-tensor)
   (dtype tenon-dtype)
-  (elements (:pointer :size))
-  (bytes (:pointer :size)))
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_dtype_promote" %dtype-promote) tenon-status
-  (a tenon-dtype)
-  (b tenon-dtype)
-  (out (:pointer tenon-dtype)))
+(define-c-function ("tenon_pack" %pack) tenon-status
+  (w tenon-tensor)
+  (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_op_name" %op-name) utf-8-string
-  (op tenon-op))
+(define-c-function ("tenon_assign" %assign) tenon-status
+  (x tenon-tensor)
+  (into tenon-tensor))
 
-(define-c-function ("tenon_op_list" %op-list) tenon-status
-  (ops (:pointer tenon-op))
-  (capacity :size)
-  (count (:pointer :size)))
+(define-c-function ("tenon_concat" %concat) tenon-status
+  (tensors (:pointer tenon-tensor))
+  (count :size)
+  (axis :int64)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_set_threads" %set-threads) tenon-status
-  (threads :size))
-
-(define-c-function ("tenon_get_threads" %get-threads) tenon-status
-  (out (:pointer :size)))
+(define-c-function ("tenon_stack" %stack) tenon-status
+  (tensors (:pointer tenon-tensor))
+  (count :size)
+  (axis :int64)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
 
 (define-c-function ("tenon_unary" %unary) tenon-status
   (op tenon-op)
@@ -707,6 +812,77 @@
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
 
+(define-c-function ("tenon_file_open" %file-open) tenon-status
+  (path utf-8-string)
+  (out (:pointer tenon-file)))
+
+(define-c-function ("tenon_file_open_with" %file-open-with) tenon-status
+  (path utf-8-string)
+  (options (:pointer tenon-file-options))
+  (out (:pointer tenon-file)))
+
+(define-c-function ("tenon_file_format" %file-format) tenon-status
+  (file tenon-file)
+  (out (:pointer tenon-format)))
+
+(define-c-function ("tenon_format_name" %format-name) utf-8-string
+  (format tenon-format))
+
+(define-c-function ("tenon_file_count" %file-count) tenon-status
+  (file tenon-file)
+  (out (:pointer :size)))
+
+(define-c-function ("tenon_file_name" %file-name) tenon-status
+  (file tenon-file)
+  (index :size)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_file_dtype" %file-dtype) tenon-status
+  (file tenon-file)
+  (name utf-8-string)
+  (out (:pointer tenon-dtype)))
+
+(define-c-function ("tenon_file_type_name" %file-type-name) tenon-status
+  (file tenon-file)
+  (name utf-8-string)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_file_shape" %file-shape) tenon-status
+  (file tenon-file)
+  (name utf-8-string)
+  (shape (:pointer :int64))
+  (capacity :size)
+  (rank (:pointer :size)))
+
+(define-c-function ("tenon_file_tensor" %file-tensor) tenon-status
+  (file tenon-file)
+  (name utf-8-string)
+  (backend tenon-backend)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_file_key_count" %file-key-count) tenon-status
+  (file tenon-file)
+  (out (:pointer :size)))
+
+(define-c-function ("tenon_file_key" %file-key) tenon-status
+  (file tenon-file)
+  (index :size)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_file_value" %file-value) tenon-status
+  (file tenon-file)
+  (key utf-8-string)
+  (out (:pointer tenon-value)))
+
+(define-c-function ("tenon_file_free" %file-free) tenon-status
+  (file tenon-file))
+
 (define-c-function ("tenon_save" %save) tenon-status
   (path utf-8-string)
   (format tenon-format)
@@ -714,147 +890,6 @@
   (tensors (:pointer tenon-tensor))
   (count :size)
   (options (:pointer tenon-save-options)))
-
-(define-c-function ("tenon_auto_set_strategy" %auto-set-strategy) tenon-status
-  (strategy tenon-strategy))
-
-(define-c-function ("tenon_auto_get_strategy" %auto-get-strategy) tenon-status
-  (out (:pointer tenon-strategy)))
-
-(define-c-function ("tenon_auto_set_device_limit" %auto-set-device-limit) tenon-status
-  (bytes :uint64))
-
-(define-c-function ("tenon_auto_calibrate" %auto-calibrate) tenon-status)
-
-(define-c-function ("tenon_auto_get_rates" %auto-get-rates) tenon-status
-  (backend tenon-backend)
-  (out (:pointer tenon-rates)))
-
-(define-c-function ("tenon_auto_set_rates" %auto-set-rates) tenon-status
-  (backend tenon-backend)
-  (rates (:pointer tenon-rates)))
-
-(define-c-function ("tenon_auto_estimate" %auto-estimate) tenon-status
-  (backend tenon-backend)
-  (op tenon-op)
-  (operands (:pointer tenon-tensor))
-  (count :size)
-  (out (:pointer tenon-estimate)))
-
-(define-c-function ("tenon_auto_is_resident" %auto-is-resident) tenon-status
-  (backend tenon-backend)
-  (tensor tenon-tensor)
-  (out (:pointer :bool)))
-
-(define-c-function ("tenon_auto_set_profiling" %auto-set-profiling) tenon-status
-  (on :bool))
-
-(define-c-function ("tenon_auto_restart_log" %auto-restart-log) tenon-status
-  (capacity :size))
-
-(define-c-function ("tenon_auto_log_range" %auto-log-range) tenon-status
-  (first (:pointer :uint64))
-  (end (:pointer :uint64)))
-
-(define-c-function ("tenon_auto_decision" %auto-decision) tenon-status
-  (number :uint64)
-  (out (:pointer tenon-decision)))
-
-(define-c-function ("tenon_auto_decision_shape" %auto-decision-shape) tenon-status
-  (number :uint64)
-  (index :size)
-  (shape (:pointer :int64))
-  (capacity :size)
-  (rank (:pointer :size)))
-
-(define-c-function ("tenon_auto_explain" %auto-explain) tenon-status
-  (number :uint64)
-  (text (:pointer :char))
-  (capacity :size)
-  (size (:pointer :size)))
-
-(define-c-function ("tenon_auto_totals" %auto-totals) tenon-status
-  (backend tenon-backend)
-  (out (:pointer tenon-totals)))
-
-(define-c-function ("tenon_auto_save_trace" %auto-save-trace) tenon-status
-  (path utf-8-string))
-
-(define-c-function ("tenon_tensor_from" %tensor-from) tenon-status
-  (backend tenon-backend)
-  (dtype tenon-dtype)
-  (shape (:pointer :int64))
-  (rank :size)
-  (data :pointer)
-  (bytes :size)
-  (out (:pointer tenon-tensor)))
-
-(define-c-function ("tenon_scalar_f64" %scalar-f64) tenon-status
-  (value :double)
-  (out (:pointer tenon-tensor)))
-
-(define-c-function ("tenon_scalar_i64" %scalar-i64) tenon-status
-  (value :int64)
-  (out (:pointer tenon-tensor)))
-
-(define-c-function ("tenon_scalar_u64" %scalar-u64) tenon-status
-  (value :uint64)
-  (out (:pointer tenon-tensor)))
-
-(define-c-function ("tenon_scalar_bool" %scalar-bool) tenon-status
-  (value :bool)
-  (out (:pointer tenon-tensor)))
-
-(define-c-function ("tenon_tensor_free" %tensor-free) tenon-status
-  (tensor tenon-tensor))
-
-(define-c-function ("tenon_tensor_read" %tensor-read) tenon-status
-  (tensor tenon-tensor)
-  (data :pointer)
-  (bytes :size))
-
-(define-c-function ("tenon_tensor_write" %tensor-write) tenon-status
-  (tensor tenon-tensor)
-  (data :pointer)
-  (bytes :size))
-
-(define-c-function ("tenon_tensor_shape" %tensor-shape) tenon-status
-  (tensor tenon-tensor)
-  (shape (:pointer :int64))
-  (capacity :size)
-  (rank (:pointer :size)))
-
-(define-c-function ("tenon_tensor_strides" %tensor-strides) tenon-status
-  (tensor tenon-tensor)
-  (strides (:pointer :int64))
-  (capacity :size)
-  (rank (:pointer :size)))
-
-(define-c-function ("tenon_tensor_dtype" %tensor-dtype) tenon-status
-  (tensor tenon-tensor)
-  (out (:pointer tenon-dtype)))
-
-(define-c-function ("tenon_tensor_backend" %tensor-backend) tenon-status
-  (tensor tenon-tensor)
-  (out (:pointer tenon-backend)))
-
-(define-c-function ("tenon_tensor_elements" %tensor-elements) tenon-status
-  (tensor tenon-tensor)
-  (out (:pointer :int64)))
-
-(define-c-function ("tenon_tensor_bytes" %tensor-bytes) tenon-status
-  (tensor tenon-tensor)
-  (out (:pointer :size)))
-
-(define-c-function ("tenon_tensor_flags" %tensor-flags) tenon-status
-  (tensor tenon-tensor)
-  (out (:pointer :uint64)))
-
-(define-c-function ("tenon_tensor_summary" %tensor-summary) tenon-status
-  (tensor tenon-tensor)
-  (text (:pointer :char))
-  (capacity :size)
-  (size (:pointer :size)))
 
 (define-c-function ("tenon_value_describe" %value-describe) tenon-status
   (value tenon-value)
@@ -892,63 +927,87 @@
 (define-c-function ("tenon_value_free" %value-free) tenon-status
   (value tenon-value))
 
-(define-c-function ("tenon_view" %view) tenon-status
-  (x tenon-tensor)
+(define-c-function ("tenon_dlpack_import" %dlpack-import) tenon-status
+  (managed :pointer)
+  (options (:pointer tenon-dlpack-options))
   (out (:pointer tenon-tensor)))
 
-(define-c-function ("tenon_reshape" %reshape) tenon-status
-  (x tenon-tensor)
-  (shape (:pointer :int64))
-  (rank :size)
-  (out (:pointer tenon-tensor)))
+(define-c-function ("tenon_dlpack_export" %dlpack-export) tenon-status
+  (tensor tenon-tensor)
+  (options (:pointer tenon-dlpack-options))
+  (out (:pointer :pointer)))
 
-(define-c-function ("tenon_transpose" %transpose) tenon-status
-  (x tenon-tensor)
-  (axes (:pointer :int64))
-  (rank :size)
-  (out (:pointer tenon-tensor)))
+(define-c-function ("tenon_dlpack_delete" %dlpack-delete) tenon-status
+  (managed :pointer))
 
-(define-c-function ("tenon_slice" %slice) tenon-status
-  (x tenon-tensor)
-  (axis :int64)
-  (start :int64)
-  (stop :int64)
-  (step :int64)
-  (out (:pointer tenon-tensor)))
-
-(define-c-function ("tenon_broadcast" %broadcast) tenon-status
-  (x tenon-tensor)
-  (shape (:pointer :int64))
-  (rank :size)
-  (out (:pointer tenon-tensor)))
-
-(define-c-function ("tenon_to" %to) tenon-status
-  (x tenon-tensor)
+(define-c-function ("tenon_dlpack_device" %dlpack-device) tenon-status
   (backend tenon-backend)
-  (out (:pointer tenon-tensor)))
+  (out (:pointer tenon-dlpack-device-info)))
 
-(define-c-function ("tenon_copy" %copy) tenon-status
-  (x tenon-tensor)
-  (into tenon-tensor)
-  (out (:pointer tenon-tensor)))
+(define-c-function ("tenon_auto_set_strategy" %auto-set-strategy) tenon-status
+  (strategy tenon-strategy))
 
-(define-c-function ("tenon_cast" %cast) tenon-status
-  (x tenon-tensor)
-  (dtype tenon-dtype)
-  (into tenon-tensor)
-  (out (:pointer tenon-tensor)))
+(define-c-function ("tenon_auto_get_strategy" %auto-get-strategy) tenon-status
+  (out (:pointer tenon-strategy)))
 
-(define-c-function ("tenon_pack" %pack) tenon-status
-  (w tenon-tensor)
-  (out (:pointer tenon-tensor)))
+(define-c-function ("tenon_auto_set_device_limit" %auto-set-device-limit) tenon-status
+  (bytes :uint64))
 
-(define-c-function ("tenon_assign" %assign) tenon-status
-  (x tenon-tensor)
-  (into tenon-tensor))
+(define-c-function ("tenon_auto_get_device_limit" %auto-get-device-limit) tenon-status
+  (out (:pointer :uint64)))
 
-(define-c-function ("tenon_concat" %concat) tenon-status
-  (tensors (:pointer tenon-tensor))
+(define-c-function ("tenon_auto_is_resident" %auto-is-resident) tenon-status
+  (backend tenon-backend)
+  (tensor tenon-tensor)
+  (out (:pointer :bool)))
+
+(define-c-function ("tenon_auto_calibrate" %auto-calibrate) tenon-status)
+
+(define-c-function ("tenon_auto_get_rates" %auto-get-rates) tenon-status
+  (backend tenon-backend)
+  (out (:pointer tenon-rates)))
+
+(define-c-function ("tenon_auto_set_rates" %auto-set-rates) tenon-status
+  (backend tenon-backend)
+  (rates (:pointer tenon-rates)))
+
+(define-c-function ("tenon_auto_estimate" %auto-estimate) tenon-status
+  (backend tenon-backend)
+  (op tenon-op)
+  (operands (:pointer tenon-tensor))
   (count :size)
-  (axis :int64)
-  (into tenon-tensor)
-  (out (:pointer tenon-tensor)))
+  (out (:pointer tenon-estimate)))
+
+(define-c-function ("tenon_auto_set_profiling" %auto-set-profiling) tenon-status
+  (on :bool))
+
+(define-c-function ("tenon_auto_restart_log" %auto-restart-log) tenon-status
+  (capacity :size))
+
+(define-c-function ("tenon_auto_log_range" %auto-log-range) tenon-status
+  (first (:pointer :uint64))
+  (end (:pointer :uint64)))
+
+(define-c-function ("tenon_auto_decision" %auto-decision) tenon-status
+  (number :uint64)
+  (out (:pointer tenon-decision)))
+
+(define-c-function ("tenon_auto_decision_shape" %auto-decision-shape) tenon-status
+  (number :uint64)
+  (index :size)
+  (shape (:pointer :int64))
+  (capacity :size)
+  (rank (:pointer :size)))
+
+(define-c-function ("tenon_auto_explain" %auto-explain) tenon-status
+  (number :uint64)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_auto_totals" %auto-totals) tenon-status
+  (backend tenon-backend)
+  (out (:pointer tenon-totals)))
+
+(define-c-function ("tenon_auto_save_trace" %auto-save-trace) tenon-status
+  (path utf-8-string))

@@ -179,7 +179,8 @@ type needs (a number where C takes a tensor becomes a weak scalar), or one of th
     ((unsigned-byte 64) (call %scalar-u64 number :out))
     (t (call %scalar-f64
              (or (and (not (integerp number)) (nearest-double number))
-                 (fail 'tenon:dtype-error "~A is ~S, which fits no dtype" name number))
+                 (fail 'tenon:dtype-error "~A is ~S, which fits no dtype~:[~; as an integer; make ~
+                                           it a float~]" name number (integerp number)))
              :out))))
 
 (defmacro with-struct ((pointer type &rest fields) &body body)

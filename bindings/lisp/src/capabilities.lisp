@@ -10,9 +10,13 @@
       (setf *op-numbers* (loop for number across (ask-list (signed-byte 32) (%op-list))
                                collect (cons (to-keyword (%op-name number)) number)))))
 
+(defun tenon:list-ops ()
+  "The keyword of every op that the library has, as SUPPORTS-P and ESTIMATE take them."
+  (mapcar #'car (op-numbers)))
+
 (defun op-number (op)
   (or (cdr (assoc op (op-numbers)))
-      (fail 'tenon:argument-error "op is ~S; use one of ~{~S~^ ~}" op (mapcar #'car (op-numbers)))))
+      (fail 'tenon:argument-error "op is ~S; use one of ~{~S~^ ~}" op (tenon:list-ops))))
 
 (defun tenon:supports-p (backend op dtypes &key (elements 1))
   "True if BACKEND runs OP, a keyword such as :RMS-NORM, on operands of DTYPES, a list in their order

@@ -21,13 +21,9 @@
 
 (defun tenon:full (shape value &key dtype backend into)
   "A tensor full of VALUE, which must fit DTYPE. That defaults as in TENSOR."
-  (let* ((dtype (result-dtype dtype into (default-dtype value)))
-         (value (fitted value dtype)))
-    ;; The C function takes a double, which not every integer is.
-    (if (typep value '(or float (signed-byte 53)))
-        (call %full (result-backend backend into) dtype (:list (to-dims "shape" shape)) value
-              (:into into))
-        (tenon:assign value (tenon:zeros shape :dtype dtype :backend backend :into into)))))
+  (let ((dtype (result-dtype dtype into (default-dtype value))))
+    (call %full-exact (result-backend backend into) dtype (:list (to-dims "shape" shape))
+          (fitted value dtype) (:into into))))
 
 (defun tenon:ones (shape &key dtype backend into)
   "A tensor of ones, by default :FLOAT32."
@@ -55,18 +51,6 @@ just over three times 0.1. What the library will refuse or count exactly keeps i
         (+ (rational start) (* (- (ceiling (- steps slack)) 1/2) stride))
         stop)))
 
-(defun arange-exactly (start stop step dtype backend into)
-  "For integers that a double can't hold. The arithmetic wraps, and so is exact in any dtype."
-  (let ((count (max 0 (ceiling (- stop start) step))))
-    (when (plusp count)
-      (fitted start dtype)
-      (fitted (+ start (* (1- count) step)) dtype))
-    (tenon:with-scope
-      (let ((range (call %arange backend :uint64 0 count 1 (:into nil))))
-        (tenon:mul range (ldb (byte 64 0) step) :into range)
-        (tenon:add range (ldb (byte 64 0) start) :into range)
-        (tenon:cast range dtype :into into)))))
-
 (defun tenon:arange (start stop &key (step 1) dtype backend into)
   "The vector START, START + STEP, ... up to but not including STOP. DTYPE defaults to :INT64 if all
 three are integers, :FLOAT64 if any is a double float, and otherwise :FLOAT32."
@@ -76,9 +60,10 @@ three are integers, :FLOAT64 if any is a double float, and otherwise :FLOAT32."
                         (t :float32)))
          (dtype (result-dtype dtype into default))
          (backend (result-backend backend into)))
-    (if (and (eq default :int64) (integer-dtype-p dtype) (/= step 0)
-             (notevery (a:of-type '(signed-byte 52)) numbers))
-        (arange-exactly start stop step dtype backend into)
+    (if (and (eq default :int64) (integer-dtype-p dtype))
+        ;; The stop that lets in the largest :UINT64 is no 64-bit integer, but it is a double.
+        (call %arange-exact backend dtype start (if (eql stop (ash 1 64)) (float stop 1d0) stop) step
+              (:into into))
         (call %arange backend dtype start (arange-stop start stop step) step (:into into)))))
 
 (defun tenon:eye (rows &key (columns rows) dtype backend into)

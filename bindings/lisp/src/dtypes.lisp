@@ -33,8 +33,12 @@
   "The dtype of a result that combines tensors of the dtypes A and B."
   (number-dtype (call %dtype-promote a b :out)))
 
+(defun tenon:block-size (dtype)
+  "Two values: the elements in DTYPE's unit of storage, 1 unless it is quantized, and its bytes."
+  (call %dtype-size dtype :out :out))
+
 (defun dtype-bytes (dtype)
-  (nth-value 1 (call %dtype-size dtype :out :out)))
+  (nth-value 1 (tenon:block-size dtype)))
 
 (defparameter *element-types*
   '((:bool . bit)

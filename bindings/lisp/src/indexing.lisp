@@ -2,23 +2,11 @@
 
 (in-package #:tenon.internal)
 
-(defun view-position (x axis index)
-  "The view of X at INDEX along AXIS, without that axis."
-  (let* ((shape (coerce (ctp:shape x) 'list))
-         (size (nth axis shape)))
-    ;; The library's slice would clip.
-    (unless (and (<= (- size) index) (< index size))
-      (fail 'tenon:index-error "index ~D is out of range for axis ~D, whose size is ~D"
-            index axis size))
-    (let ((start (mod index size)))
-      (tenon:reshape (tenon:slice x :axis axis :start start :stop (1+ start))
-                     (append (subseq shape 0 axis) (nthcdr (1+ axis) shape))))))
-
 (defun view-axis (x axis subscript)
   (cond ((eq subscript t)
          x)
         ((integerp subscript)
-         (view-position x axis subscript))
+         (tenon:select x subscript :axis axis))
         ((and (a:proper-list-p subscript) (<= (length subscript) 3))
          (destructuring-bind (&optional start stop step) subscript
            (tenon:slice x :axis axis :start start :stop stop :step step)))
@@ -59,7 +47,7 @@ left off. SETF writes a number or a tensor there, with broadcasting."
 SETF writes a number there."
   (check-element-subscripts x subscripts)
   (tenon:with-scope
-    (tenon:item (if (= 1 (call %dtype-size (ctp:dtype x) :out :out))
+    (tenon:item (if (= 1 (tenon:block-size (ctp:dtype x)))
                     (apply #'tenon:view x subscripts)
                     ;; No view can cut through a quantized block.
                     (tenon:take (apply #'tenon:view x (butlast subscripts))

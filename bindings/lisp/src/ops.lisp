@@ -121,6 +121,22 @@ end, bounds past an end clip, and a negative STEP goes backwards."
           (or stop (if (minusp step) before-all after-all))
           step :new)))
 
+(defun tenon:select (x index &key (axis 0))
+  "A view of X at INDEX along AXIS, without that axis. A negative index counts from the end."
+  (call %select x axis index :new))
+
+(defun tenon:squeeze (x &key axis)
+  "A view of X without AXIS, which is one axis of size 1, a list of them, or by default all such."
+  (call %squeeze x (:list (and axis (to-dims "axis" axis))) :new))
+
+(defun tenon:unsqueeze (x &key (axis 0))
+  "A view of X with a new axis of size 1, which is AXIS of the result."
+  (call %unsqueeze x axis :new))
+
+(defun tenon:diagonal (x &key (offset 0))
+  "A view of the elements of X at (... i i+OFFSET): one axis in place of the last two."
+  (call %diagonal x offset :new))
+
 (defun tenon:reshape (x shape)
   "The values of X in row-major order under SHAPE, in which one size may be -1. The result is a view
 where strides allow one, and otherwise a copy."
@@ -152,11 +168,17 @@ truncating and saturating."
   (call %assign x (:tensor into))
   into)
 
-(defun tenon:concat (tensors &key (axis 0) into)
-  "TENSORS, a list or a vector, joined along AXIS."
+(defun handles-of (tensors)
   (unless (proper-sequence-p tensors)
     (fail 'tenon:argument-error "tensors is ~S; it must be a list or a vector" tensors))
+  (map '(vector (unsigned-byte 64)) (a:curry #'handle-of "one of tensors") tensors))
+
+(defun tenon:concat (tensors &key (axis 0) into)
+  "TENSORS, a list or a vector, joined along AXIS."
   (keeping-alive (tensors)
-    (call %concat
-          (:list (map '(vector (unsigned-byte 64)) (a:curry #'handle-of "one of tensors") tensors))
-          axis (:into into))))
+    (call %concat (:list (handles-of tensors)) axis (:into into))))
+
+(defun tenon:stack (tensors &key (axis 0) into)
+  "TENSORS, a list or a vector of one shape, joined along a new axis, which is AXIS of the result."
+  (keeping-alive (tensors)
+    (call %stack (:list (handles-of tensors)) axis (:into into))))

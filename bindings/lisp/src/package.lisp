@@ -10,9 +10,9 @@
    #:load-library #:library-version #:thread-count
    ;; Backends
    #:backend #:*backend* #:best-backend #:backend-available-p #:list-backends
-   #:list-capabilities #:supports-p #:synchronize
+   #:list-ops #:list-capabilities #:supports-p #:synchronize
    ;; The :AUTO backend
-   #:strategy #:set-device-limit #:calibrate #:rates #:estimate #:resident-p
+   #:strategy #:device-limit #:calibrate #:rates #:estimate #:resident-p
    #:with-profiling #:restart-log #:decisions #:totals #:save-trace
    ;; Memory
    #:with-scope #:keep #:free #:live-p #:collect-garbage #:memory-stats #:memory-limit #:trim-memory
@@ -21,12 +21,13 @@
    #:tensor-names #:list-tensors #:file-metadata #:load-tensor #:load-tensors #:save-tensors
    #:to-dlpack #:from-dlpack #:delete-dlpack #:dlpack-device
    ;; Properties
-   #:backend-of #:dtype #:shape #:rank #:size #:strides #:byte-size #:contiguous-p #:read-only-p
-   #:declare-constant #:pack #:packed-p #:list-dtypes #:promote-dtypes
+   #:backend-of #:dtype #:shape #:rank #:size #:axis-size #:strides #:byte-size #:contiguous-p
+   #:read-only-p #:declare-constant #:pack #:packed-p #:list-dtypes #:promote-dtypes #:block-size
    ;; Constructors
    #:zeros #:ones #:full #:arange #:eye #:uniform #:normal
    ;; Views and copies
-   #:ref #:view #:slice #:reshape #:transpose #:broadcast #:copy #:cast #:to #:assign #:concat
+   #:ref #:view #:slice #:select #:reshape #:squeeze #:unsqueeze #:transpose #:diagonal #:broadcast
+   #:copy #:cast #:to #:assign #:concat #:stack
    ;; Elementwise
    #:neg #:abs #:sqrt #:rsqrt #:exp #:log #:sin #:cos #:tanh #:erf #:sigmoid #:relu #:gelu #:silu
    #:floor #:ceil #:round #:not
@@ -44,4 +45,5 @@
 
 (defpackage #:tenon.internal
   (:use #:cl)
+  (:documentation "The code behind TENON. It exports nothing, and any release may change it.")
   (:local-nicknames (#:a #:alexandria)))

@@ -19,6 +19,10 @@
   "As CTP:RANK, with a clear error for what is not a tensor."
   (call %tensor-shape (:tensor tensor) (:list nil) :out))
 
+(defun tenon:axis-size (tensor axis)
+  "The size of one AXIS of TENSOR. A negative axis counts from the end."
+  (call %tensor-axis-size (:tensor tensor) axis :out))
+
 (defun tenon:strides (tensor)
   "A simple vector of the step along each axis, in elements, or in blocks for a quantized dtype."
   (ask-per-axis %tensor-strides tensor))

@@ -26,9 +26,15 @@
                   strategy (mapcar #'car *strategies*))))
   strategy)
 
-(defun tenon:set-device-limit (bytes)
-  "Caps the memory of the GPU that :AUTO uses, and evicts down to that. NIL removes the cap."
-  (call %auto-set-device-limit (or bytes 0)))
+(defun tenon:device-limit ()
+  "The cap on the memory of the GPU that :AUTO uses, or NIL if there is no cap or no GPU. SETF sets
+it, and evicts down to that."
+  (let ((limit (call %auto-get-device-limit :out)))
+    (and (plusp limit) limit)))
+
+(defun (setf tenon:device-limit) (bytes)
+  (call %auto-set-device-limit (or bytes 0))
+  bytes)
 
 (defun tenon:calibrate ()
   "Measures the CPU and the GPU again for :AUTO."
@@ -52,11 +58,9 @@
 (defun tenon:estimate (backend op &rest operands)
   "A plist of what OP, a keyword such as :MATMUL, would take on BACKEND now for the tensors OPERANDS:
 :TOTAL, and its parts :LAUNCH, :COMPUTE, :TRANSFER and :WAIT."
-  (let ((handles (make-array (length operands) :element-type '(unsigned-byte 64))))
-    (map-into handles (lambda (operand) (handle-of "operand" operand)) operands)
-    (keeping-alive (operands)
-      (ask-struct tenon-estimate (%auto-estimate backend (op-number op) (:list handles))
-                  total launch compute transfer wait))))
+  (keeping-alive (operands)
+    (ask-struct tenon-estimate (%auto-estimate backend (op-number op) (:list (handles-of operands)))
+                total launch compute transfer wait)))
 
 (defun tenon:resident-p (backend tensor)
   "True if BACKEND has a valid copy of TENSOR."

@@ -36,7 +36,8 @@
                                      (internal::derive-capabilities (tn:backend :cpu)))))))
 
 (test every-op-has-a-function-and-every-export-a-docstring
-  (loop for (op) in (internal::op-numbers)
+  (is (subsetp '(:neg :rms-norm) (tn:list-ops)))
+  (loop for op in (tn:list-ops)
         do (is-true (fboundp (find-symbol (string op) '#:tenon)) "~S has no function" op))
   (do-external-symbols (symbol '#:tenon)
     (is-true (cond ((fboundp symbol) (or (documentation symbol 'function)
@@ -52,5 +53,6 @@
 (test library-settings
   (is (<= internal::+abi-version+ (nth-value 1 (tn:library-version))))
   (is (eq :int16 (tn:promote-dtypes :int8 :uint8)))
+  (is (equal '(32 18) (multiple-value-list (tn:block-size :q4-0))))
   (refuses tn:argument-error "-1" (setf (tn:thread-count) -1))
   (is (null (multiple-value-list (tn:synchronize :cpu)))))

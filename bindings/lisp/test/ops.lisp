@@ -42,7 +42,7 @@
   (holds #(0.25 0.5) (tn:mul (ints #(1 2)) 1/4))
   (holds (1- (ash 1 64)) (tn:add (tn:tensor 0 :dtype :uint64) (1- (ash 1 64))))
   (refuses ctp:dtype-error "300" (tn:add (tn:tensor 1 :dtype :int8) 300))
-  (refuses ctp:dtype-error "fits no dtype" (tn:add (ints 1) (ash 1 64)))
+  (refuses ctp:dtype-error "make it a float" (tn:add (ints 1) (ash 1 64)))
   (refuses ctp:dtype-error "not a real number" (tn:add (ints 1) #C(0 1))))
 
 (test broadcasting-and-into
@@ -90,6 +90,13 @@
     (holds #2A((3 2 1) (6 5 4)) (tn:slice x :axis 1 :step -1))
     (holds #2A((1 2) (1 2)) (tn:broadcast (ints #(1 2)) #(2 2)))
     (holds #2A((1 2 3 1) (4 5 6 4)) (tn:concat (vector x (tn:view x t '(0 1))) :axis 1))
+    (holds #2A((1 4) (2 5) (3 6)) (tn:stack (list (tn:select x 0) (tn:select x -1)) :axis 1))
+    (holds #(2 5) (tn:select x 1 :axis 1))
+    (holds #(2 6) (tn:diagonal x :offset 1))
+    (let ((deep (tn:unsqueeze (tn:unsqueeze x :axis -1))))
+      (is (equalp '(#(1 2 3 1) #(1 2 3) #(2 3))
+                  (mapcar #'tn:shape (list deep (tn:squeeze deep :axis -1) (tn:squeeze deep))))))
+    (is (= 3 (tn:axis-size x -1)))
     (holds #(1 -1 127) (tn:cast (floats #(1.9 -1.9 1000)) :int8))
     (holds #2A((7 8 9) (7 8 9)) (tn:assign (floats #(7.5 8 9)) x))))
 
@@ -113,7 +120,8 @@
     (holds (vector 1 (- big)) (tn:arange 1 (* -2 big) :step (- -1 big)))
     (holds (vector (- top 2) (- top 1)) (tn:arange (- top 2) top :into (tn:zeros 2 :dtype :uint64)))
     (holds #() (tn:arange big 0))
-    (refuses tn:dtype-error "does not fit :INT64" (tn:arange (- top 2) top)))
+    (refuses tn:dtype-error "does not fit i64" (tn:arange (- top 2) top)))
+  (refuses tn:dtype-error "299" (tn:arange 0 300 :dtype :uint8))
   (holds #2A((1 0 0) (0 1 0)) (tn:eye 2 :columns 3))
   (holds #(7 7) (tn:full 2 7 :into (tn:zeros 2 :dtype :uint8)))
   (refuses ctp:dtype-error "256" (tn:full 2 256 :dtype :uint8))

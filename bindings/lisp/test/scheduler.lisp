@@ -33,7 +33,9 @@
          (is (< 1.249 (getf (tn:estimate :cpu :matmul x x) :total) 1.251))
          (refuses tn:argument-error ":FASTEST" (setf (tn:strategy) :fastest))
          (refuses tn:argument-error "throughput" (setf (tn:rates :cpu) '(:launch 0)))
-         (tn:set-device-limit nil))
-    (setf (tn:strategy) :automatic)
+         (setf (tn:device-limit) (ash 1 40))
+         (is (eql (and (tn:backend-available-p :gpu) (ash 1 40)) (tn:device-limit))))
+    (setf (tn:strategy) :automatic
+          (tn:device-limit) nil)
     (tn:calibrate))
   (is (< (getf (tn:rates :cpu) :launch) 1/4)))

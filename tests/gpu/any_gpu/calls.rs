@@ -60,7 +60,7 @@ fn a_result_stays_on_its_operands_backend() {
         let negate = |x: &Tensor, into: &Tensor| compute!(tenon_unary(Op::Neg as i32, x.0), into.0);
         fails(negate(&there, &here), ErrorKind::Backend, "into is on cpu");
         fails(negate(&here, &there), ErrorKind::Backend, "the result is on cpu");
-        fails(ask!(tenon_tensor_data(there.0)), ErrorKind::Backend, "");
+        fails(ask!(tenon_tensor_data(there.0)), ErrorKind::Unsupported, "tenon_to");
         assert_eq!([here.values(), there.values()], [[0.0, 1.0, 2.0]; 2]);
     });
 }

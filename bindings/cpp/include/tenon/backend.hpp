@@ -62,7 +62,7 @@ public:
     /// The CPU.
     Backend() : Backend("cpu") {}
     explicit Backend(const std::string &name)
-        : handle_(detail::get<tenon_backend>(tenon_backend_open, name.c_str())) {}
+        : handle_(detail::get<tenon_backend>(tenon_backend_open, detail::c_text(name))) {}
 
     static Backend from_handle(tenon_backend handle) { return Backend(Raw{handle}); }
     tenon_backend handle() const noexcept { return handle_; }
@@ -86,7 +86,8 @@ public:
             const auto raw = detail::get_struct<tenon_capability>(tenon_capability_at, handle_, i);
             list.push_back({static_cast<Op>(raw.op), {}, raw.max_elements, raw.feature});
             for (const DType dtype : known)
-                if ((raw.dtypes >> detail::raw(dtype) & 1) != 0)
+                // A later library may have dtypes past the mask.
+                if (detail::raw(dtype) < 64 && (raw.dtypes >> detail::raw(dtype) & 1) != 0)
                     list.back().dtypes.push_back(dtype);
         }
         return list;

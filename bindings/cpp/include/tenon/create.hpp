@@ -1,7 +1,7 @@
 // Making tensors: from values, from a rule, from other tensors, and over the host's own memory.
 #pragma once
 
-#include "elementwise.hpp"
+#include "tensor.hpp"
 
 #include <functional>
 #include <memory>
@@ -48,36 +48,6 @@ Tensor tensor(std::initializer_list<std::initializer_list<T>> rows, Backend back
         .reshape({static_cast<int64_t>(rows.size()), static_cast<int64_t>(columns)});
 }
 
-namespace detail {
-
-/// Whether `dtype` holds digits of `values` that the C API's doubles might drop.
-template <class... T>
-bool needs_integers(DType dtype, T... values) {
-    const auto is_large = [](double value) { return value >= 0x1p51 || value <= -0x1p51; };
-    return (dtype == DType::i64 || dtype == DType::u64) &&
-           (is_large(static_cast<double>(values)) || ...);
-}
-
-/// `arange` in u64, whose arithmetic wraps, and so is exact for i64 too.
-template <class Start, class Stop, class Step>
-Tensor arange_exactly(Start start, Stop stop, Step step, DType dtype, Backend backend, Into out) {
-    const auto bits = [](auto value) { return static_cast<uint64_t>(value); };
-    const auto ordered = [&](auto value) {
-        return std::pair(static_cast<double>(value) >= 0, bits(value));
-    };
-    const bool up = step > 0;
-    const uint64_t span = up ? bits(stop) - bits(start) : bits(start) - bits(stop);
-    const bool empty = up ? ordered(stop) <= ordered(start) : ordered(start) <= ordered(stop);
-    const uint64_t count = empty ? 0 : (span - 1) / (up ? bits(step) : 0 - bits(step)) + 1;
-    const Tensor values = compute({}, tenon_arange, backend.handle(), raw(DType::u64), 0.0,
-                                  static_cast<double>(count), 1.0);
-    values *= bits(step);
-    values += bits(start);
-    return compute(out, tenon_cast, values.handle(), raw(dtype));
-}
-
-} // namespace detail
-
 inline Tensor zeros(const Shape &shape, DType dtype = DType::f32, Backend backend = {},
                     Into out = {}) {
     return detail::compute(out, tenon_zeros, backend.handle(), detail::raw(dtype), shape.data(),
@@ -90,22 +60,21 @@ inline Tensor full(const Shape &shape, double value, DType dtype = DType::f32, B
                            shape.size(), value);
 }
 
-/// An integer is written exactly, even one that a double can't hold.
+/// An integer is written exactly, and one that an integer `dtype` can't hold is an error.
 template <class T, detail::IfInteger<T> = 0>
 Tensor full(const Shape &shape, T value, DType dtype = DType::f32, Backend backend = {},
             Into out = {}) {
-    Tensor result = full(shape, static_cast<double>(value), dtype, backend, out);
-    if (detail::needs_integers(dtype, value))
-        result.assign(value);
-    return result;
+    return detail::compute(out, tenon_full_exact, backend.handle(), detail::raw(dtype),
+                           shape.data(), shape.size(), scalar(value).handle());
 }
 
 inline Tensor ones(const Shape &shape, DType dtype = DType::f32, Backend backend = {},
                    Into out = {}) {
-    return full(shape, 1, dtype, backend, out);
+    return full(shape, 1.0, dtype, backend, out);
 }
 
-/// Without a dtype, integer arguments give i64, and any others f32.
+/// Without a dtype, integer arguments give i64, and any others f32. Integers are exact, as in
+/// `full`.
 template <class Start, class Stop, class Step = int, detail::IfNumber<Stop> = 0,
           detail::IfNumber<Step> = 0>
 Tensor arange(Start start, Stop stop, Step step = 1, std::optional<DType> dtype = {},
@@ -113,11 +82,13 @@ Tensor arange(Start start, Stop stop, Step step = 1, std::optional<DType> dtype 
     constexpr bool whole = std::is_integral_v<std::common_type_t<Start, Stop, Step>>;
     const DType type = dtype.value_or(whole ? DType::i64 : DType::f32);
     if constexpr (whole)
-        if (step != 0 && detail::needs_integers(type, start, stop, step))
-            return detail::arange_exactly(start, stop, step, type, backend, out);
-    return detail::compute(out, tenon_arange, backend.handle(), detail::raw(type),
-                           static_cast<double>(start), static_cast<double>(stop),
-                           static_cast<double>(step));
+        return detail::compute(out, tenon_arange_exact, backend.handle(), detail::raw(type),
+                               scalar(+start).handle(), scalar(+stop).handle(),
+                               scalar(+step).handle());
+    else
+        return detail::compute(out, tenon_arange, backend.handle(), detail::raw(type),
+                               static_cast<double>(start), static_cast<double>(stop),
+                               static_cast<double>(step));
 }
 
 template <class Stop>
@@ -157,11 +128,12 @@ inline Tensor cast(const Tensor &x, DType dtype, Into out = {}) {
 }
 
 inline Tensor concat(const std::vector<Tensor> &parts, int64_t axis = 0, Into out = {}) {
-    std::vector<tenon_tensor> handles;
-    handles.reserve(parts.size());
-    for (const Tensor &part : parts)
-        handles.push_back(part.handle());
-    return detail::compute(out, tenon_concat, handles.data(), handles.size(), axis);
+    return detail::compute(out, tenon_concat, detail::handles(parts).data(), parts.size(), axis);
+}
+
+/// Joins tensors of one shape along a new axis.
+inline Tensor stack(const std::vector<Tensor> &parts, int64_t axis = 0, Into out = {}) {
+    return detail::compute(out, tenon_stack, detail::handles(parts).data(), parts.size(), axis);
 }
 
 struct BorrowOptions {

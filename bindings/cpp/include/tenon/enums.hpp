@@ -142,7 +142,12 @@ inline std::vector<Op> ops() {
 }
 
 inline DType dtype_from_name(const std::string &text) {
-    return static_cast<DType>(detail::get<tenon_dtype>(tenon_dtype_from_name, text.c_str()));
+    return static_cast<DType>(
+        detail::get<tenon_dtype>(tenon_dtype_from_name, detail::c_text(text)));
+}
+
+inline Op op_from_name(const std::string &text) {
+    return static_cast<Op>(detail::get<tenon_op>(tenon_op_from_name, detail::c_text(text)));
 }
 
 /// The dtype of a result that combines tensors of these two.

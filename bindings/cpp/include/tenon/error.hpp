@@ -52,6 +52,22 @@ inline void check(tenon_status status) {
 
 namespace detail {
 
+/// A text for the C API, where a NUL would silently cut it short.
+inline const char *c_text(const std::string &text) {
+    if (text.find('\0') != std::string::npos)
+        throw Error(Status::argument, "a path, a name or a key has a NUL in it");
+    return text.c_str();
+}
+
+template <class Object>
+std::vector<uint64_t> handles(const std::vector<Object> &objects) {
+    std::vector<uint64_t> list;
+    list.reserve(objects.size());
+    for (const Object &object : objects)
+        list.push_back(object.handle());
+    return list;
+}
+
 /// Calls a function whose last parameter is its result.
 template <class T, class Function, class... Arguments>
 T get(Function function, Arguments... arguments) {

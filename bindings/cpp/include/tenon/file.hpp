@@ -35,12 +35,12 @@ struct FileOptions {
 class File {
 public:
     explicit File(const std::string &path)
-        : handle_(detail::get<tenon_file>(tenon_file_open, path.c_str())) {}
+        : handle_(detail::get<tenon_file>(tenon_file_open, detail::c_text(path))) {}
     File(const std::string &path, const FileOptions &options) {
         const uint64_t flags = (options.copy ? uint64_t{TENON_FILE_COPY} : 0) |
                                (options.alone ? uint64_t{TENON_FILE_ALONE} : 0);
         const tenon_file_options raw{sizeof raw, flags, options.max_expanded_bytes};
-        check(tenon_file_open_with(path.c_str(), &raw, &handle_));
+        check(tenon_file_open_with(detail::c_text(path), &raw, &handle_));
     }
     File(File &&other) noexcept : handle_(std::exchange(other.handle_, 0)) {}
     File &operator=(File other) noexcept {
@@ -61,27 +61,28 @@ public:
     /// None for a type that Tenon lacks.
     std::optional<DType> dtype(const std::string &name) const {
         return detail::optional_dtype(
-            detail::get<tenon_dtype>(tenon_file_dtype, handle_, name.c_str()));
+            detail::get<tenon_dtype>(tenon_file_dtype, handle_, detail::c_text(name)));
     }
     /// What the format calls the tensor's type.
     std::string type_name(const std::string &name) const {
-        return detail::get_text(tenon_file_type_name, handle_, name.c_str());
+        return detail::get_text(tenon_file_type_name, handle_, detail::c_text(name));
     }
     Shape shape(const std::string &name) const {
-        return detail::get_list<int64_t>(tenon_file_shape, handle_, name.c_str());
+        return detail::get_list<int64_t>(tenon_file_shape, handle_, detail::c_text(name));
     }
 
     /// Each call gives a tensor of its own. Writing to it never changes the file.
     Tensor tensor(const std::string &name = "", Backend backend = {}) const {
-        return Tensor::adopt(
-            detail::get<tenon_tensor>(tenon_file_tensor, handle_, name.c_str(), backend.handle()));
+        return Tensor::adopt(detail::get<tenon_tensor>(tenon_file_tensor, handle_,
+                                                       detail::c_text(name), backend.handle()));
     }
 
     /// The metadata's keys, in sorted order.
     std::vector<std::string> keys() const { return texts(tenon_file_key_count, tenon_file_key); }
 
     Value value(const std::string &key) const {
-        return Value::adopt(detail::get<tenon_value>(tenon_file_value, handle_, key.c_str()));
+        return Value::adopt(
+            detail::get<tenon_value>(tenon_file_value, handle_, detail::c_text(key)));
     }
 
     Metadata metadata() const {
@@ -103,24 +104,13 @@ private:
     tenon_file handle_ = 0;
 };
 
-namespace detail {
-
-/// A NUL would silently cut the text short.
-inline const char *whole_text(const std::string &text) {
-    if (text.find('\0') != std::string::npos)
-        throw Error(Status::argument, "save: a path, a name or a key has a NUL in it");
-    return text.c_str();
-}
-
-} // namespace detail
-
 /// Replaces the file in one step. By default, the path's extension gives the format.
 inline void save(const std::string &path, const NamedTensors &tensors,
                  const Metadata &metadata = {}, std::optional<Format> format = {}) {
     const auto columns = [](const auto &pairs) {
         std::pair<std::vector<const char *>, std::vector<uint64_t>> both;
         for (const auto &pair : pairs) {
-            both.first.push_back(detail::whole_text(pair.first));
+            both.first.push_back(detail::c_text(pair.first));
             both.second.push_back(pair.second.handle());
         }
         return both;
@@ -128,7 +118,7 @@ inline void save(const std::string &path, const NamedTensors &tensors,
     const auto [names, handles] = columns(tensors);
     const auto [keys, values] = columns(metadata);
     const tenon_save_options raw{sizeof raw, keys.data(), values.data(), keys.size()};
-    check(tenon_save(detail::whole_text(path), format ? static_cast<tenon_format>(*format) : 0,
+    check(tenon_save(detail::c_text(path), format ? static_cast<tenon_format>(*format) : 0,
                      names.data(), handles.data(), handles.size(), &raw));
 }
 

@@ -6,18 +6,18 @@
 namespace tenon {
 
 /// The axes of `indices` replace `axis`. A quantized `x` gives f32.
-inline Tensor take(const Tensor &x, const Operand &indices, int64_t axis, Into out = {}) {
+inline Tensor take(const Tensor &x, const Operand &indices, int64_t axis = 0, Into out = {}) {
     return detail::compute(out, tenon_take, x.handle(), indices.handle(), axis);
 }
 
 /// NumPy's `take_along_axis`.
-inline Tensor take_along(const Tensor &x, const Tensor &indices, int64_t axis, Into out = {}) {
+inline Tensor take_along(const Tensor &x, const Tensor &indices, int64_t axis = -1, Into out = {}) {
     return detail::compute(out, tenon_take_along, x.handle(), indices.handle(), axis);
 }
 
 /// `x` with `updates` added where `take` would read. A repeated index adds each time.
 inline Tensor scatter_add(const Tensor &x, const Operand &indices, const Operand &updates,
-                          int64_t axis, Into out = {}) {
+                          int64_t axis = 0, Into out = {}) {
     return detail::compute(out, tenon_scatter_add, x.handle(), indices.handle(), updates.handle(),
                            axis);
 }
@@ -37,7 +37,7 @@ inline TopK top_k(const Tensor &x, int64_t k, int64_t axis = -1, bool largest = 
     tenon_tensor values = 0, indices = 0;
     check(tenon_top_k(x.handle(), k, axis, largest, values_out.handle(), &values,
                       indices_out.handle(), &indices));
-    return {values_out.result(values), indices_out.result(indices)};
+    return {detail::result(values_out, values), detail::result(indices_out, indices)};
 }
 
 } // namespace tenon

@@ -39,6 +39,7 @@ inline Tensor swiglu(const Tensor &gate, const Tensor &up, Into out = {}) {
     return detail::compute(out, tenon_swiglu, gate.handle(), up.handle());
 }
 
+/// As in C, a `base` or a `scale` of 0 means its default.
 struct RopeOptions {
     /// Added to every position: the number of tokens that came before.
     int64_t offset = 0;

@@ -42,7 +42,7 @@ inline Tensor all(const Tensor &x, const Axes &axes = {}, bool keep_dims = false
     return reduce(Op::all, x, axes, keep_dims, out);
 }
 
-inline Tensor cumsum(const Tensor &x, int64_t axis, Into out = {}) {
+inline Tensor cumsum(const Tensor &x, int64_t axis = -1, Into out = {}) {
     return detail::compute(out, tenon_cumsum, x.handle(), axis);
 }
 

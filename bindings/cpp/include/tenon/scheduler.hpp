@@ -37,6 +37,8 @@ inline void set_strategy(Strategy strategy) {
     check(tenon_auto_set_strategy(static_cast<tenon_strategy>(strategy)));
 }
 
+/// 0 if there is no cap, or no GPU.
+inline uint64_t device_limit() { return detail::get<uint64_t>(tenon_auto_get_device_limit); }
 /// Caps the GPU's memory, and evicts down to that. 0 removes the cap.
 inline void set_device_limit(uint64_t bytes) { check(tenon_auto_set_device_limit(bytes)); }
 
@@ -54,12 +56,8 @@ inline void set_rates(Backend backend, Rates rates) {
 
 /// The seconds that `op` would take on `backend` now.
 inline Estimate estimate(Backend backend, Op op, const std::vector<Tensor> &operands) {
-    std::vector<tenon_tensor> handles;
-    handles.reserve(operands.size());
-    for (const Tensor &operand : operands)
-        handles.push_back(operand.handle());
     return detail::get_struct<Estimate>(tenon_auto_estimate, backend.handle(), detail::raw(op),
-                                        handles.data(), handles.size());
+                                        detail::handles(operands).data(), operands.size());
 }
 
 inline bool is_resident(Backend backend, const Tensor &x) {
@@ -125,6 +123,8 @@ inline Totals totals(Backend backend) {
 }
 
 /// Writes the profiled decisions as a Chrome trace, which Perfetto opens.
-inline void save_trace(const std::string &path) { check(tenon_auto_save_trace(path.c_str())); }
+inline void save_trace(const std::string &path) {
+    check(tenon_auto_save_trace(detail::c_text(path)));
+}
 
 } // namespace tenon::scheduler

@@ -79,14 +79,7 @@ public:
     /// The number of elements.
     int64_t size() const { return get<int64_t>(tenon_tensor_elements); }
     /// The length of one axis.
-    int64_t size(int64_t axis) const {
-        const Shape sizes = shape();
-        const auto count = static_cast<int64_t>(sizes.size());
-        if (axis < -count || axis >= count)
-            throw Error(Status::shape, "a tensor of rank " + std::to_string(count) +
-                                           " has no axis " + std::to_string(axis));
-        return sizes[static_cast<size_t>(axis < 0 ? axis + count : axis)];
-    }
+    int64_t size(int64_t axis) const { return get<int64_t>(tenon_tensor_axis_size, axis); }
     size_t nbytes() const { return get<size_t>(tenon_tensor_bytes); }
     DType dtype() const { return static_cast<DType>(get<tenon_dtype>(tenon_tensor_dtype)); }
     Backend backend() const {
@@ -115,17 +108,15 @@ public:
                       range.stop.value_or(forward ? INT64_MAX : INT64_MIN), range.step);
     }
     /// A view of one position along `axis`, without that axis.
-    Tensor select(int64_t axis, int64_t index) const {
-        const int64_t length = size(axis);
-        if (index < -length || index >= length)
-            throw Error(Status::index, "index " + std::to_string(index) +
-                                           " is out of range for axis " + std::to_string(axis) +
-                                           " of size " + std::to_string(length));
-        const int64_t start = index < 0 ? index + length : index;
-        Shape rest = shape();
-        rest.erase((axis < 0 ? rest.end() : rest.begin()) + axis);
-        return slice(axis, {start, start + 1}).reshape(rest);
+    Tensor select(int64_t axis, int64_t index) const { return derive(tenon_select, axis, index); }
+    /// A view without these axes of size 1, or by default without any.
+    Tensor squeeze(const Axes &axes = {}) const {
+        return derive(tenon_squeeze, axes.data(), axes.size());
     }
+    /// A view with a new axis of size 1, which is `axis` of the result.
+    Tensor unsqueeze(int64_t axis = 0) const { return derive(tenon_unsqueeze, axis); }
+    /// A view of the elements [.., i, i + offset].
+    Tensor diagonal(int64_t offset = 0) const { return derive(tenon_diagonal, offset); }
 
     /// NumPy's `x[1, 2:5]` is `x(1, Slice{2, 5})`: a view, with an integer or a Slice per axis.
     template <class... Indices>
@@ -268,12 +259,6 @@ public:
 
     tenon_tensor handle() const noexcept { return handle_; }
 
-    /// Owns what an op put in `out`. For an existing tensor, that is a handle of the caller's.
-    Tensor result(tenon_tensor out) const {
-        return Tensor::adopt(handle_ == TENON_NEW ? out
-                                                  : detail::get<tenon_tensor>(tenon_view, out));
-    }
-
 private:
     tenon_tensor handle_ = TENON_NEW;
 };
@@ -283,10 +268,15 @@ inline Into into(const Tensor &target) { return Into(target); }
 
 namespace detail {
 
+/// Owns what an op put in `out`. For an existing tensor, that is a handle of the caller's.
+inline Tensor result(Into into, tenon_tensor out) {
+    return Tensor::adopt(into.handle() == TENON_NEW ? out : get<tenon_tensor>(tenon_view, out));
+}
+
 /// Calls a function that ends in (into, out).
 template <class Function, class... Arguments>
 Tensor compute(Into out, Function function, Arguments... arguments) {
-    return out.result(get<tenon_tensor>(function, arguments..., out.handle()));
+    return result(out, get<tenon_tensor>(function, arguments..., out.handle()));
 }
 
 } // namespace detail

@@ -36,12 +36,8 @@ public:
     Value(T number) : Value(scalar(number).astype(dtype_of<T>())) {}
 
     static Value list(const std::vector<Value> &items) {
-        std::vector<tenon_value> handles;
-        handles.reserve(items.size());
-        for (const Value &item : items)
-            handles.push_back(item.handle());
-        return adopt(
-            detail::get<tenon_value>(tenon_value_from_items, handles.data(), handles.size()));
+        return adopt(detail::get<tenon_value>(tenon_value_from_items, detail::handles(items).data(),
+                                              items.size()));
     }
 
     /// Takes over a handle from the C API, and will free it.

@@ -1,0 +1,33 @@
+//! Indices into a tensor that has no element, which no backend's kernel ever sees.
+
+use tenon::ffi::DType::*;
+use tenon::ffi::ErrorKind::Index;
+
+use crate::common::abi::{Backend, Tensor};
+use crate::support::{fails, weak_float};
+
+#[test]
+fn an_index_is_checked_even_if_the_result_is_empty() {
+    for backend in Backend::usable() {
+        let (x, one) = (backend.counting(F32, &[3, 0]), weak_float(1.0));
+        let each_op = |indices: &Tensor| {
+            [
+                compute!(tenon_take(x.0, indices.0, 0)),
+                compute!(tenon_take_along(x.0, indices.0, 0)),
+                compute!(tenon_scatter_add(x.0, indices.0, one.0, 0)),
+            ]
+        };
+        // So many repeats could be neither copied nor looked at one by one.
+        let repeated = backend.tensor(I8, &[], &[2.0]).broadcast(&[1 << 50, 1]).unwrap();
+        for good in [backend.tensor(I8, &[2, 1], &[-3.0, 2.0]), repeated] {
+            each_op(&good)
+                .into_iter()
+                .for_each(|result| assert!(result.unwrap().values().is_empty()));
+        }
+        for (dtype, wrong) in [(I8, -4.0), (U16, 3.0), (U64, u64::MAX as f64)] {
+            for result in each_op(&backend.tensor(dtype, &[2, 1], &[0.0, wrong])) {
+                fails(result, Index, "is out of range for axis 0 of x, which is [3, 0]");
+            }
+        }
+    }
+}
