@@ -23,6 +23,9 @@ function(output_test name program text)
 endfunction()
 
 output_test(examples/hello hello "f32 [2, 2] on cpu\n[[14, 32],\n [32, 77]]\n")
+output_test(examples/pagerank pagerank "B 38.4%\nC 34.3%\nE  8.1%\nD  3.9%\nF  3.9%\nA  3.3%\n")
+output_test(examples/orbits orbits "energy at the start  -1.2871\nenergy after a lap   -1.2871
+farthest from home   2.05\nafter a lap          0.00\n")
 add_test(NAME examples/info COMMAND tenon-info)
 set_tests_properties(examples/info PROPERTIES
   ENVIRONMENT "TENON_CPU=scalar;TENON_THREADS=3"

@@ -10,7 +10,7 @@
 (defun squared-distances (points centres)
   "From each of POINTS, (n d), to each of CENTRES, (k d). The result is (n k)."
   (tn:with-scope
-    (let ((gaps (tn:sub (tn:reshape points (list (aref (tn:shape points) 0) 1 -1)) centres)))
+    (let ((gaps (tn:sub (tn:unsqueeze points :axis 1) centres)))
       (tn:sum (tn:mul gaps gaps :into gaps) :axis -1))))
 
 (defun spread-out-centres (points k)

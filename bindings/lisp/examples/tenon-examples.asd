@@ -1,9 +1,10 @@
 (defsystem "tenon-examples"
-  :description "K-means, a two-layer network, and a language model."
+  :description "K-means, a two-layer network, Viterbi decoding, and a language model."
   :license "MIT OR Apache-2.0"
   :depends-on ("tenon" "alexandria" "babel" "yason")
   :components ((:file "k-means")
                (:file "two-layer")
+               (:file "viterbi")
                (:module "smollm2"
                 :serial t
                 :components ((:file "package")

@@ -4,7 +4,7 @@
   (:local-nicknames (#:a #:alexandria) (#:tn #:tenon) (#:internal #:tenon.internal)
                     (#:conformance #:cl-tensor-protocol-conformance)
                     (#:k-means #:tenon-examples.k-means) (#:two-layer #:tenon-examples.two-layer)
-                    (#:smollm2 #:tenon-examples.smollm2)))
+                    (#:viterbi #:tenon-examples.viterbi) (#:smollm2 #:tenon-examples.smollm2)))
 
 (in-package #:tenon.test)
 
