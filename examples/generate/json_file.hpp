@@ -52,7 +52,7 @@ T field(const Json &object, const std::string &key) {
 
 template <class T>
 T field(const Json &object, const std::string &key, T fallback) {
-    return member(object, key).is_null() ? fallback : field<T>(object, key);
+    return member(object, key).is_null() ? std::move(fallback) : field<T>(object, key);
 }
 
 } // namespace generate

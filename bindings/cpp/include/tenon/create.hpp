@@ -139,9 +139,9 @@ inline Tensor stack(const std::vector<Tensor> &parts, int64_t axis = 0, Into out
 struct BorrowOptions {
     /// Runs once, when the last view is gone or at `revoke()`, on whichever thread that happens.
     /// It must not throw.
-    std::function<void()> release = {};
+    std::function<void()> release = {}; // NOLINT(readability-redundant-member-init)
     /// One for each axis, in elements. Default: row-major.
-    Shape strides = {};
+    Shape strides = {}; // NOLINT(readability-redundant-member-init)
     /// Where the first element is, in elements.
     int64_t offset = 0;
     bool read_only = false;

@@ -51,9 +51,9 @@ struct RopeOptions {
     /// Pair neighbours, as GGUF's Llama does, rather than the two halves, as Hugging Face's does.
     bool interleaved = false;
     /// Each row's position, in place of 0, 1, 2, ...
-    Tensor positions = {};
+    Tensor positions = {}; // NOLINT(readability-redundant-member-init)
     /// Each pair's frequency in radians, in place of those from `base`.
-    Tensor frequencies = {};
+    Tensor frequencies = {}; // NOLINT(readability-redundant-member-init)
 };
 
 /// Rotary position embedding of `x`, which is [batch.., length, dim].
@@ -74,7 +74,7 @@ struct AttentionOptions {
     /// Hides later keys, aligned so that the last query sees every key.
     bool causal = false;
     /// A bool mask keeps where true, and a float mask is added to the scores.
-    Tensor mask = {};
+    Tensor mask = {}; // NOLINT(readability-redundant-member-init)
     /// 0 means 1 / sqrt(dim).
     double scale = 0;
 };

@@ -34,7 +34,7 @@ private:
 
 /// Python's `start:stop:step`. `Slice{}` is `:`, and `Slice{{}, {}, -1}` is `::-1`.
 struct Slice {
-    std::optional<int64_t> start = {}, stop = {};
+    std::optional<int64_t> start = {}, stop = {}; // NOLINT(readability-redundant-member-init)
     int64_t step = 1;
 };
 
