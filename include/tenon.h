@@ -311,6 +311,7 @@ enum {
   TENON_OP_ROPE = 214,
   TENON_OP_SWIGLU = 215,
   TENON_OP_ATTENTION = 216,
+  TENON_OP_SCATTER = 217,
 };
 
 /**
@@ -1313,6 +1314,22 @@ tenon_status tenon_diagonal(tenon_tensor x, int64_t offset, tenon_tensor *out);
 tenon_status tenon_broadcast(tenon_tensor x, const int64_t *shape, size_t rank, tenon_tensor *out);
 
 /**
+ * A view of the bytes of `x` with any dtype, shape and strides: a bit cast, overlapping windows, or
+ * a piece of an arena. `strides` counts as `tenon_tensor_strides` does, and NULL means row-major.
+ * The first element is `byte_offset` bytes in, aligned for the dtype, and every one must lie in `x`.
+ *
+ * `x` is contiguous and not packed, and on the CPU or a HIP or CUDA device. Tenon keeps no repacked
+ * copy of such a view, so give `tenon_linear` a `tenon_pack` of it.
+ */
+tenon_status tenon_reinterpret(tenon_tensor x,
+                               tenon_dtype dtype,
+                               const int64_t *shape,
+                               size_t rank,
+                               const int64_t *strides,
+                               size_t byte_offset,
+                               tenon_tensor *out);
+
+/**
  * A contiguous copy on `backend`, which may be the tensor's own.
  */
 tenon_status tenon_to(tenon_tensor x, tenon_backend backend, tenon_tensor *out);
@@ -1441,6 +1458,18 @@ tenon_status tenon_scatter_add(tenon_tensor x,
                                int64_t axis,
                                tenon_tensor into,
                                tenon_tensor *out);
+
+/**
+ * `x` with `updates` written at the places that `tenon_take` would read; of equal indices the last
+ * wins. `updates` broadcasts to the shape of that take, and is cast to the dtype of `x`. Pass `x`
+ * as `into` to write in place, as when filling a cache.
+ */
+tenon_status tenon_scatter(tenon_tensor x,
+                           tenon_tensor indices,
+                           tenon_tensor updates,
+                           int64_t axis,
+                           tenon_tensor into,
+                           tenon_tensor *out);
 
 /**
  * The i64 positions that sort `x` along `axis`. Equal values keep their order, in either

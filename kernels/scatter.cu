@@ -6,6 +6,7 @@
 //
 // WORKING  the dtype to add in
 // COLUMNS  those that one thread takes, which share the search through the entries
+// ADDS     0 to have the last entry of each position replace what is there; there are no spans
 
 #include "arithmetic.cuh"
 #include "entries.cuh"
@@ -64,8 +65,10 @@ KERNEL(THREADS) {
         const i64 first = offsets[4] << LEVEL_BITS * a.level;
         const u64 position = a.entries[first].key();
         const bool is_final = a.level == 0;
+        const i64 neighbour = ADDS != 0 ? first - 1 : first + 1;
         const bool has_work = is_final ? a.indices.is_inside(position) &&
-                                             (first == 0 || a.entries[first - 1].key() != position)
+                                             (neighbour < 0 || neighbour == a.count ||
+                                              a.entries[neighbour].key() != position)
                                        : is_span(a, a.level, first, position);
         if (!has_work)
             continue;
@@ -90,7 +93,7 @@ KERNEL(THREADS) {
             });
         };
         char *to = a.result + offsets[0] + i64(position) * a.step;
-        if (is_final)
+        if (is_final && ADDS != 0)
             add(to, a.hops[0], a.result_dtype);
         const i64 end = is_final ? a.count : first + (i64(1) << LEVEL_BITS * a.level);
         const int highest = is_final ? a.levels : a.level - 1;

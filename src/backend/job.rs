@@ -57,12 +57,14 @@ pub enum Job<'a> {
         indices: &'a Tensor,
         axis: usize,
     },
-    /// `updates` has the shape that a take of `indices` would have.
-    ScatterAdd {
+    /// `updates` has the shape that a take of `indices` would have. Unless it `adds`, each is
+    /// converted as by a cast, and the last for a position replaces what was there.
+    Scatter {
         x: &'a Tensor,
         indices: &'a Tensor,
         updates: &'a Tensor,
         axis: usize,
+        adds: bool,
     },
     /// `a` is `[batch.., m, k]` and `b` is `[batch.., k, n]`, with the result's batch.
     Matmul {
@@ -104,7 +106,8 @@ impl<'a> Job<'a> {
             Self::Argsort { .. } => Op::Argsort,
             Self::Take { .. } => Op::Take,
             Self::TakeAlong { .. } => Op::TakeAlong,
-            Self::ScatterAdd { .. } => Op::ScatterAdd,
+            Self::Scatter { adds: true, .. } => Op::ScatterAdd,
+            Self::Scatter { .. } => Op::Scatter,
             Self::Matmul { .. } => Op::Matmul,
             Self::Linear { .. } => Op::Linear,
             Self::Softmax { log: true, .. } => Op::LogSoftmax,
@@ -129,7 +132,7 @@ impl<'a> Job<'a> {
             Self::Take { x, indices, .. } | Self::TakeAlong { x, indices, .. } => {
                 [Some(x), Some(indices), None, None]
             }
-            Self::ScatterAdd { x, indices, updates, .. } => {
+            Self::Scatter { x, indices, updates, .. } => {
                 [Some(x), Some(indices), Some(updates), None]
             }
             Self::Matmul { a, b } => [Some(a), Some(b), None, None],
@@ -160,8 +163,8 @@ impl<'a> Job<'a> {
             Self::Softmax { axis, log, .. } => Job::Softmax { x, axis, log },
             Self::Take { axis, .. } => Job::Take { x, indices: second, axis },
             Self::TakeAlong { axis, .. } => Job::TakeAlong { x, indices: second, axis },
-            Self::ScatterAdd { axis, .. } => {
-                Job::ScatterAdd { x, indices: second, updates: third, axis }
+            Self::Scatter { axis, adds, .. } => {
+                Job::Scatter { x, indices: second, updates: third, axis, adds }
             }
             Self::Matmul { .. } => Job::Matmul { a: x, b: second },
             Self::Linear { .. } => Job::Linear { x, w: second, bias: others[2] },

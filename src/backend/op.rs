@@ -87,13 +87,14 @@ pub enum Op {
     Rope = 214,
     Swiglu = 215,
     Attention = 216,
+    Scatter = 217,
 }
 
 impl Op {
     /// Whether a bad index can leave its result unwritten. A device reports that only later.
     #[inline]
     pub fn takes_indices(self) -> bool {
-        matches!(self, Self::Take | Self::TakeAlong | Self::ScatterAdd)
+        matches!(self, Self::Take | Self::TakeAlong | Self::ScatterAdd | Self::Scatter)
     }
 
     /// `floor_div` for `FloorDiv`.

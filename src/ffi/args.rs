@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 use super::{tenon_dtype, tenon_op};
 use crate::error::{Result, ensure, error, listed};
 use crate::ops::table::{self, Family, Row};
-use crate::tensor::{DType, Dims, Shape, check_rank};
+use crate::tensor::{DType, Dims, Layout, Shape, check_rank, item_shape};
 
 /// An output that is known not to be NULL. It is written last, once nothing can fail.
 pub struct Out<T>(NonNull<T>);
@@ -121,6 +121,20 @@ pub unsafe fn shape(pointer: *const i64, rank: usize) -> Result<Shape> {
         "shape is {sizes}; no size may be negative"
     );
     Ok(sizes.iter().map(|&size| size as usize).collect())
+}
+
+/// Row-major if `strides` is NULL.
+pub unsafe fn layout(
+    dtype: DType,
+    sizes: *const i64,
+    rank: usize,
+    strides: *const i64,
+) -> Result<Layout> {
+    let mut layout = Layout::dense(item_shape(dtype, &shape(sizes, rank)?)?);
+    if let Some(strides) = optional_dims("strides", strides, rank)? {
+        layout.strides = strides.iter().map(|&stride| stride as isize).collect();
+    }
+    Ok(layout)
 }
 
 /// The start of a host buffer. An empty one may be NULL.

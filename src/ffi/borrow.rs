@@ -10,7 +10,7 @@ use super::tensor::inspect;
 use super::{args, tenon_dtype, tenon_status, tenon_tensor};
 use crate::error::{ensure, error};
 use crate::registry;
-use crate::tensor::{BackendId, Block, Layout, Loan, Storage, Tensor, item_shape};
+use crate::tensor::{BackendId, Block, Layout, Loan, Storage, Tensor};
 
 /// A flag of `tenon_borrow_options`: Tenon must not write the memory.
 pub const TENON_BORROW_READ_ONLY: u64 = 1;
@@ -51,16 +51,13 @@ pub unsafe extern "C" fn tenon_tensor_borrow(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     make("tensor_borrow", out, || {
-        let (dtype, shape) = (args::dtype(dtype)?, args::shape(shape, rank)?);
+        let dtype = args::dtype(dtype)?;
         let tenon_borrow_options { release, context, strides, offset, flags, .. } =
             args::options(options)?;
         let unknown = flags & !(TENON_BORROW_READ_ONLY | TENON_BORROW_CONSTANT);
         ensure!(unknown == 0, Argument, "flags has the unknown bits {unknown:#x}");
-        let mut layout =
-            Layout { offset: offset as isize, ..Layout::dense(item_shape(dtype, &shape)?) };
-        if let Some(strides) = args::optional_dims("strides", strides, rank)? {
-            layout.strides = strides.iter().map(|&stride| stride as isize).collect();
-        }
+        let layout =
+            Layout { offset: offset as isize, ..args::layout(dtype, shape, rank, strides)? };
         registry::get(BackendId::CPU)?;
 
         let release = release.map(|callback| Release::new(callback, context));

@@ -5,7 +5,8 @@ use super::objects::{Destination, compute, optional_tensor, tensor};
 use super::{args, c_bool, tenon_op, tenon_status, tenon_tensor};
 use crate::backend::Op;
 use crate::ops::table::Family;
-use crate::ops::{elementwise, index, product, reduce};
+use crate::ops::{Output, elementwise, index, product, reduce};
+use crate::tensor::Tensor;
 
 /// Applies an op from `TENON_OP_NEG` to `TENON_OP_NOT` to each element.
 #[unsafe(no_mangle)]
@@ -142,14 +143,29 @@ pub unsafe extern "C" fn tenon_scatter_add(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("scatter_add", into, out, |into| {
-        index::scatter_add(
-            &*tensor("x", x)?,
-            &*tensor("indices", indices)?,
-            &*tensor("updates", updates)?,
-            axis,
-            into,
-        )
+        scatter(Op::ScatterAdd, [x, indices, updates], axis, into)
     })
+}
+
+/// `x` with `updates` written at the places that `tenon_take` would read; of equal indices the last
+/// wins. `updates` broadcasts to the shape of that take, and is cast to the dtype of `x`. Pass `x`
+/// as `into` to write in place, as when filling a cache.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_scatter(
+    x: tenon_tensor,
+    indices: tenon_tensor,
+    updates: tenon_tensor,
+    axis: i64,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("scatter", into, out, |into| scatter(Op::Scatter, [x, indices, updates], axis, into))
+}
+
+fn scatter(op: Op, handles: [tenon_tensor; 3], axis: i64, into: Option<&Tensor>) -> Output {
+    let [x, indices, updates] = handles;
+    let (x, indices) = (tensor("x", x)?, tensor("indices", indices)?);
+    index::scatter(op, &x, &indices, &*tensor("updates", updates)?, axis, into)
 }
 
 /// The i64 positions that sort `x` along `axis`. Equal values keep their order, in either

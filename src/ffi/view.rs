@@ -1,7 +1,7 @@
 //! Views: other layouts over the same memory.
 
 use super::objects::{make, tensor};
-use super::{args, tenon_status, tenon_tensor};
+use super::{args, tenon_dtype, tenon_status, tenon_tensor};
 use crate::ops::view;
 
 /// Another handle to the same tensor, to be freed on its own.
@@ -105,4 +105,27 @@ pub unsafe extern "C" fn tenon_broadcast(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     make("broadcast", out, || view::broadcast(&*tensor("x", x)?, &args::shape(shape, rank)?))
+}
+
+/// A view of the bytes of `x` with any dtype, shape and strides: a bit cast, overlapping windows, or
+/// a piece of an arena. `strides` counts as `tenon_tensor_strides` does, and NULL means row-major.
+/// The first element is `byte_offset` bytes in, aligned for the dtype, and every one must lie in `x`.
+///
+/// `x` is contiguous and not packed, and on the CPU or a HIP or CUDA device. Tenon keeps no repacked
+/// copy of such a view, so give `tenon_linear` a `tenon_pack` of it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_reinterpret(
+    x: tenon_tensor,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    strides: *const i64,
+    byte_offset: usize,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("reinterpret", out, || {
+        let dtype = args::dtype(dtype)?;
+        let layout = args::layout(dtype, shape, rank, strides)?;
+        view::reinterpret(&*tensor("x", x)?, dtype, layout, byte_offset)
+    })
 }

@@ -2,7 +2,7 @@
 //! any work to give them.
 
 use super::axes::{axis_of, broadcast_to, joint_shape};
-use super::call::Call;
+use super::call::{Call, check_range};
 use super::{Output, fresh, transfer, view};
 use crate::backend::{Job, Op};
 use crate::error::{Result, ensure};
@@ -71,7 +71,9 @@ pub fn take_along(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>
     call.run(&shape, Job::TakeAlong { x, indices, axis })
 }
 
-pub fn scatter_add(
+/// `op` is `Scatter` or `ScatterAdd`.
+pub fn scatter(
+    op: Op,
     x: &Tensor,
     indices: &Tensor,
     updates: &Tensor,
@@ -79,9 +81,10 @@ pub fn scatter_add(
     into: Option<&Tensor>,
 ) -> Output {
     let operands = [Some(x), Some(indices), Some(updates)];
-    let call = Call::new(Op::ScatterAdd, &operands, into)?;
+    let call = Call::new(op, &operands, into)?;
+    check_range("updates", updates, call.signature.result)?;
     let axis = axis_of(x, axis)?;
     check_unseen_positions(x, indices, axis)?;
     let updates = &broadcast_to("updates", updates, &taken_shape(x, indices, axis)?)?;
-    call.run(&x.shape(), Job::ScatterAdd { x, indices, updates, axis })
+    call.run(&x.shape(), Job::Scatter { x, indices, updates, axis, adds: op == Op::ScatterAdd })
 }

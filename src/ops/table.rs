@@ -157,6 +157,7 @@ pub const ROWS: &[Row] = &[
     row(Op::Rope, "rope\0", &[X_IN_PLACE, control("positions", NUMBER), control("frequencies", FLOAT)], Yields::Float),
     row(Op::Swiglu, "swiglu\0", &[in_place("gate", DENSE), in_place("up", DENSE)], Yields::Float),
     row(Op::Attention, "attention\0", &[value("q", FLOAT), value("k", FLOAT), value("v", FLOAT), control("mask", FLOAT.or(DTypeSet::BOOL))], Yields::Common),
+    row(Op::Scatter, "scatter\0", &[X_IN_PLACE, INDICES, control("updates", DENSE)], Yields::Common),
 ];
 
 const BY_NUMBER: [Option<&Row>; 256] = {

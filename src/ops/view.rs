@@ -3,7 +3,8 @@
 use super::axes::{axes_of, axis_of, broadcast_to, check_min_rank};
 use super::{fresh, transfer};
 use crate::error::{Result, ensure};
-use crate::tensor::{Dims, Shape, Tensor, check_rank, item_shape};
+use crate::registry;
+use crate::tensor::{BackendId, Block, DType, Dims, Layout, Shape, Tensor, check_rank, item_shape};
 
 /// A view where strides allow one, else a copy. One size may be -1.
 pub fn reshape(x: &Tensor, sizes: &Dims<i64>) -> Result<Tensor> {
@@ -163,4 +164,27 @@ pub fn broadcast(x: &Tensor, shape: &Shape) -> Result<Tensor> {
     let repeated = broadcast_to("x", x, shape)?;
     // The host gets an ordinary tensor, even from a weak scalar.
     Ok(repeated.view(*repeated.layout()))
+}
+
+/// The bytes of `x` as items of `dtype`, the first of them `start` bytes in.
+pub fn reinterpret(x: &Tensor, dtype: DType, mut layout: Layout, start: usize) -> Result<Tensor> {
+    let (storage, backend) = (x.shared_storage(), x.storage().backend);
+    // The others move or hold a tensor as items of its own dtype.
+    let has_addresses = backend == BackendId::CPU || registry::get(backend)?.streams().is_some();
+    let label = registry::label;
+    ensure!(has_addresses, Unsupported, "{} can't view a tensor's bytes", label(backend));
+    let is_plain = x.is_dense() && storage.packed_row_items.is_none();
+    ensure!(is_plain, Argument, "x must be contiguous and not packed; tenon_copy gives such a one");
+    let (bytes, alignment) = (x.dense_bytes()?, dtype.alignment());
+    ensure!(start <= bytes, Argument, "byte_offset is {start}, and x has {bytes} bytes");
+    let address = if bytes == 0 { storage.address() } else { x.address() };
+    ensure!(
+        (address.addr() + start).is_multiple_of(alignment),
+        Argument,
+        "at byte_offset {start}, x is not aligned to the {alignment} bytes that {dtype} needs"
+    );
+    let skipped = start % dtype.item_bytes();
+    layout.offset = (start / dtype.item_bytes()) as isize;
+    let block = Block { address: address.wrapping_add(skipped), bytes: bytes - skipped };
+    Tensor::over(storage.part(block), dtype, layout)
 }

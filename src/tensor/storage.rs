@@ -1,5 +1,6 @@
 //! The memory that a tensor and its views share.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use memmap2::MmapMut;
@@ -50,8 +51,12 @@ pub trait Allocator: Sync {
 
 enum Owner {
     Allocator(&'static dyn Allocator),
-    File { _mapping: MmapMut },
+    File {
+        _mapping: MmapMut,
+    },
     Host(Loan),
+    /// Another storage, which is not a part itself. Loans and writes are its business.
+    Part(Arc<Storage>),
 }
 
 pub struct Storage {
@@ -73,7 +78,7 @@ pub struct Storage {
 impl Storage {
     #[inline]
     fn new(backend: BackendId, block: Block, owner: Owner) -> Self {
-        let exposed = AtomicBool::new(matches!(owner, Owner::Host(_)));
+        let exposed = AtomicBool::new(matches!(owner, Owner::Host(_) | Owner::Part(_)));
         Self {
             backend,
             block,
@@ -106,6 +111,21 @@ impl Storage {
         Self::new(BackendId::CPU, block, Owner::Host(loan))
     }
 
+    /// Some bytes of `self`, to be read in another dtype. Kernels keep no copies of them.
+    pub fn part(self: &Arc<Self>, block: Block) -> Self {
+        let whole = if let Owner::Part(whole) = &self.owner { whole } else { self };
+        let start = block.address.addr() - whole.address().addr();
+        assert!(start + block.bytes <= whole.bytes);
+        let mut part = Self::new(self.backend, block, Owner::Part(whole.clone()));
+        part.read_only = self.read_only;
+        part
+    }
+
+    #[inline]
+    fn whole(&self) -> &Self {
+        if let Owner::Part(whole) = &self.owner { whole } else { self }
+    }
+
     #[inline]
     pub fn address(&self) -> *mut u8 {
         self.block.address
@@ -113,7 +133,7 @@ impl Storage {
 
     #[inline]
     pub fn loan(&self) -> Option<&Loan> {
-        match &self.owner {
+        match &self.whole().owner {
             Owner::Host(loan) => Some(loan),
             _ => None,
         }
@@ -135,13 +155,13 @@ impl Storage {
     }
 
     pub fn set_exposed(&self, exposed: bool) {
-        self.exposed.store(exposed, Ordering::Release);
+        self.whole().exposed.store(exposed, Ordering::Release);
         self.mark_written();
     }
 
     /// To be called after every write to memory that may have been read before.
     pub fn mark_written(&self) {
-        self.derived.invalidate();
+        self.whole().derived.invalidate();
     }
 
     /// Where kernels keep their copies, or `None` while a copy could go stale unnoticed.

@@ -86,6 +86,8 @@ fn a_null_output_is_refused() {
         tenon_take(x, index.0, 0, TENON_NEW),
         tenon_take_along(x, index.0, 0, TENON_NEW),
         tenon_scatter_add(x, index.0, x, 0, TENON_NEW),
+        tenon_scatter(x, index.0, x, 0, TENON_NEW),
+        tenon_reinterpret(x, DTYPE, &2, 1, null(), 0),
         tenon_top_k(x, 1, 0, 1, TENON_NEW, &mut 0, TENON_NEW),
         tenon_matmul(x, x, TENON_NEW),
         tenon_linear(x, x, 0, TENON_NEW),

@@ -21,6 +21,7 @@ mod indices;
 mod large;
 mod memory;
 mod packed;
+mod reinterpret;
 mod structs;
 mod summary;
 mod support;

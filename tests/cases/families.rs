@@ -203,6 +203,13 @@ pub const SCATTER_ADD: Family = Family {
     edges: index::scatter_add_edges,
 };
 
+pub const SCATTER: Family = Family {
+    operands: &[X, INDICES, Operand::control(DENSE)],
+    call: |c| compute!(tenon_scatter(c.x[0], c.x[1], c.x[2], c.case.axis()), c.into),
+    draw: index::draw_scatter_add,
+    edges: index::scatter_edges,
+};
+
 pub const MATMUL: Family = Family {
     operands: &[X, X],
     call: |c| compute!(tenon_matmul(c.x[0], c.x[1]), c.into),

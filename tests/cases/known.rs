@@ -192,10 +192,11 @@ fn indices_out_of_range(backend: Backend) {
         let at = backend.put(&Array::of_reals(dtype, &[count], &indices));
         let (x, into) = (backend.counting(F32, &[3]), backend.full(F32, &[count], 9.0).unwrap());
         let first_three = into.slice(0, 0, 3, 1).unwrap();
-        let calls: [&dyn Fn() -> _; 3] = [
+        let calls: [&dyn Fn() -> _; 4] = [
             &|| compute!(tenon_take(x.0, at.0, 0), into.0),
             &|| compute!(tenon_take_along(x.0, at.0, 0), into.0),
             &|| compute!(tenon_scatter_add(x.0, at.0, one.0, 0), first_three.0),
+            &|| compute!(tenon_scatter(x.0, at.0, one.0, 0), first_three.0),
         ];
         for call in calls {
             // A device may find out only when the result is read.

@@ -98,5 +98,6 @@ pub fn rows() -> Vec<Row> {
         row(Op::Rope, Float, Near, ROPE, boxed(network::rope)),
         row(Op::Swiglu, Float, Near, SWIGLU, real(|x| each::silu(x[0]) * x[1])),
         row(Op::Attention, same, Attention, ATTENTION, boxed(network::attention)),
+        row(Op::Scatter, same, Exact, SCATTER, boxed(index::scatter)),
     ]
 }

@@ -204,6 +204,10 @@ TEST_CASE("ops on positions") {
     }));
     CHECK(holds(take_along(x, argsort(x)), {1, 3, 5, 2, 4, 6}));
     CHECK(holds(scatter_add(x, 1, 10), {1, 5, 3, 14, 12, 16}));
+    CHECK(gives({8, 5, 3, 8, 2, 6}, [&](Into out) {
+        return scatter(x, tensor({0, 0}), tensor({7, 8}), 1, out);
+    }));
+    CHECK(holds(tensor({1.F, 2.F}).reinterpret(DType::u8, {2}, {-4}, 7), {0x40, 0x3f}));
     CHECK(holds(argsort(x), {0, 2, 1, 1, 0, 2}));
     CHECK(gives({1, 0, 1, 0, 1, 0}, [&](Into out) { return argsort(x, 0, true, out); }));
 

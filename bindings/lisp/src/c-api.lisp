@@ -124,6 +124,7 @@
 (defconstant +op-rope+ 214)
 (defconstant +op-swiglu+ 215)
 (defconstant +op-attention+ 216)
+(defconstant +op-scatter+ 217)
 
 (defconstant +kind-cpu+ 1)
 (defconstant +kind-hip+ 2)
@@ -633,6 +634,15 @@
   (rank :size)
   (out (:pointer tenon-tensor)))
 
+(define-c-function ("tenon_reinterpret" %reinterpret) tenon-status
+  (x tenon-tensor)
+  (dtype tenon-dtype)
+  (shape (:pointer :int64))
+  (rank :size)
+  (strides (:pointer :int64))
+  (byte-offset :size)
+  (out (:pointer tenon-tensor)))
+
 (define-c-function ("tenon_to" %to) tenon-status
   (x tenon-tensor)
   (backend tenon-backend)
@@ -728,6 +738,14 @@
   (out (:pointer tenon-tensor)))
 
 (define-c-function ("tenon_scatter_add" %scatter-add) tenon-status
+  (x tenon-tensor)
+  (indices tenon-tensor)
+  (updates tenon-tensor)
+  (axis :int64)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_scatter" %scatter) tenon-status
   (x tenon-tensor)
   (indices tenon-tensor)
   (updates tenon-tensor)

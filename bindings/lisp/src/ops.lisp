@@ -93,6 +93,10 @@ from the end. A quantized X gives :FLOAT32."
   "One element of X along AXIS for each of INDICES, which has the rank of X, as from ARGSORT."
   (call %take-along x indices axis (:into into)))
 
+(defun tenon:scatter (x indices updates &key (axis 0) into)
+  "X with UPDATES written at the places that TAKE would read. Of equal indices the last wins."
+  (call %scatter x indices updates axis (:into into)))
+
 (defun tenon:scatter-add (x indices updates &key (axis 0) into)
   "X with UPDATES added at the places that TAKE would read. A repeated index adds each time."
   (call %scatter-add x indices updates axis (:into into)))
@@ -149,6 +153,17 @@ where strides allow one, and otherwise a copy."
 (defun tenon:broadcast (x shape)
   "A view of X repeated to SHAPE."
   (call %broadcast x (:list (to-dims "shape" shape)) :new))
+
+(defun tenon:reinterpret (x dtype shape &key strides (byte-offset 0))
+  "A view of the bytes of X, which is contiguous, as DTYPE and SHAPE. STRIDES count elements, or
+blocks, and are by default row-major. The first element is BYTE-OFFSET bytes in."
+  (let ((shape (to-dims "shape" shape))
+        (strides (and strides (to-dims "strides" strides))))
+    (unless (or (null strides) (= (length strides) (length shape)))
+      (fail 'tenon:shape-error "reinterpret: there must be a stride for each axis"))
+    (cffi:with-pointer-to-vector-data (steps (or strides shape))
+      (call %reinterpret (:tensor x) dtype (:list shape)
+            (:raw (if strides steps (cffi:null-pointer))) byte-offset :new))))
 
 (defun tenon:copy (x &key into)
   "A copy of X. A new one is contiguous."

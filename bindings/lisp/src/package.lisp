@@ -27,7 +27,7 @@
    #:zeros #:ones #:full #:arange #:eye #:uniform #:normal
    ;; Views and copies
    #:ref #:view #:slice #:select #:reshape #:squeeze #:unsqueeze #:transpose #:diagonal #:broadcast
-   #:copy #:cast #:to #:assign #:concat #:stack
+   #:reinterpret #:copy #:cast #:to #:assign #:concat #:stack
    ;; Elementwise
    #:neg #:abs #:sqrt #:rsqrt #:exp #:log #:sin #:cos #:tanh #:erf #:sigmoid #:relu #:gelu #:silu
    #:floor #:ceil #:round #:not
@@ -35,7 +35,7 @@
    #:eq #:ne #:lt #:le #:gt #:ge #:and #:or #:where #:clamp
    ;; Along axes
    #:sum #:prod #:mean #:max #:min #:argmax #:argmin #:any #:all
-   #:cumsum #:take #:take-along #:scatter-add #:argsort #:top-k
+   #:cumsum #:take #:take-along #:scatter #:scatter-add #:argsort #:top-k
    ;; Products and networks
    #:matmul #:linear #:softmax #:log-softmax #:layer-norm #:rms-norm #:rope #:swiglu #:attention
    ;; Conditions

@@ -185,7 +185,10 @@ impl Backend for Cpu {
             Job::Argsort { x, axis, descending } => scan::argsort(cpu, x, axis, descending, result),
             Job::Take { x, indices, axis } => index::take(cpu, x, indices, axis, result),
             Job::TakeAlong { x, indices, axis } => index::take_along(cpu, x, indices, axis, result),
-            Job::ScatterAdd { x, indices, updates, axis } => {
+            Job::Scatter { x, indices, updates, axis, adds: false } => {
+                scatter::scatter(cpu, x, indices, updates, axis, result)
+            }
+            Job::Scatter { x, indices, updates, axis, .. } => {
                 scatter::scatter_add(cpu, x, indices, updates, axis, result)
             }
             Job::Matmul { a, b } => gemm::matmul(cpu, a, b, result),

@@ -1,4 +1,6 @@
-//! Reading and adding at positions given by a tensor.
+//! Reading, writing and adding at positions given by a tensor.
+
+use std::collections::HashMap;
 
 use super::graph::{Array, fail};
 use super::host::held_as;
@@ -58,6 +60,44 @@ pub fn take_along<'g>(store: &'g Store, x: &Tensor, indices: &Tensor, axis: usiz
     store.graph.apply(Operation::TakeAlong, &inputs, &[axis as i64], 0.0)
 }
 
+/// MLX leaves it open which of equal indices wins, so each is given the update of the last.
+pub fn scatter<'g>(
+    store: &'g Store,
+    [x, indices, updates]: [&Tensor; 3],
+    axis: usize,
+    dtype: DType,
+) -> Array<'g> {
+    let (graph, shape, count) = (&store.graph, x.shape(), indices.elements());
+    if count == 0 {
+        return store.read(x, dtype);
+    }
+    let positions = positions(store, indices, x, axis).reshape(&[count]) % shape[axis] as i128;
+    let winners = positions.with_bytes(last_of_each).unwrap_or_else(|| {
+        fail(error!(Memory, "there is no memory to compare {count} indices"));
+    });
+    let winners = graph.copy_in(winners.as_flattened(), I32, &[count]);
+    let [outer, inner] = around(&shape, axis);
+    let read = |x, length| store.read(x, dtype).reshape(&[outer, length, inner]);
+    let updates = graph.apply(Operation::Take, &[read(updates, count), winners], &[1], 0.0);
+    let inputs = [read(x, shape[axis]), positions.reshape(&[1, count, 1]), updates];
+    graph.apply(Operation::PutAlong, &inputs, &[1], 0.0).reshape(&shape)
+}
+
+/// For each i32 in `bytes`, the number of the last that equals it.
+fn last_of_each(bytes: &[u8]) -> Option<Vec<[u8; 4]>> {
+    let (positions, mut last, mut winners) = (bytes.as_chunks::<4>().0, HashMap::new(), Vec::new());
+    last.try_reserve(positions.len()).ok()?;
+    winners.try_reserve(positions.len()).ok()?;
+    last.extend(positions.iter().zip(0i32..));
+    winners.extend(positions.iter().map(|position| last[position].to_ne_bytes()));
+    Some(winners)
+}
+
+/// The number of elements in the axes before `axis`, and in those after it.
+fn around(shape: &[usize], axis: usize) -> [usize; 2] {
+    [&shape[..axis], &shape[axis + 1..]].map(|sizes| sizes.iter().product())
+}
+
 pub fn scatter_add<'g>(
     store: &'g Store,
     [x, indices, updates]: [&Tensor; 3],
@@ -68,7 +108,7 @@ pub fn scatter_add<'g>(
         return store.read(x, working);
     }
     let shape = x.shape();
-    let [outer, inner] = [&shape[..axis], &shape[axis + 1..]].map(|sizes| sizes.iter().product());
+    let [outer, inner] = around(&shape, axis);
     // Metal's atomics are 32 bits wide, and sums that wrap come out the same in more bits.
     let wide = if working.item_bytes() < 4 { I32 } else { working };
     let read = |x, length| store.read(x, working).astype(wide).reshape(&[outer, length, inner]);

@@ -22,7 +22,10 @@ pub fn build<'g>(store: &'g Store, job: Job, result: &Tensor) -> Array<'g> {
         }
         Job::Take { x, indices, axis } => index::take(store, x, indices, axis),
         Job::TakeAlong { x, indices, axis } => index::take_along(store, x, indices, axis),
-        Job::ScatterAdd { x, indices, updates, axis } => {
+        Job::Scatter { x, indices, updates, axis, adds: false } => {
+            index::scatter(store, [x, indices, updates], axis, dtype)
+        }
+        Job::Scatter { x, indices, updates, axis, .. } => {
             index::scatter_add(store, [x, indices, updates], axis, working)
         }
         Job::Matmul { a, b } => product::matmul(store, a, b, dtype),

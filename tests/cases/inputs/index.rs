@@ -100,3 +100,13 @@ pub fn scatter_add_edges(suite: &mut Suite) {
         suite.check(Case::of(vec![table, rows, updates]).along(&[1]));
     }
 }
+
+/// Caches, by rows and by single elements, with more indices than a GPU sorts in one tile.
+pub fn scatter_edges(suite: &mut Suite) {
+    for (dtype, picks, width) in [(F16, 1, 192), (F16, 40, 1100), (Bf16, 5000, 1), (U8, 300, 34)] {
+        let rows = indices(&mut suite.source, I64, &[picks], 30);
+        let (cache, updates) =
+            (suite.array(dtype, &[30, width]), suite.array(F32, &[picks, width]));
+        suite.check(Case::of(vec![cache, rows, updates]).along(&[0]));
+    }
+}

@@ -77,3 +77,12 @@ pub fn scatter_add(case: &Case, dtype: DType) -> Expected {
     }
     Expected::new(&x.shape, values).summing(case.array(1).values.len())
 }
+
+pub fn scatter(case: &Case, dtype: DType) -> Expected {
+    let (x, (shape, positions)) = (case.array(0), taken(case));
+    let mut values = x.values.clone();
+    for (i, update) in positions.into_iter().zip(case.array(2).spread(&shape, dtype)) {
+        values[i] = update;
+    }
+    Expected::new(&x.shape, values)
+}

@@ -103,6 +103,7 @@ enum class Op : tenon_op {
     rope = TENON_OP_ROPE,
     swiglu = TENON_OP_SWIGLU,
     attention = TENON_OP_ATTENTION,
+    scatter = TENON_OP_SCATTER,
 };
 
 namespace detail {

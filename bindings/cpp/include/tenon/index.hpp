@@ -22,6 +22,13 @@ inline Tensor scatter_add(const Tensor &x, const Operand &indices, const Operand
                            axis);
 }
 
+/// `x` with `updates` written where `take` would read. Of equal indices the last wins.
+inline Tensor scatter(const Tensor &x, const Operand &indices, const Operand &updates,
+                      int64_t axis = 0, Into out = {}) {
+    return detail::compute(out, tenon_scatter, x.handle(), indices.handle(), updates.handle(),
+                           axis);
+}
+
 /// Stable in either direction, with NaN as the largest.
 inline Tensor argsort(const Tensor &x, int64_t axis = -1, bool descending = false, Into out = {}) {
     return detail::compute(out, tenon_argsort, x.handle(), axis, descending);

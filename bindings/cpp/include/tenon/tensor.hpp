@@ -102,6 +102,14 @@ public:
     Tensor broadcast_to(const Shape &to) const {
         return derive(tenon_broadcast, to.data(), to.size());
     }
+    /// A view of a contiguous tensor's bytes. With no `steps`, which are strides, it is row-major.
+    Tensor reinterpret(DType as, const Shape &sizes, const Shape &steps = {},
+                       size_t byte_offset = 0) const {
+        if (!steps.empty() && steps.size() != sizes.size())
+            throw Error(Status::shape, "reinterpret: there must be a stride for each axis");
+        return derive(tenon_reinterpret, detail::raw(as), sizes.data(), sizes.size(),
+                      steps.empty() ? nullptr : steps.data(), byte_offset);
+    }
     Tensor slice(int64_t axis, const Slice &range) const {
         const bool forward = range.step >= 0;
         return derive(tenon_slice, axis, range.start.value_or(forward ? INT64_MIN : INT64_MAX),

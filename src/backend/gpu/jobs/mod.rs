@@ -47,8 +47,8 @@ pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {
         }
         Job::Take { x, indices, axis } => gather::take(queue, x, indices, axis, result),
         Job::TakeAlong { x, indices, axis } => gather::take_along(queue, x, indices, axis, result),
-        Job::ScatterAdd { x, indices, updates, axis } => {
-            scatter::scatter_add(queue, x, indices, updates, axis, result)
+        Job::Scatter { x, indices, updates, axis, adds } => {
+            scatter::scatter(queue, [x, indices, updates], axis, adds, result)
         }
         Job::Softmax { x, axis, log } => normalize::softmax(queue, x, axis, log, result),
         Job::Norm(norm) => normalize::norm(queue, norm, result),

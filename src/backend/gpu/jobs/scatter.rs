@@ -1,4 +1,4 @@
-//! Adding at positions given by a tensor.
+//! Writing and adding at positions given by a tensor.
 
 use std::ptr::null_mut;
 
@@ -14,7 +14,8 @@ use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::error::Result;
 use crate::tensor::{DType, Shape, Tensor};
 
-const SCATTER: Kernel<3> = Kernel { name: "scatter", constants: ["WORKING", "WIDE", "COLUMNS"] };
+const SCATTER: Kernel<4> =
+    Kernel { name: "scatter", constants: ["WORKING", "WIDE", "COLUMNS", "ADDS"] };
 const THREADS: usize = 256;
 /// A thread takes this many columns of a row that still gives a wave of neighbours.
 const COLUMNS: usize = 4;
@@ -43,27 +44,33 @@ struct Args {
     walk: Walk<5>,
 }
 
-pub fn scatter_add(
+pub fn scatter(
     queue: &Queue,
-    x: &Tensor,
-    indices: &Tensor,
-    updates: &Tensor,
+    [x, indices, updates]: [&Tensor; 3],
     axis: usize,
+    adds: bool,
     result: &Tensor,
 ) -> Result<()> {
     let (count, size) = (indices.elements(), result.layout().shape[axis]);
     if count == 0 {
         return cast(queue, x, result);
     }
-    let (x, updates) = (as_dtype(queue, x, result.dtype())?, resident(queue, updates)?);
+    // The kernel converts through the working dtype, which is a cast only from that or the result's.
+    let is_direct = adds || updates.dtype() == result.dtype().working();
+    let updates = if is_direct {
+        resident(queue, updates)
+    } else {
+        as_dtype(queue, updates, result.dtype())
+    }?;
+    let x = as_dtype(queue, x, result.dtype())?;
     let indices = as_dense(queue, indices, indices.dtype())?;
     let checked = check(queue, &indices, size)?;
     let (entries, is_wide) = sort::by_position(queue, &indices, size)?;
 
     // Bools are counted, and any count but 0 converts back to true.
     let working = if result.dtype().is_float() { result.dtype().working() } else { DType::I64 };
-    let (columns, levels) =
-        (result.elements() / size, (count / FEWEST_SPANS).max(1).ilog2() / LEVEL_BITS);
+    let levels = if adds { (count / FEWEST_SPANS).max(1).ilog2() / LEVEL_BITS } else { 0 };
+    let columns = result.elements() / size;
     let spans = |level: u32| count >> (LEVEL_BITS * level);
     let shape = Shape::from(&[(1..=levels).map(spans).sum(), columns][..]);
     let sums = (levels > 0).then(|| queue.temporary(working, &shape)).transpose()?;
@@ -104,10 +111,9 @@ pub fn scatter_add(
     (1..=levels).chain([0]).try_for_each(|level| {
         (args.level, args.walk) = (level, walk(level));
         let grid = Grid::of_threads(args.walk.count, THREADS);
+        let constants = [working as i32, is_wide.into(), each as i32, adds.into()];
         // SAFETY: the walks stay inside the tensors, and the kernel checks each position.
-        unsafe {
-            queue.launch(&SCATTER, [working as i32, is_wide.into(), each as i32], grid, &args)
-        }
+        unsafe { queue.launch(&SCATTER, constants, grid, &args) }
     })
 }
 
