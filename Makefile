@@ -6,7 +6,7 @@ export MODEL
 # The Lisp of `make repl`: sbcl or ecl.
 LISP = sbcl
 
-.PHONY: build plugins demo repl test test-gpu bench lint header clean help
+.PHONY: build plugins demo repl test test-gpu bench lint header ops-table clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -43,8 +43,11 @@ lint: ## formatters, linters and the header drift check (PARTS="rust c" picks so
 header: ## regenerate include/tenon.h and the Lisp's declarations
 	cargo run -q -p tenon-header
 
+ops-table: ## regenerate the table in docs/ops.md, after `make test PARTS=mlx`
+	@tests/docs/ops-table.sh
+
 clean: ## remove what was built; downloads stay in the cache
 	rm -rf build target
 
 help: ## this list
-	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile

@@ -58,6 +58,15 @@ part_mlx() {
     say "C++, Lisp and tenon-generate tests on MLX"
     cmake --build build --parallel "$jobs" --target mlx-tests
     run_ctest --tests-regex ^mlx/
+    if [[ $(uname -sm) == "Linux x86_64" ]]; then
+        say "docs/ops.md against the backends' capabilities"
+        tests/docs/ops-table.sh --check
+        say "What the op layer composes from jobs, on MLX and the GPU stand-in"
+        TENON_MLX_PLUGIN=$mlx_plugin tests/gpu/with-stand-in.sh 32 \
+            cargo test -q --release --test api -- axes:: exact:: indices::
+    else
+        skip "the checks of all backends together" "the GPU stand-in is written for x86-64 Linux"
+    fi
     say "The table of cases on MLX"
     mlx_cases "$mlx_plugin"
     say "The table of cases on a test double of Metal"

@@ -34,6 +34,7 @@ set_tests_properties(examples/info PROPERTIES
 add_subdirectory(c)
 add_subdirectory(cpp)
 add_subdirectory(generate)
+add_subdirectory(docs)
 add_subdirectory(mlx)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # For the linter. The scripts there build it on its own.

@@ -3,7 +3,7 @@
 use tenon::ffi::DType::*;
 use tenon::ffi::ErrorKind::Index;
 
-use crate::common::abi::{Backend, Tensor};
+use crate::common::abi::{Backend, Tensor, cpu};
 use crate::support::{fails, weak_float};
 
 #[test]
@@ -15,10 +15,12 @@ fn an_index_is_checked_even_if_the_result_is_empty() {
                 compute!(tenon_take(x.0, indices.0, 0)),
                 compute!(tenon_take_along(x.0, indices.0, 0)),
                 compute!(tenon_scatter_add(x.0, indices.0, one.0, 0)),
+                compute!(tenon_scatter(x.0, indices.0, one.0, 0)),
             ]
         };
-        // So many repeats could be neither copied nor looked at one by one.
-        let repeated = backend.tensor(I8, &[], &[2.0]).broadcast(&[1 << 50, 1]).unwrap();
+        // So many repeats could be neither copied nor looked at one by one. Only the CPU takes them.
+        let count = if backend == cpu() { 1 << 50 } else { 5 };
+        let repeated = backend.tensor(I8, &[], &[2.0]).broadcast(&[count, 1]).unwrap();
         for good in [backend.tensor(I8, &[2, 1], &[-3.0, 2.0]), repeated] {
             each_op(&good)
                 .into_iter()
