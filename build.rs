@@ -1,7 +1,7 @@
 //! Embeds the GPU kernels' source, and sets the shared library's link arguments.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::PathBuf;
 use std::{env, fs};
 
 fn main() {
@@ -9,16 +9,29 @@ fn main() {
     kernel_files();
 }
 
-/// Cargo leaves the library without a soname.
+/// Cargo leaves the library without a soname, and in need of libgcc_s.
 fn link_arguments() {
-    let arguments: &[&str] = match env::var("CARGO_CFG_TARGET_OS").as_deref() {
-        Ok("macos") => &["-Wl,-install_name,@rpath/libtenon.dylib"],
-        // nodelete: the pool's workers would outlive their code after a dlclose.
-        _ => &["-Wl,-soname,libtenon.so.1", "-Wl,-z,nodelete"],
-    };
-    for argument in arguments {
-        println!("cargo::rustc-cdylib-link-arg={argument}");
+    let pass = |argument: &str| println!("cargo::rustc-cdylib-link-arg={argument}");
+    if env::var("CARGO_CFG_TARGET_OS").as_deref() == Ok("macos") {
+        return pass("-Wl,-install_name,@rpath/libtenon.dylib");
     }
+    pass(concat!("-Wl,-soname,libtenon.so.", env!("CARGO_PKG_VERSION_MAJOR")));
+    // The pool's workers would outlive their code after a dlclose.
+    pass("-Wl,-z,nodelete");
+    if env::var("CARGO_CFG_TARGET_ENV").as_deref() == Ok("gnu") {
+        // What -static-libgcc does, which rustc's own -lgcc_s defeats. A private unwinder is sound
+        // because no panic leaves the library, and no exception may enter it.
+        write_output("libgcc_s.so", "INPUT(-lgcc_eh -lgcc)");
+        pass(&format!("-L{}", output_folder().display()));
+    }
+}
+
+fn output_folder() -> PathBuf {
+    env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into()
+}
+
+fn write_output(name: &str, text: &str) {
+    fs::write(output_folder().join(name), text).expect("OUT_DIR is writable");
 }
 
 /// Writes an array of each kernel file's name and text.
@@ -34,8 +47,6 @@ fn kernel_files() {
         let path = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", {name:?})"#);
         writeln!(array, "({name:?}, include_str!({path})),").expect("a string takes any text");
     }
-    let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
-    fs::write(Path::new(&folder).join("kernel_files.rs"), array + "]")
-        .expect("OUT_DIR is writable");
+    write_output("kernel_files.rs", &(array + "]"));
     println!("cargo::rerun-if-changed=kernels");
 }
