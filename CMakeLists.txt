@@ -1,7 +1,12 @@
 cmake_minimum_required(VERSION 3.21)
-project(tenon LANGUAGES C CXX)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Cargo.toml)
+file(STRINGS Cargo.toml version REGEX "^version = " LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(tenon VERSION ${version} DESCRIPTION "Fast tensors behind a stable C ABI" LANGUAGES C CXX)
 
 option(TENON_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
+option(TENON_INSTALL "Define what `cmake --install` installs" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_TESTS "Build the C and C++ tests, which cover the examples too" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -12,6 +17,13 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/library.cmake)
+include(cmake/archive.cmake)
+if(TENON_INSTALL)
+  include(cmake/install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/packages.cmake)
+  endif()
+endif()
 
 # These reach only this project's own programs, not the users of tenon::tenon.
 set(CMAKE_C_STANDARD 99)

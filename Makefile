@@ -5,14 +5,24 @@ MODEL =
 export MODEL
 # The Lisp of `make repl`: sbcl or ecl.
 LISP = sbcl
+# Where `make install` installs. DESTDIR goes before it, for staging.
+PREFIX = /usr/local
 
-.PHONY: build plugins demo repl test test-gpu bench lint header ops-table clean help
+.PHONY: build install dist plugins demo repl test test-gpu bench lint header ops-table clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
 build: ## the library in target/release/, and the programs in build/bin/
 	@scripts/setup.sh build
 	@scripts/build.sh
+
+install: export TENON_PREFIX = $(PREFIX)
+install: build ## install under PREFIX, which is /usr/local unless you name another
+	@scripts/install.sh
+
+dist: build ## a tarball in build/dist/, and on Debian and its kin a .deb
+	@scripts/setup.sh deb
+	@cpack --config build/CPackConfig.cmake
 
 plugins: ## the MLX plugin in build/ (MLX_ROOT=folder names your own MLX)
 	@scripts/plugins.sh

@@ -16,3 +16,7 @@ add_subdirectory(generate)
 
 add_custom_target(tenon-programs)
 add_dependencies(tenon-programs hello tenon-info tenon-generate)
+
+if(TENON_INSTALL)
+  tenon_install_programs(tenon-info tenon-generate)
+endif()

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Builds the library and the programs.
+# Builds the libraries and the programs.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
 cmake -S . -B build --log-level=WARNING >/dev/null
-cmake --build build --parallel "$jobs" --target tenon-programs
+cmake --build build --parallel "$jobs" --target tenon-programs tenon-archive

@@ -22,6 +22,14 @@ unset MAKEFLAGS MFLAGS MAKELEVEL
 say() { printf '\n== %s\n' "$*" >&2; }
 have() { command -v "$1" >/dev/null; }
 
+# Not every shell expands the ~ in `make demo MODEL=~/folder`.
+expand_home() {
+    case $1 in
+    \~ | \~/*) printf %s "$HOME${1#\~}" ;;
+    *) printf %s "$1" ;;
+    esac
+}
+
 die() {
     printf 'error: %s\n' "$*" >&2
     exit 1
@@ -33,12 +41,30 @@ skip() {
     say "Skipping $1: $2"
 }
 
+# Runs a shell command as root. If it can't, it says so and fails.
+as_root() {
+    if [[ $(id -u) == 0 ]]; then
+        bash -c "$1"
+    elif have sudo && { [[ -t 0 ]] || sudo -n true 2>/dev/null; }; then
+        echo "That needs root, so this runs through sudo: $1" >&2
+        sudo bash -c "$1"
+    else
+        echo "That needs root, and sudo can't be used here." >&2
+        return 1
+    fi
+}
+
 # Whether this machine's own Rust has the standard library of each target.
 has_rust_for() {
     local target
     for target; do
         [[ -d $(rustc --print target-libdir --target "$target") ]] || return 1
     done
+}
+
+has_arm_rust() {
+    has_rust_for $arm_target $mac_target ||
+        [[ -f $arm_rust/complete && -d $arm_rust/lib/rustlib/$mac_target ]]
 }
 
 # The cross tools are set up from Debian's packages, for an x86-64 host.

@@ -22,9 +22,7 @@ else
     say "The Lisp part is left out, because SBCL or its libraries could not be installed."
 fi
 
-model=${MODEL:-}
-# Not every shell expands the ~ in `make demo MODEL=~/folder`.
-[[ $model != \~/* ]] || model=$HOME/${model#\~/}
+model=$(expand_home "${MODEL:-}")
 if [[ -z $model ]] && ! model=$(scripts/fetch-model.sh); then
     say "No text was generated, because the model could not be downloaded."
     echo "To use a folder with config.json, tokenizer.json and model.safetensors, run:" >&2

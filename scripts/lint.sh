@@ -23,6 +23,7 @@ part_rust() {
         return
     fi
     scripts/setup.sh cross
+    has_arm_rust || return 0
     say "clippy for Arm"
     scripts/cargo-aarch64.sh clippy --all-targets -- -D warnings
     say "clippy for macOS"

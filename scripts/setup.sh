@@ -7,6 +7,8 @@
 source "$(dirname "$0")/common.sh"
 
 groups=" $* "
+# Only there does CPack make a .deb.
+[[ -f /etc/debian_version ]] || groups=${groups/ deb / }
 wants() { [[ $groups == *" $1 "* ]]; }
 
 has_header() {
@@ -26,19 +28,6 @@ is_present() {
     asdf:*) compgen -G "/usr/share/common-lisp/source/*/${1#asdf:}.asd" >/dev/null ;;
     *) have "$1" ;;
     esac
-}
-
-# Runs a shell command as root, or tells the user how to.
-as_root() {
-    if [[ $(id -u) == 0 ]]; then
-        sh -c "$1"
-    elif have sudo && { [[ -t 0 ]] || sudo -n true 2>/dev/null; }; then
-        echo "That needs root, so this runs through sudo: $1" >&2
-        sudo sh -c "$1"
-    else
-        echo "That needs root, and sudo can't be used here." >&2
-        return 1
-    fi
 }
 
 install_system_packages() {
@@ -63,7 +52,10 @@ install_system_packages() {
     say "Installing with $manager:$packages"
     case $manager in
     # One unreachable source fails the update, though the others may have all that we need.
-    apt-get) command="apt-get update -q; DEBIAN_FRONTEND=noninteractive apt-get install -qy" ;;
+    apt-get)
+        command="apt-get update -q; DEBIAN_FRONTEND=noninteractive"
+        command+=" apt-get install -qy --no-install-recommends"
+        ;;
     dnf) command="dnf install -y" ;;
     pacman) command="pacman -S --needed --noconfirm" ;;
     brew)
@@ -96,14 +88,13 @@ install_rust_components() {
 }
 
 install_arm_rust() {
-    if has_rust_for $arm_target $mac_target ||
-        [[ -f $arm_rust/complete && -d $arm_rust/lib/rustlib/$mac_target ]]; then
-        return
-    fi
+    if has_arm_rust; then return; fi
     say "Installing with rustup: the standard libraries for $arm_target and $mac_target"
     if have rustup && rustup target add $arm_target $mac_target; then return; fi
-    have micromamba || die "Rust's standard library for $arm_target could not be installed." \
-        "Make \`rustup target add $arm_target $mac_target\` work, or install micromamba"
+    if ! have micromamba; then
+        skip "Rust for Arm" "neither \`rustup target add\` nor micromamba is there to install it"
+        return
+    fi
     # A standard library fits only the compiler that built it, so this is a whole toolchain.
     local packages=("rust=1.94.0" "rust-std-$arm_target=1.94.0" "rust-std-$mac_target=1.94.0")
     say "rustup could not. Installing from conda-forge into $arm_rust: ${packages[*]}"

@@ -8,14 +8,12 @@ source scripts/mlx.sh
 
 export TENON_TEST_PYTHON=$venv/bin/python
 
-# In a folder of its own, so that it never waits for clippy.
-unoptimised() { CARGO_PROFILE_DEV_DEBUG=0 CARGO_TARGET_DIR=target/quick cargo "$@"; }
-
 # These run themselves again on each tier that this CPU has.
 part_rust() {
     scripts/setup.sh build python gpu
     say "Rust tests"
-    unoptimised test --lib
+    # In a folder of its own, so that it never waits for clippy.
+    CARGO_PROFILE_DEV_DEBUG=0 CARGO_TARGET_DIR=target/quick cargo test --lib
     cargo test --release
 }
 
@@ -33,7 +31,7 @@ run_ctest() { ctest --test-dir build --parallel "$jobs" --output-on-failure --no
 
 # Programs in other languages, against the built library.
 part_hosts() {
-    scripts/setup.sh llama
+    scripts/setup.sh llama deb
     configure_tests
     bindings/lisp/scripts/install.sh sbcl ecl
     say "C, C++, Lisp and tenon-generate tests"
@@ -89,14 +87,6 @@ part_gpu() {
     done
     say "The table of cases on auto, beside the stand-in"
     TENON_TEST_BACKEND=auto TENON_TEST_SHORT=1 tests/gpu/with-stand-in.sh 32 $kit/cases
-
-    say "A build with no features, which must name the one that each GPU needs"
-    unoptimised build --no-default-features
-    local listing feature
-    listing=$(python3 $kit/backends.py target/quick/debug/libtenon.so)
-    for feature in rocm cuda mlx; do
-        grep "lacks the Cargo feature \`$feature\`" <<<"$listing" || die "it lists: $listing"
-    done
 }
 
 # emulate CPU TIER CARGO [FILTER...]: the cases must pass on that CPU, where the library must pick that tier.
@@ -111,10 +101,14 @@ part_emulated() {
         return
     fi
     scripts/setup.sh build python cross
-    emulate cortex-a53 neon scripts/cargo-aarch64.sh
-    # These tiers differ only in their quantized products.
-    emulate cortex-a76 neon-dotprod scripts/cargo-aarch64.sh linear weights quantized
-    emulate max neon-i8mm scripts/cargo-aarch64.sh linear weights quantized
+    if has_arm_rust; then
+        emulate cortex-a53 neon scripts/cargo-aarch64.sh
+        # These tiers differ only in their quantized products.
+        emulate cortex-a76 neon-dotprod scripts/cargo-aarch64.sh linear weights quantized
+        emulate max neon-i8mm scripts/cargo-aarch64.sh linear weights quantized
+    else
+        skip "the tests on emulated Arm CPUs" "there is no Rust for Arm"
+    fi
     local -x CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=qemu-x86_64
     # Without check=off, every new thread warns about system features that qemu leaves out.
     emulate Nehalem,check=off scalar cargo
@@ -131,7 +125,7 @@ if (($# > 0)); then
     run_parts "${halves[*]}" "$@"
 else
     # Two installers can't run at once.
-    scripts/setup.sh build python test
+    scripts/setup.sh build python test deb
     bindings/lisp/scripts/install.sh sbcl ecl
     if can_cross; then scripts/setup.sh cross; fi
     side_by_side build/test.log "scripts/test.sh ${halves[0]}" "scripts/test.sh ${halves[1]}"

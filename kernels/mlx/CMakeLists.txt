@@ -35,3 +35,8 @@ if(APPLE AND tenon_dir)
             ${tenon_dir}/$<TARGET_FILE_NAME:tenon-mlx>
     VERBATIM)
 endif()
+
+if(TENON_INSTALL OR PROJECT_IS_TOP_LEVEL)
+  include(GNUInstallDirs)
+  install(TARGETS tenon-mlx LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT plugins OPTIONAL)
+endif()

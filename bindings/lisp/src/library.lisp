@@ -4,11 +4,14 @@
 
 (defparameter *file-names* #+darwin '("libtenon.dylib") #-darwin '("libtenon.so.1" "libtenon.so"))
 
+(defvar *system-folder*
+  #.(uiop:pathname-parent-directory-pathname (or *compile-file-truename* *load-truename*))
+  "The folder of the tenon.asd that this was compiled from.")
+
 (defvar *checkout*
-  #.(let ((here (or *compile-file-truename* *load-truename*)))
-      (make-pathname :directory (butlast (pathname-directory here) 3) :name nil :type nil
-                     :version nil :defaults here))
-  "The root of the repository that this was compiled in.")
+  (uiop:pathname-parent-directory-pathname
+   (uiop:pathname-parent-directory-pathname *system-folder*))
+  "The root of the repository, unless the system is an installed one.")
 
 (defvar *library* nil
   "What dlopen returned, once every entry point is bound. It is never closed.")
@@ -30,14 +33,14 @@
   (let ((address (cffi:foreign-funcall "dlsym" :pointer handle :string name :pointer)))
     (when (cffi:null-pointer-p address)
       (fail 'tenon:library-error "~A has no function ~A, so it is not the libtenon that this ~
-                                  system needs. Run `make build` in Tenon's checkout." path name))
+                                  system needs. Build or install Tenon again." path name))
     address))
 
 (defun bind-entry-points (handle path)
   (let ((abi (cffi:foreign-funcall-pointer (dlsym handle path "tenon_abi_version") () :uint32)))
     (when (< abi +abi-version+)
       (fail 'tenon:library-error "~A has ABI version ~D, and this system needs ~D or later. ~
-                                  Run `make build` in Tenon's checkout." path abi +abi-version+)))
+                                  Build or install Tenon again." path abi +abi-version+)))
   (loop for entry in *entry-points*
         for address in (loop for entry in *entry-points*
                              collect (dlsym handle path (entry-point-name entry)))
@@ -72,16 +75,23 @@
       (fail 'tenon:library-error "~A can't be loaded: ~A" path reason))
     (bind-entry-points handle path)))
 
+(defun installed-folder ()
+  "The prefix's folder of libraries, or NIL in a checkout. Installing writes down the way there."
+  (a:when-let (file (probe-file (merge-pathnames "library-folder.txt" *system-folder*)))
+    (format nil "~A~A/" (native-path *system-folder*) (uiop:read-file-line file))))
+
 (defun places ()
   "The files to try, in order, each as (description . path)."
   (flet ((inside (description directory)
            (loop for name in *file-names*
-                 collect (cons description (uiop:strcat (uiop:native-namestring directory) name)))))
+                 collect (cons description (uiop:strcat (native-path directory) name)))))
     (append (a:when-let (path (named-library))
               (list (cons "from TENON_LIBRARY" path)))
             (a:when-let (program (executable-path))
               (inside "beside the executable" (uiop:pathname-directory-pathname program)))
-            (inside "in the checkout" (merge-pathnames "target/release/" *checkout*)))))
+            (a:if-let (folder (installed-folder))
+              (inside "in the prefix" folder)
+              (inside "in the checkout" (merge-pathnames "target/release/" *checkout*))))))
 
 (defun search-for-library ()
   (let ((misses '()))
@@ -96,8 +106,9 @@
         (push (format nil "on the system's library path: ~A" reason) misses)))
     (fail 'tenon:library-error
           "libtenon was not found. These were tried:~{~%  ~A~}~%~
-           Run `make build` in ~A, or set TENON_LIBRARY to the library's path."
-          (reverse misses) (uiop:native-namestring *checkout*))))
+           ~:[Run `make build` in ~A~;Install Tenon again~], or set TENON_LIBRARY to the ~
+           library's path."
+          (reverse misses) (installed-folder) (uiop:native-namestring *checkout*))))
 
 (defun open-library (path)
   "Binds the entry points to the library at PATH, or to the first that is found."
