@@ -1608,9 +1608,12 @@ tenon_status tenon_file_name(tenon_file file,
                              size_t *size);
 
 /**
- * The dtype of the tensor called `name`, or 0 if it is of a type that Tenon lacks.
+ * The dtype of the tensor called `name`, or 0 if it is of a type that Tenon lacks. Here and below, a
+ * name or a key that the file lacks is `TENON_ERR_ARGUMENT`.
  */
-tenon_status tenon_file_dtype(tenon_file file, const char *name, tenon_dtype *out);
+tenon_status tenon_file_dtype(tenon_file file,
+                              const char *name,
+                              tenon_dtype *out);
 
 /**
  * What the file's format calls that tensor's type, such as "F8_E4M3", "IQ4_NL" or "<f4". It is for

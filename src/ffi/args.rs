@@ -97,6 +97,11 @@ pub unsafe fn values<T: Copy>(
     Ok((0..count).map(move |i| pointer.add(i).read_unaligned()))
 }
 
+/// The item that the host asks for by its place in a list.
+pub fn item<T>(items: &[T], index: usize) -> Result<&T> {
+    items.get(index).ok_or_else(|| error!(Index, "index is {index}, and there are {}", items.len()))
+}
+
 /// One value for each axis.
 pub unsafe fn dims(name: &str, pointer: *const i64, rank: usize) -> Result<Dims<i64>> {
     let values = values(name, pointer, rank)?;

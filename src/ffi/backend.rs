@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use super::guard::guard;
 use super::objects::{self, backend_handle};
 use super::{args, c_bool, tenon_backend, tenon_backend_kind, tenon_dtype, tenon_op, tenon_status};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::ops::capability;
 use crate::registry;
 use crate::tensor::BackendId;
@@ -108,17 +108,15 @@ fn info(id: BackendId) -> tenon_backend_info {
     }
 }
 
-fn item<T>(items: &[T], index: usize) -> Result<&T> {
-    items.get(index).ok_or_else(|| error!(Index, "index is {index}, and there are {}", items.len()))
-}
-
 /// Describes the backend at `index` in the list, and says why if it can't be used.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_backend_at(
     index: usize,
     out: *mut tenon_backend_info,
 ) -> tenon_status {
-    guard("backend_at", || args::answer_struct(out, info(*item(&registry::listing(), index)?)))
+    guard("backend_at", || {
+        args::answer_struct(out, info(*args::item(&registry::listing(), index)?))
+    })
 }
 
 /// Describes an open backend.
@@ -173,7 +171,7 @@ pub unsafe extern "C" fn tenon_capability_at(
 ) -> tenon_status {
     guard("capability_at", || {
         let listings = capability::list(objects::backend(backend)?);
-        let capability::Listing { op, dtypes, terms } = item(&listings, index)?;
+        let capability::Listing { op, dtypes, terms } = args::item(&listings, index)?;
         let capability = tenon_capability {
             struct_size: 0,
             dtypes: dtypes.bits(),

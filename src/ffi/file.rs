@@ -7,7 +7,7 @@ use super::handle::{Kind, Pinned};
 use super::objects::{self, FILES, make, not_live};
 use super::{args, tenon_backend, tenon_dtype, tenon_file, tenon_format, tenon_status};
 use super::{tenon_tensor, tenon_value, value};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::formats::{File, FileFormat, OpenOptions};
 
 /// A flag of `tenon_file_options`: copy each tensor as it is loaded, and map none. No tensor then
@@ -28,10 +28,6 @@ pub struct tenon_file_options {
 
 fn pin(file: tenon_file) -> Result<Pinned<'static, File>> {
     FILES.pin(file).ok_or_else(|| not_live("file", file, Kind::File))
-}
-
-fn at<T>(list: &[T], index: usize) -> Result<&T> {
-    list.get(index).ok_or_else(|| error!(Index, "index is {index}, and there are {}", list.len()))
 }
 
 /// Opens a safetensors file or its shard index, a GGUF file or any part of a split one, a `.npy` or
@@ -100,11 +96,12 @@ pub unsafe extern "C" fn tenon_file_name(
     size: *mut usize,
 ) -> tenon_status {
     guard("file_name", || {
-        args::answer_text(&at(pin(file)?.entries(), index)?.name, text, capacity, size)
+        args::answer_text(&args::item(pin(file)?.entries(), index)?.name, text, capacity, size)
     })
 }
 
-/// The dtype of the tensor called `name`, or 0 if it is of a type that Tenon lacks.
+/// The dtype of the tensor called `name`, or 0 if it is of a type that Tenon lacks. Here and below, a
+/// name or a key that the file lacks is `TENON_ERR_ARGUMENT`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_file_dtype(
     file: tenon_file,
@@ -184,7 +181,7 @@ pub unsafe extern "C" fn tenon_file_key(
     size: *mut usize,
 ) -> tenon_status {
     guard("file_key", || {
-        args::answer_text(&at(pin(file)?.metadata(), index)?.0, text, capacity, size)
+        args::answer_text(&args::item(pin(file)?.metadata(), index)?.0, text, capacity, size)
     })
 }
 

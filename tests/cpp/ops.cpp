@@ -208,6 +208,7 @@ TEST_CASE("ops on positions") {
         return scatter(x, tensor({0, 0}), tensor({7, 8}), 1, out);
     }));
     CHECK(holds(tensor({1.F, 2.F}).reinterpret(DType::u8, {2}, {-4}, 7), {0x40, 0x3f}));
+    CHECK(failure([&] { x.reinterpret(DType::u8, {2}, {1, 1}); }) == Status::argument);
     CHECK(holds(argsort(x), {0, 2, 1, 1, 0, 2}));
     CHECK(gives({1, 0, 1, 0, 1, 0}, [&](Into out) { return argsort(x, 0, true, out); }));
 

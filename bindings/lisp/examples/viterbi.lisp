@@ -14,17 +14,17 @@ are START, (states), TRANSITIONS, (from to), and EMISSIONS, (states symbols)."
     (let* ((moves (tn:log transitions))
            (evidence (tn:log (tn:take (tn:transpose emissions) seen)))
            (best (tn:add (tn:log start) (tn:view evidence 0)))
-           (origins (loop for time from 1 below (tn:axis-size seen 0)
+           (origins (loop for turn from 1 below (tn:axis-size seen 0)
                           collect (tn:with-scope
                                     (let ((ways (tn:add (tn:unsqueeze best :axis 1) moves)))
-                                      (tn:add (tn:max ways :axis 0) (tn:view evidence time)
+                                      (tn:add (tn:max ways :axis 0) (tn:view evidence turn)
                                               :into best)
                                       (tn:argmax ways :axis 0)))))
            (path (list (tn:item (tn:argmax best)))))
       (when origins
         (loop with table = (tn:to-array (tn:stack origins))
-              for time from (1- (length origins)) downto 0
-              do (push (aref table time (first path)) path)))
+              for turn from (1- (length origins)) downto 0
+              do (push (aref table turn (first path)) path)))
       (values path (tn:item (tn:max best))))))
 
 (defun main ()

@@ -160,7 +160,7 @@ blocks, and are by default row-major. The first element is BYTE-OFFSET bytes in.
   (let ((shape (to-dims "shape" shape))
         (strides (and strides (to-dims "strides" strides))))
     (unless (or (null strides) (= (length strides) (length shape)))
-      (fail 'tenon:shape-error "reinterpret: there must be a stride for each axis"))
+      (fail 'tenon:argument-error "reinterpret: there must be a stride for each axis"))
     (cffi:with-pointer-to-vector-data (steps (or strides shape))
       (call %reinterpret (:tensor x) dtype (:list shape)
             (:raw (if strides steps (cffi:null-pointer))) byte-offset :new))))

@@ -77,6 +77,7 @@
     (holds #2A((3 0 2) (10 10 10)) (tn:scatter x (ints #(1 1)) 10))
     (holds #2A((3 0) (0 2)) (tn:reinterpret x (tn:dtype x) '(2 2) :strides '(1 1)))
     (holds #(3 0) (tn:reinterpret x :uint8 '(2)))
+    (refuses tn:argument-error "a stride for each" (tn:reinterpret x :uint8 2 :strides '(1 1)))
     (multiple-value-bind (best positions) (tn:top-k x 2)
       (holds #2A((3 2) (6 5)) best)
       (holds #2A((0 2) (1 2)) positions)

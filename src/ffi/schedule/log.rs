@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::side;
-use crate::error::{error, quoted};
+use crate::error::quoted;
 use crate::ffi::guard::guard;
 use crate::ffi::objects::backend_handle;
 use crate::ffi::{args, c_bool, tenon_backend, tenon_dtype, tenon_op, tenon_status};
@@ -111,15 +111,8 @@ pub unsafe extern "C" fn tenon_auto_decision_shape(
 ) -> tenon_status {
     guard("auto_decision_shape", || {
         let record = registry::auto()?.decision(number)?;
-        let missing =
-            || error!(Index, "index is {index}, and there are {}", record.shapes().count());
-        let sizes: Vec<_> = record
-            .shapes()
-            .nth(index)
-            .ok_or_else(missing)?
-            .iter()
-            .map(|&size| size as i64)
-            .collect();
+        let shapes: Vec<_> = record.shapes().collect();
+        let sizes: Vec<_> = args::item(&shapes, index)?.iter().map(|&size| size as i64).collect();
         args::answer_list("shape", &sizes, shape, capacity, rank)
     })
 }

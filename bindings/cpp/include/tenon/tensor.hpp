@@ -106,7 +106,7 @@ public:
     Tensor reinterpret(DType as, const Shape &sizes, const Shape &steps = {},
                        size_t byte_offset = 0) const {
         if (!steps.empty() && steps.size() != sizes.size())
-            throw Error(Status::shape, "reinterpret: there must be a stride for each axis");
+            throw Error(Status::argument, "reinterpret: there must be a stride for each axis");
         return derive(tenon_reinterpret, detail::raw(as), sizes.data(), sizes.size(),
                       steps.empty() ? nullptr : steps.data(), byte_offset);
     }
