@@ -3,14 +3,14 @@
 //! Freed blocks are kept for reuse, since fresh pages cost more to fault in than most ops take. The
 //! cache gives way to new blocks, so it adds at most [`SLACK`] to the most that was ever in use.
 
-use std::alloc::{Layout, alloc, dealloc};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::backend::MemoryStats;
 use crate::error::{Result, ensure, error};
 use crate::sys::fork::CacheLock;
-use crate::sys::pages;
+use crate::sys::{env, pages};
 use crate::tensor::Block;
 
 pub const ALIGNMENT: usize = 64;
@@ -37,6 +37,8 @@ impl Counter {
 
 #[derive(Default)]
 pub struct Memory {
+    /// For memory checkers: no cache and no rounding, so that they see each block's life and bounds.
+    is_exact: bool,
     cache: CacheLock<Cache>,
     in_use: Counter,
     peak: Counter,
@@ -116,34 +118,41 @@ impl Cache {
     }
 }
 
-fn small_layout(bytes: usize) -> Layout {
-    Layout::from_size_align(bytes, ALIGNMENT).expect("a small block has a valid layout")
+fn from_heap(bytes: usize) -> Option<NonNull<u8>> {
+    let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
+    // SAFETY: the layout is not empty.
+    NonNull::new(unsafe { System.alloc(layout) })
 }
 
-fn obtain(bytes: usize) -> Option<Block> {
-    let address = if bytes <= LARGE {
-        // SAFETY: no class is empty.
-        NonNull::new(unsafe { alloc(small_layout(bytes)) })
-    } else {
-        pages::map(bytes)
-    };
-    Some(Block { address: address?.as_ptr(), bytes })
+/// # Safety
+/// The block came from [`from_heap`], and is not used again.
+unsafe fn to_heap(Block { address, bytes }: Block) {
+    // SAFETY: the caller's promise, and `from_heap` made the same layout.
+    unsafe { System.dealloc(address, Layout::from_size_align_unchecked(bytes.max(1), ALIGNMENT)) }
+}
+
+fn obtain(bytes: usize) -> Option<NonNull<u8>> {
+    if bytes <= LARGE { from_heap(bytes) } else { pages::map(bytes) }
 }
 
 /// # Safety
 /// The block came from [`obtain`], and is not used again.
-unsafe fn release(Block { address, bytes }: Block) {
+unsafe fn release(block: Block) {
     // SAFETY: the caller's promise.
     unsafe {
-        if bytes <= LARGE {
-            dealloc(address, small_layout(bytes))
+        if block.bytes <= LARGE {
+            to_heap(block)
         } else {
-            pages::unmap(NonNull::new_unchecked(address), bytes)
+            pages::unmap(NonNull::new_unchecked(block.address), block.bytes)
         }
     }
 }
 
 impl Memory {
+    pub fn new() -> Result<Self> {
+        Ok(Self { is_exact: env::switch("TENON_CPU_POOL")? == Some(false), ..Self::default() })
+    }
+
     #[inline]
     pub fn allocate(&self, bytes: usize) -> Result<Block> {
         ensure!(isize::try_from(bytes).is_ok(), Memory, "can't allocate more than 2^63 bytes");
@@ -155,7 +164,7 @@ impl Memory {
                 self.hits.set(self.hits.get() + 1);
                 block
             }
-            None => self.grow(&mut cache, rounded)?,
+            None => self.grow(&mut cache, if self.is_exact { bytes } else { rounded })?,
         };
         self.allocations.set(self.allocations.get() + 1);
         self.in_use.set(self.in_use.get() + block.bytes);
@@ -173,12 +182,14 @@ impl Memory {
             "{bytes} more bytes would pass the limit of {limit}, with {in_use} in use"
         );
         cache.shrink_to(self.room(needed).min(self.peak.get().saturating_sub(needed) + SLACK));
+        let obtain = if self.is_exact { from_heap } else { obtain };
         let retry = || {
             cache.shrink_to(0);
             obtain(bytes)
         };
         obtain(bytes)
             .or_else(retry)
+            .map(|address| Block { address: address.as_ptr(), bytes })
             .ok_or_else(|| error!(Memory, "can't allocate {bytes} bytes, with {in_use} in use"))
     }
 
@@ -197,6 +208,10 @@ impl Memory {
     pub unsafe fn free(&self, block: Block) {
         let mut cache = self.cache.lock();
         self.in_use.set(self.in_use.get().saturating_sub(block.bytes));
+        if self.is_exact {
+            // SAFETY: the caller's promise.
+            return unsafe { to_heap(block) };
+        }
         cache.put(block);
         cache.shrink_to(self.room(self.in_use.get()));
     }

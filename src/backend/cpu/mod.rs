@@ -85,7 +85,7 @@ impl Cpu {
             },
             tier,
             hardware,
-            memory: Memory::default(),
+            memory: Memory::new()?,
             pool: Pool::default(),
             threads: AtomicUsize::new(threads),
             default_threads: threads,
