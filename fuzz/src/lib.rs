@@ -5,6 +5,10 @@
 mod error;
 #[path = "../../src/formats/parse/mod.rs"]
 mod parse;
+#[path = "../../src/sys"]
+mod sys {
+    pub mod heap;
+}
 #[path = "../../src/tensor/dtype.rs"]
 mod tensor;
 

@@ -17,7 +17,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use once_cell::race::OnceNonZeroUsize;
 
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
+use crate::sys::heap;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -100,6 +101,7 @@ impl<T: Send + Sync> Table<T> {
     /// Takes a slot ahead of the work that fills it, so that nothing can fail after that work.
     #[inline]
     pub fn reserve(&self) -> Result<Reserved<'_, T>> {
+        ensure!(!heap::is_exhausted(), Memory, "the system has no memory left; free some");
         let mut head = self.free.load(Acquire);
         while let Some(index) = (head as u32).checked_sub(1) {
             let slot = self.slot(index).expect("a freed slot exists");
@@ -264,5 +266,26 @@ mod tests {
         let reused = TABLE.reserve().unwrap().fill(object);
         assert_eq!(slot_of(reused), slot_of(handle));
         assert!(TABLE.pin(handle).is_none() && TABLE.pin(reused).is_some());
+    }
+
+    /// Under Miri, this is the check of the table's orderings.
+    #[test]
+    fn threads_that_swap_handles_drop_each_object_once() {
+        static TABLE: Table<Box<(u64, Arc<()>)>> = Table::new(Kind::Tensor);
+        let (object, shared) = (Arc::new(()), AtomicU64::new(0));
+        let work = || {
+            for _ in 0..if cfg!(miri) { 20 } else { 20_000 } {
+                let seen = shared.load(Relaxed);
+                let pin = TABLE.pin(seen);
+                let reserved = TABLE.reserve().unwrap();
+                let index = reserved.index.into();
+                let former = shared.swap(reserved.fill(Box::new((index, object.clone()))), AcqRel);
+                assert_eq!(TABLE.remove(former), former != 0);
+                assert!(pin.is_none_or(|pin| pin.0 == slot_of(seen).into()));
+            }
+        };
+        std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(work))));
+        assert!(TABLE.remove(shared.into_inner()));
+        assert_eq!(Arc::strong_count(&object), 1);
     }
 }

@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
@@ -19,7 +20,10 @@ unsafe impl Send for Release {}
 unsafe impl Sync for Release {}
 
 thread_local! {
-    static DUE: RefCell<Vec<Release>> = const { RefCell::new(Vec::new()) };
+    /// It has no destructor, since glibc aborts if it has no memory to register one. Nor does it
+    /// need one: between calls it is empty, and holds no memory.
+    static DUE: RefCell<ManuallyDrop<Vec<Release>>> =
+        const { RefCell::new(ManuallyDrop::new(Vec::new())) };
     /// Whether a callback from the list is running.
     static RUNNING: Cell<bool> = const { Cell::new(false) };
 }
@@ -39,10 +43,9 @@ impl Release {
         unsafe { (self.callback)(self.context) }
     }
 
-    /// Runs at once only if it can't be queued: the thread is exiting, or memory has run out.
+    /// Runs at once only if it can't be queued for lack of memory.
     pub fn queue(self) {
-        let push = |due: &mut Vec<Self>| due.try_reserve(1).map(|()| due.push(self)).is_ok();
-        if DUE.try_with(|due| push(&mut due.borrow_mut())) == Ok(true) {
+        if DUE.with_borrow_mut(|due| due.try_reserve(1).map(|()| due.push(self)).is_ok()) {
             DUE_COUNT.fetch_add(1, Relaxed);
         } else {
             self.run();
@@ -50,10 +53,20 @@ impl Release {
     }
 }
 
+fn next_due() -> Option<Release> {
+    DUE.with_borrow_mut(|due| {
+        let next = due.pop();
+        if due.is_empty() {
+            due.shrink_to_fit();
+        }
+        next
+    })
+}
+
 #[inline]
 pub fn run_due() {
     while DUE_COUNT.load(Relaxed) > 0
-        && let Ok(Some(release)) = DUE.try_with(|due| due.borrow_mut().pop())
+        && let Some(release) = next_due()
     {
         DUE_COUNT.fetch_sub(1, Relaxed);
         let outer = RUNNING.replace(true);

@@ -55,7 +55,7 @@ pub fn foreign<T>(body: impl FnOnce() -> T) -> T {
 }
 
 /// MXCSR. Neither Rust nor the `float` and `double` functions of libm use the x87 unit.
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", not(miri)))]
 mod arch {
     use std::arch::asm;
 
@@ -88,7 +88,7 @@ mod arch {
 }
 
 /// FPCR and FPSR.
-#[cfg(target_arch = "aarch64")]
+#[cfg(all(target_arch = "aarch64", not(miri)))]
 mod arch {
     use std::arch::asm;
 
@@ -114,4 +114,25 @@ mod arch {
         // SAFETY: the state is the one Rust assumes, or the host's as we return to the host.
         unsafe { asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) control, in(reg) status) };
     }
+}
+
+/// Miri runs no assembly, and has only the default state.
+#[cfg(miri)]
+mod arch {
+    pub type State = u8;
+    pub const DEFAULT: State = 0;
+
+    pub fn is_default(_: State) -> bool {
+        true
+    }
+
+    pub fn has_other_traps() -> bool {
+        false
+    }
+
+    pub fn read() -> State {
+        DEFAULT
+    }
+
+    pub fn write(_: State) {}
 }

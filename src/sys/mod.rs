@@ -4,7 +4,11 @@ pub mod disk_cache;
 pub mod env;
 pub mod float_state;
 pub mod fork;
+pub mod heap;
 pub mod library;
 pub mod pages;
 pub mod panics;
 pub mod signals;
+
+#[global_allocator]
+static HEAP: heap::Heap = heap::Heap;

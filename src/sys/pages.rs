@@ -9,6 +9,9 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// The machine's memory in bytes, or 0 if the system won't say.
 pub fn installed() -> usize {
+    if cfg!(miri) {
+        return 0;
+    }
     // SAFETY: it only reads a setting.
     let ask = |name| usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
     ask(libc::_SC_PHYS_PAGES).saturating_mul(ask(libc::_SC_PAGESIZE))

@@ -4,6 +4,9 @@ use std::mem::MaybeUninit;
 
 /// Runs `body` with signals blocked, so that the threads it starts have them blocked for good.
 pub fn blocked<T>(body: impl FnOnce() -> T) -> T {
+    if cfg!(miri) {
+        return body();
+    }
     let (mut all, mut former) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
     unsafe {

@@ -19,7 +19,7 @@ pub struct Hardware {
 const USUAL_L2_BYTES: usize = 512 << 10;
 const USUAL_L3_BYTES: usize = 32 << 20;
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", not(miri)))]
 pub fn detect() -> Hardware {
     let cpuid = raw_cpuid::CpuId::new();
     let name = cpuid.get_processor_brand_string().map(|brand| brand.as_str().trim().to_string());
@@ -49,7 +49,7 @@ pub fn detect() -> Hardware {
     }
 }
 
-#[cfg(target_arch = "aarch64")]
+#[cfg(any(target_arch = "aarch64", miri))]
 pub fn detect() -> Hardware {
     Hardware {
         name: "Arm CPU".into(),

@@ -1,10 +1,13 @@
 //! Growing vectors and strings with an error, where the standard library would abort.
 
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
+use crate::sys::heap;
 
 #[inline]
 pub fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result<()> {
-    list.try_reserve(more).map_err(|_| error!(Memory, "needs more memory than can be allocated"))
+    let has_room = list.try_reserve(more).is_ok() && !heap::is_exhausted();
+    ensure!(has_room, Memory, "needs more memory than can be allocated");
+    Ok(())
 }
 
 #[inline]

@@ -1,7 +1,10 @@
 //! Replacing a file in one step: until the new one is whole and on disk, the old one is untouched.
 
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +14,7 @@ use crate::error::{Error, Result, error};
 pub struct Replacement<'a> {
     file: BufWriter<File>,
     written: u64,
-    /// `None` once it has been renamed.
+    /// `None` while the file has no name, and once it has been renamed.
     temporary: Option<PathBuf>,
     target: PathBuf,
     shown: &'a str,
@@ -34,16 +37,46 @@ fn replaceable(target: &Path) -> io::Result<Option<fs::Metadata>> {
 }
 
 /// A rename works only within one file system, so the new file goes in the same folder.
-fn create_beside(target: &Path, mode: u32) -> io::Result<(File, PathBuf)> {
+fn name_beside<T>(
+    target: &Path,
+    make: impl Fn(&Path) -> io::Result<T>,
+) -> io::Result<(T, PathBuf)> {
     static MADE: AtomicU64 = AtomicU64::new(0);
     loop {
         let number = MADE.fetch_add(1, Ordering::Relaxed);
         let path = target.with_file_name(format!(".tenon-{}-{number}.tmp", std::process::id()));
-        match File::options().write(true).create_new(true).mode(mode).open(&path) {
+        match make(&path) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
-            created => return created.map(|file| (file, path)),
+            made => return made.map(|made| (made, path)),
         }
     }
+}
+
+/// Where Linux can make a file with no name, a kill leaves nothing behind.
+fn create_beside(target: &Path, mode: u32) -> io::Result<(File, Option<PathBuf>)> {
+    let options = || File::options().write(true).mode(mode).clone();
+    #[cfg(target_os = "linux")]
+    if let Some(folder) = target.parent()
+        && let Ok(file) = options().custom_flags(libc::O_TMPFILE).open(folder)
+        && Path::new(&path_in_proc(&file)).exists()
+    {
+        return Ok((file, None));
+    }
+    let (file, path) = name_beside(target, |path| options().create_new(true).open(path))?;
+    Ok((file, Some(path)))
+}
+
+fn path_in_proc(file: &File) -> String {
+    format!("/proc/thread-self/fd/{}", file.as_raw_fd())
+}
+
+fn link(file: &File, path: &Path) -> io::Result<()> {
+    let (from, to) =
+        (CString::new(path_in_proc(file))?, CString::new(path.as_os_str().as_bytes())?);
+    let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
+    // SAFETY: both paths are C strings.
+    let status = unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 impl<'a> Replacement<'a> {
@@ -62,7 +95,7 @@ impl<'a> Replacement<'a> {
                 let _ = file.set_permissions(old.permissions());
             }
             let file = BufWriter::with_capacity(64 << 10, file);
-            Ok(Self { file, written: 0, temporary: Some(temporary), target, shown })
+            Ok(Self { file, written: 0, temporary, target, shown })
         };
         start().map_err(|cause| unwritable(shown, cause))
     }
@@ -80,11 +113,20 @@ impl<'a> Replacement<'a> {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        let temporary = self.temporary.as_ref().expect("it has not been renamed");
+        self.put_in_place().map_err(|cause| unwritable(self.shown, cause))
+    }
+
+    fn put_in_place(&mut self) -> io::Result<()> {
+        self.file.flush()?;
+        let file = self.file.get_ref();
         // Without the sync, a power cut could leave the new name on an empty file.
-        let synced = self.file.flush().and_then(|()| self.file.get_ref().sync_all());
-        let renamed = synced.and_then(|()| fs::rename(temporary, &self.target));
-        renamed.map_err(|cause| unwritable(self.shown, cause))?;
+        file.sync_all()?;
+        // A link can't take an old file's place, and a rename can.
+        let temporary = match self.temporary.take() {
+            Some(path) => path,
+            None => name_beside(&self.target, |path| link(file, path))?.1,
+        };
+        fs::rename(self.temporary.insert(temporary), &self.target)?;
         self.temporary = None;
         Ok(())
     }

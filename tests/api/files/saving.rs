@@ -131,8 +131,9 @@ fn a_full_disk_or_a_kill_leaves_the_old_file_whole() {
             libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
         }
         assert!(libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGXFSZ);
-        assert_eq!((fs::read(&path).unwrap(), files_in(&scratch)), (b"old".into(), 2));
+        let files = if cfg!(target_os = "linux") { 1 } else { 2 };
+        assert_eq!((fs::read(&path).unwrap(), files_in(&scratch)), (b"old".into(), files));
         fails(save(&path, None, &[("x", &x)], &[]), Io, "can't be written: File too large");
-        assert_eq!((fs::read(&path).unwrap(), files_in(&scratch)), (b"old".into(), 2));
+        assert_eq!((fs::read(&path).unwrap(), files_in(&scratch)), (b"old".into(), files));
     });
 }
