@@ -37,7 +37,7 @@ part_header() {
 
 part_c() {
     say "clang-format and clang-tidy"
-    sources '*.c' '*.h' '*.cpp' '*.hpp' ':!include/tenon.h' | xargs -0 clang-format --dry-run -Werror
+    sources '*.c' '*.h' '*.cpp' '*.hpp' ':!*/tenon.h' | xargs -0 clang-format --dry-run -Werror
     # Only for compile_commands.json: nothing is built here.
     cmake -S . -B build/lint -DTENON_TESTS=ON >/dev/null
     sources '*.c' '*.cpp' ':!benches' ':!*/mlx/*' |
@@ -72,4 +72,9 @@ part_shell() {
 }
 
 scripts/setup.sh build python test lint
+if have clang-tidy-22; then
+    mkdir -p build/lint-tools
+    ln -sf "$(command -v clang-tidy-22)" build/lint-tools/clang-tidy
+    PATH=$PWD/build/lint-tools:$PATH
+fi
 run_parts "rust header python shell c mlx benches" "$@"

@@ -87,6 +87,13 @@ install_rust_components() {
     rustup component add rustfmt clippy
 }
 
+# Older ones run every check over the system's headers too, which takes most of their time.
+install_newer_clang_tidy() {
+    if have apt-cache && ! have clang-tidy-22 && apt-cache show clang-tidy-22 &>/dev/null; then
+        groups=" tidy " install_system_packages
+    fi
+}
+
 install_arm_rust() {
     if has_arm_rust; then return; fi
     say "Installing with rustup: the standard libraries for $arm_target and $mac_target"
@@ -137,6 +144,7 @@ have cargo || die "Rust 1.94 or later is needed. Install it from https://rustup.
 install_system_packages
 if wants python; then install_python_packages; fi
 if wants lint; then install_rust_components; fi
+if wants lint; then install_newer_clang_tidy; fi
 if wants llama; then install_llama_tools; fi
 if wants gpu; then install_gpu_compilers; fi
 if wants cross; then install_arm_rust; fi

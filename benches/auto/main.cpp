@@ -31,7 +31,7 @@ double median(std::vector<double> values) {
 
 struct Contender {
     Step step;
-    std::vector<double> turns{};
+    std::vector<double> turns{}; // NOLINT(readability-redundant-member-init)
     double result = 0;
 
     /// The seconds for each step.

@@ -80,6 +80,7 @@ Step matmul(const Problem &problem) {
 // Both operands must have one dtype, so f32 activations are narrowed, and the result widened.
 Step linear(const Problem &problem) {
     std::vector<Tensor> weights;
+    weights.reserve(problem.weights.size());
     for (const Array &copy : problem.weights) {
         weights.push_back(wrap(copy, true));
     }

@@ -27,7 +27,7 @@ void check(tenon_status status) {
 
 tenon_dtype type_of(Dtype dtype) {
     tenon_dtype number = 0;
-    check(tenon_dtype_from_name(name_of(dtype).data(), &number));
+    check(tenon_dtype_from_name(std::string(name_of(dtype)).c_str(), &number));
     return number;
 }
 

@@ -82,7 +82,7 @@ void run_theirs(const Chain &chain, int stride, Values &result) {
 }
 
 Chain arithmetic(int64_t elements, int steps) {
-    const Both a = random({elements}, 0.5, 1), b = random({elements}, -1, 1);
+    Both a = random({elements}, 0.5, 1), b = random({elements}, -1, 1);
     return {"multiply, add: " + std::to_string(elements) + " elements", steps,
             random({elements}, -1, 1), [=](const Tensor &x) { return x * a.ours + b.ours; },
             [=](const mx::array &x) { return x * a.theirs + b.theirs; }};
@@ -95,7 +95,7 @@ Chain functions(int64_t elements, int steps) {
 }
 
 Chain perceptron(int64_t rows, int64_t width, int steps) {
-    const Both w = random({width, width}, -0.1, 0.1), bias = random({width}, 0, 1);
+    Both w = random({width, width}, -0.1, 0.1), bias = random({width}, 0, 1);
     const mx::array transposed = mx::transpose(w.theirs), zero(0.0F);
     return {"linear, relu: " + std::to_string(rows) + " by " + std::to_string(width), steps,
             random({rows, width}, -1, 1),

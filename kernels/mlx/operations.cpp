@@ -51,6 +51,7 @@ struct Call {
     List list(size_t which = 0, size_t lists = 1) const {
         List values;
         const size_t length = raw.integer_count / lists;
+        values.reserve(length);
         for (size_t i = 0; i < length; ++i)
             values.push_back(integer(which * length + i));
         return values;

@@ -48,7 +48,7 @@ int32_t guarded(const Body &body) noexcept {
 }
 
 template <typename Value>
-Value fact(const mx::Device &device, const char *key, Value otherwise) {
+Value fact(const mx::Device &device, const char *key, const Value &otherwise) {
     const auto &facts = mx::device_info(device);
     const auto found = facts.find(key);
     const Value *value = found == facts.end() ? nullptr : std::get_if<Value>(&found->second);
