@@ -8,7 +8,7 @@ LISP = sbcl
 # Where `make install` installs. DESTDIR goes before it, for staging.
 PREFIX = /usr/local
 
-.PHONY: build install dist plugins demo repl test test-gpu bench lint header ops-table clean help
+.PHONY: build install dist plugins demo repl test test-gpu bench lint header abi ops-table clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -55,6 +55,11 @@ header: ## regenerate include/tenon.h and the Lisp's declarations
 
 ops-table: ## regenerate the table in docs/ops.md, after `make test PARTS=mlx`
 	@tests/docs/ops-table.sh
+
+abi: ## record additions to the API in tests/abi/baseline.txt
+	@scripts/setup.sh venv
+	@bindings/lisp/scripts/install.sh sbcl
+	@python3 -B tests/abi/baseline.py add
 
 clean: ## remove what was built; downloads stay in the cache
 	rm -rf build target

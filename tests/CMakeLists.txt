@@ -37,6 +37,7 @@ add_subdirectory(generate)
 add_subdirectory(docs)
 add_subdirectory(mlx)
 add_subdirectory(install)
+add_subdirectory(abi)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # For the linter. The scripts there build it on its own.
   add_subdirectory(gpu EXCLUDE_FROM_ALL)
