@@ -1,14 +1,14 @@
 //! Casts and copies of whole tensors.
 
-use std::borrow::Cow;
-
 use super::copy::copy;
 use super::parallel::Stack;
 use super::tiles::Tiles;
 use super::writer::{Writer, is_worth_streaming};
 use super::{Cpu, quant};
+use crate::backend::dense::Copier;
+pub use crate::backend::dense::{as_dense, dense_copy, distinct_copy, through_dense};
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 
 /// About what a copy through the cache takes.
 pub const NANOS_PER_ITEM: f32 = 0.12;
@@ -46,43 +46,12 @@ pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
     })
 }
 
-/// A new dense tensor with the values of `x`.
-pub fn dense_copy(cpu: &'static Cpu, x: &Tensor, dtype: DType) -> Result<Tensor> {
-    let copy = Tensor::allocate(cpu, dtype, &x.shape())?;
-    cast(cpu, x, &copy)?;
-    Ok(copy)
-}
-
-/// `x` itself if it is dense and of `dtype`, else such a copy.
-pub fn as_dense<'a>(cpu: &'static Cpu, x: &'a Tensor, dtype: DType) -> Result<Cow<'a, Tensor>> {
-    if x.dtype() == dtype && x.is_dense() {
-        Ok(Cow::Borrowed(x))
-    } else {
-        dense_copy(cpu, x, dtype).map(Cow::Owned)
+impl Copier for &'static Cpu {
+    fn room(self, dtype: DType, shape: &Shape) -> Result<Tensor> {
+        Tensor::allocate(self, dtype, shape)
     }
-}
 
-/// A dense copy of the unquantized `x` with each broadcast axis cut to size 1.
-pub fn distinct_copy(cpu: &'static Cpu, x: &Tensor, dtype: DType) -> Result<Tensor> {
-    let mut distinct = *x.layout();
-    for (size, _) in
-        distinct.shape.iter_mut().zip(x.layout().strides.iter()).filter(|axis| *axis.1 == 0)
-    {
-        *size = 1.min(*size);
+    fn cast(self, x: &Tensor, result: &Tensor) -> Result<()> {
+        cast(self, x, result)
     }
-    dense_copy(cpu, &x.view(distinct), dtype)
-}
-
-/// Has `write` fill a dense tensor, which is the result itself where it can be.
-pub fn through_dense(
-    cpu: &'static Cpu,
-    result: &Tensor,
-    write: impl FnOnce(&Tensor) -> Result<()>,
-) -> Result<()> {
-    if result.is_dense() {
-        return write(result);
-    }
-    let dense = Tensor::allocate(cpu, result.dtype(), &result.shape())?;
-    write(&dense)?;
-    cast(cpu, &dense, result)
 }

@@ -8,9 +8,10 @@ use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::error::Result;
-use crate::tensor::{Dims, Tensor};
+use crate::tensor::{DType, Dims, Tensor};
 
 const GATHER: Kernel<1> = Kernel { name: "gather", constants: ["UNIT"] };
+const FROM_BLOCKS: Kernel<0> = Kernel { name: "take_blocks", constants: [] };
 const THREADS: usize = 128;
 const MOST_EACH: usize = 4;
 
@@ -24,7 +25,20 @@ struct Args {
     walk: Walk<3>,
 }
 
-/// The result has the dtype of `x`.
+#[repr(C)]
+struct BlockArgs {
+    result: Address,
+    x: Address,
+    position_step: isize,
+    result_step: isize,
+    block_step: isize,
+    x_dtype: i32,
+    is_along_blocks: i32,
+    indices: Indices,
+    walk: Walk<4>,
+}
+
+/// The result has the dtype of `x`, or is f32 if that is quantized.
 pub fn take(
     queue: &Queue,
     x: &Tensor,
@@ -32,13 +46,49 @@ pub fn take(
     axis: usize,
     result: &Tensor,
 ) -> Result<()> {
-    let (x, checked) = (resident(queue, x)?, check(queue, indices, x.layout().shape[axis])?);
+    let (x, checked) = (resident(queue, x)?, check(queue, indices, x.shape()[axis])?);
     let after = axis + indices.rank();
-    gather(queue, &x, stride(&x, axis), &checked, result, |at| match at {
+    let strides = |at| match at {
         _ if at < axis => [stride(&x, at), 0],
         _ if at < after => [0, stride(&checked.tensor, at - axis)],
         _ => [stride(&x, at - after + axis + 1), 0],
-    })
+    };
+    match x.dtype().is_quantized() {
+        true => from_blocks(queue, &x, axis, &checked, result, strides),
+        false => gather(queue, &x, stride(&x, axis), &checked, result, strides),
+    }
+}
+
+/// As [`gather`], along `axis` of the quantized `x`.
+fn from_blocks(
+    queue: &Queue,
+    x: &Tensor,
+    axis: usize,
+    checked: &Checked,
+    result: &Tensor,
+    strides: impl Fn(usize) -> [isize; 2],
+) -> Result<()> {
+    assert!(result.dtype() == DType::F32);
+    let (rank, is_along_blocks) = (result.rank(), axis + 1 == x.rank());
+    let walk = Walk::new((0..rank).rev().map(|at| {
+        let (size, to, [from, index]) =
+            (result.layout().shape[at], stride(result, at), strides(at));
+        let is_in_fours = at + 1 == rank && !is_along_blocks;
+        if is_in_fours { (size / 4, [4 * to, 0, 0, 4]) } else { (size, [to, from, index, 0]) }
+    }));
+    let args = BlockArgs {
+        result: result.address(),
+        x: x.address(),
+        position_step: if is_along_blocks { 0 } else { stride(x, axis) },
+        result_step: if is_along_blocks { 0 } else { stride(result, rank - 1) },
+        block_step: stride(x, x.rank() - 1),
+        x_dtype: x.dtype() as i32,
+        is_along_blocks: is_along_blocks.into(),
+        indices: checked.indices,
+        walk,
+    };
+    // SAFETY: the walk stays inside the tensors, and the kernel checks each position.
+    unsafe { queue.launch(&FROM_BLOCKS, [], Grid::of_threads(walk.count, 256), &args) }
 }
 
 pub fn take_along(

@@ -42,9 +42,6 @@ pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {
         Job::Reduce { op, x, axes } => reduce::reduce(queue, op, x, axes, result),
         Job::Cumsum { x, axis } => cumsum::cumsum(queue, x, axis, result),
         Job::Argsort { x, axis, descending } => sort::argsort(queue, x, axis, descending, result),
-        Job::Take { x, indices, axis } if x.dtype().is_quantized() => {
-            blocks::take(queue, x, indices, axis, result)
-        }
         Job::Take { x, indices, axis } => gather::take(queue, x, indices, axis, result),
         Job::TakeAlong { x, indices, axis } => gather::take_along(queue, x, indices, axis, result),
         Job::Scatter { x, indices, updates, axis, adds } => {

@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use super::operands::{as_dtype, through_dense};
+use super::operands::{as_dtype, through_dense_as};
 use super::teams::{self, CACHE_LINE, PACK_BYTES, Teams, Work};
 use crate::backend::Op;
 use crate::backend::gpu::driver::Address;
@@ -76,7 +76,7 @@ impl Normalize<'_> {
         let weight = self.weight.map(|weight| as_dtype(queue, weight, dtype)).transpose()?;
         let bias = self.bias.map(|bias| as_dtype(queue, bias, dtype)).transpose()?;
         let same = Normalize { x: &x, weight: weight.as_deref(), bias: bias.as_deref(), ..self };
-        through_dense(queue, result, dtype, |result| same.launch(queue, result))
+        through_dense_as(queue, result, dtype, |result| same.launch(queue, result))
     }
 
     /// Every tensor has the result's dtype.

@@ -4,7 +4,7 @@ use super::plan::{Plan, Product};
 use crate::backend::gpu::driver::{Address, Vendor};
 use crate::backend::gpu::jobs::copy::cast;
 use crate::backend::gpu::jobs::matrix::{CHUNK, Matrix, has_mma, is_short_float};
-use crate::backend::gpu::jobs::operands::{converted, dense_copy, through_dense};
+use crate::backend::gpu::jobs::operands::{converted, dense_copy, through_dense_as};
 use crate::backend::gpu::jobs::split::{Cuts, Split};
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
@@ -51,7 +51,7 @@ pub fn multiply(queue: &Queue, product: Product) -> Result<()> {
     let has_rows = plan.batch.count == 1;
     if !is_short_float(result) || !has_rows && !result.is_dense() {
         let write = |result: &Tensor| multiply(queue, Product { result, ..product });
-        return through_dense(queue, result, DType::F32, write);
+        return through_dense_as(queue, result, DType::F32, write);
     }
     let has_chunks = plan.k == 0 || plan.left.has_chunks && !plan.left.runs_down;
     if !(is_short_float(left) && has_rows && has_chunks) {
