@@ -4,6 +4,7 @@
 // WORKING       the dtype to compute in
 // TILE_ROWS     a block's queries
 // TILE_COLUMNS  its share of the value dim. Other blocks work the scores out again for the rest.
+// LONGEST       the keys after which sums start again, or 0 if there are no more
 
 #include "attention.cuh"
 #include "slab.cuh"
@@ -27,9 +28,6 @@ struct Shared {
         Slab<T, TILE_COLUMNS> values[2];
     };
 };
-
-DEVICE float exponential(float x) { return expf(x); }
-DEVICE double exponential(double x) { return exp(x); }
 
 /// Scales the scores of the keys from `first` on, and applies both masks.
 DEVICE void finish_scores(const Args &a, const Work &work, i64 first, int rows, Scores &scores) {
@@ -80,6 +78,7 @@ KERNEL(THREADS) {
         Sums sums(y, x);
         T peaks[HEIGHT], totals[HEIGHT] = {};
         UNROLL for (int i = 0; i < HEIGHT; ++i) peaks[i] = -T(infinity());
+        EarlierKeys<T, WIDTH + 1, LONGEST> earlier[HEIGHT];
         SlabReader<T, TILE_COLUMNS, THREADS> values(a.v, work.v, columns);
 
         NO_UNROLL for (i64 first = 0; first < work.end; first += KEYS) {
@@ -110,6 +109,12 @@ KERNEL(THREADS) {
             UNROLL for (int i = 0; i < HEIGHT; ++i) UNROLL for (int j = 0; j < WIDTH; ++j) {
                 T &sum = sums.sums[i][j / 4].at[j % 4];
                 sum = multiply_add(sum, factors[i], tile.sums[i][j / 4].at[j % 4]);
+            }
+            UNROLL for (int i = 0; i < HEIGHT; ++i) {
+                earlier[i].after(first + KEYS, work.end, peaks[i], 1, [&](auto visit) {
+                    visit(totals[i]);
+                    UNROLL for (int j = 0; j < WIDTH; ++j) visit(sums.sums[i][j / 4].at[j % 4]);
+                });
             }
             __syncthreads();
         }

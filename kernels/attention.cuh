@@ -1,4 +1,4 @@
-// What the kernels of attention over many queries share. The host's half is jobs/attention.rs.
+// What the kernels of attention over many queries share. The host's half is jobs/attention/plan.rs.
 #pragma once
 
 #include "matrix.cuh"

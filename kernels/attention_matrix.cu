@@ -7,6 +7,7 @@
 // WAVES           those of a block
 // KEYS            how many it takes at a time
 // IS_GENERAL      whether there may be a mask, or a scale that is not positive
+// LONGEST         the keys after which sums start again, or 0 if there are no more
 
 #include "attention.cuh"
 #include "fragment.cuh"
@@ -77,25 +78,28 @@ DEVICE void scale_and_mask(const Args &a, Scores &scores, const char *mask, int 
     });
 }
 
+/// Calls `visit(sum)` for those of `all` that are in the lane's row `held`.
+template <int COUNT, class Visit>
+DEVICE void in_row(Sums (&all)[COUNT], int held, Visit visit) {
+    UNROLL for (Sums &some : all) UNROLL for (int e = 0; e < SUMS; ++e) {
+        if (held_row(e) == held)
+            visit(some.at[e]);
+    }
+}
+
 /// Turns scores into weights, `2^(rate (score - peak))`, and brings the sums so far to their scale.
 DEVICE void weigh(Scores &scores, float rate, Rows &rows, Weighted &sums) {
     UNROLL for (int i = 0; i < HEIGHT; ++i) UNROLL for (int held = 0; held < ROWS_HELD; ++held) {
-        const auto in_row = [&](auto &all, auto visit) {
-            UNROLL for (Sums &some : all) UNROLL for (int e = 0; e < SUMS; ++e) {
-                if (held_row(e) == held)
-                    visit(some.at[e]);
-            }
-        };
         float &peak = rows.peaks[i][held], &total = rows.totals[i][held];
         const float former = peak;
-        in_row(scores[i], [&](float score) { peak = fmaxf(peak, score); });
+        in_row(scores[i], held, [&](float score) { peak = fmaxf(peak, score); });
         peak = over_row(peak, [](float x, float y) { return fmaxf(x, y); });
         // Subtracting first costs an instruction, and keeps huge scores from overflowing.
         const float shift = shift_for(peak), factor = power_of_two((former - shift) * rate);
         total *= factor;
-        in_row(scores[i],
+        in_row(scores[i], held,
                [&](float &score) { total += score = power_of_two((score - shift) * rate); });
-        in_row(sums[i], [&](float &sum) { sum *= factor; });
+        in_row(sums[i], held, [&](float &sum) { sum *= factor; });
     }
 }
 
@@ -137,7 +141,8 @@ DEVICE void write(const Args &a, char *out, int count, Weighted &sums, const Row
 KERNEL(THREADS) {
     extern __shared__ __align__(128) char bytes[];
     Shared &shared = *reinterpret_cast<Shared *>(bytes);
-    const float rate = float((IS_GENERAL ? 1 : a.scale) * 1.4426950408889634);
+    const double scale = IS_GENERAL ? 1 : a.scale;
+    const float rate = float(scale * 1.4426950408889634);
     const int dim = int(a.dim), value_dim = int(a.value_dim);
     NO_UNROLL for (i64 number = blockIdx.x; number < Work::count(a); number += gridDim.x) {
         const Work work(a, number);
@@ -152,6 +157,8 @@ KERNEL(THREADS) {
 
         Weighted sums = {};
         Rows rows = {};
+        EarlierKeys<float, VALUE_DIM / 16 * SUMS / ROWS_HELD + 1, LONGEST> earlier[HEIGHT]
+                                                                                  [ROWS_HELD];
         UNROLL for (auto &peaks : rows.peaks) UNROLL for (float &peak : peaks) peak = -infinity();
         NO_UNROLL for (int first = 0; first < end; first += KEYS) {
             await_copies<0>();
@@ -181,6 +188,11 @@ KERNEL(THREADS) {
             weigh(scores, rate, rows, sums);
             add_values(sums, scores, shared);
             keys.finish(shared.keys);
+            UNROLL for (int i = 0; i < HEIGHT; ++i) UNROLL for (int r = 0; r < ROWS_HELD; ++r) {
+                earlier[i][r].after(
+                    first + KEYS, end, rows.peaks[i][r], float(scale),
+                    [&](auto visit) { visit(rows.totals[i][r]), in_row(sums[i], r, visit); });
+            }
         }
         await_copies<0>();
         __syncthreads();

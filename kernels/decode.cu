@@ -1,5 +1,7 @@
 // Attention for a few queries, in f32. A team of lanes takes one key at a time, eight values to a
 // lane.
+//
+// LONGEST  the keys after which sums start again, or 0 if there are no more
 
 #include "decode.cuh"
 
@@ -73,6 +75,7 @@ DEVICE void attend(const Share &share, Running (&running)[ROWS]) {
         });
     }
 
+    EarlierKeys<float, 9, LONGEST> earlier[ROWS];
     NO_UNROLL for (int first = 0; first < count; first += KEYS * teams) {
         float scores[ROWS][KEYS] = {};
         UNROLL for (int i = 0; i < KEYS; ++i) {
@@ -114,6 +117,12 @@ DEVICE void attend(const Share &share, Running (&running)[ROWS]) {
             }
         }
         fetch_values(first + KEYS * teams);
+        UNROLL for (int r = 0; r < ROWS; ++r) {
+            earlier[r].after(first + KEYS * teams, count, running[r].peak, 1, [&](auto visit) {
+                visit(running[r].total);
+                UNROLL for (float &sum : running[r].sums) visit(sum);
+            });
+        }
     }
 }
 

@@ -7,13 +7,13 @@
 // BLOCKS                     how many blocks should share a multiprocessor
 
 #include "product.cuh"
+#include "runs.cuh"
 #include "slab.cuh"
 
 using T = Working<WORKING>;
 using Sums = Patch<T, TILE_ROWS, TILE_COLUMNS, PATCH_HEIGHT, PATCH_WIDTH>;
 using Work = Share<TILE_ROWS, TILE_COLUMNS>;
 constexpr int THREADS = Sums::DOWN * Sums::ACROSS;
-/// The error of a running sum grows with its length, so floats start again after this many terms.
 constexpr i64 LONGEST_RUN = 1024;
 
 template <class Visit>
@@ -37,16 +37,13 @@ KERNEL_SHARING(THREADS, BLOCKS) {
         Sums patch(y, x);
         SlabReader<T, TILE_ROWS, THREADS, LEFT_FORM> left(a.left, work.left, rows);
         SlabReader<T, TILE_COLUMNS, THREADS, RIGHT_FORM> right(a.right, work.right, columns);
-        // An offset that the compiler can't know to be 0 keeps these out of the loop's registers.
-        T kept[PATCH_HEIGHT * PATCH_WIDTH + 1];
-        T *const totals = kept + (a.k < 0);
-        NO_UNROLL for (i64 done = 0; done < work.depth; done += LONGEST_RUN) {
-            patch.add_all(left, right, least(work.depth - done, LONGEST_RUN), lefts, rights);
-            if (is_real<T> && done > 0)
-                each_sum(patch, [&](T &sum, int i) { sum += totals[i]; });
-            if (is_real<T> && done + LONGEST_RUN < work.depth)
-                each_sum(patch, [&](T &sum, int i) { totals[i] = sum, sum = 0; });
-        }
+        const auto add = [&](i64 first, i64 end) {
+            patch.add_all(left, right, end - first, lefts, rights);
+        };
+        add_in_runs<T, PATCH_HEIGHT * PATCH_WIDTH>(work.depth, LONGEST_RUN, add, [&](auto visit) {
+            if (is_real<T>)
+                each_sum(patch, visit);
+        });
 
         const Matrix &to = Work::destination(a);
         UNROLL for (int j = 0; j < PATCH_WIDTH / 4; ++j) {

@@ -5,15 +5,24 @@
 // TILE_ROWS, TILE_COLUMNS   a block's tile
 // WAVE_ROWS, WAVE_COLUMNS   a wave's share of it
 // STAGES                    how many steps of the inner axis shared memory holds
+// LONGEST                   the most terms in one running sum: a power of two, or 0 if all fit
 
 #include "fragment.cuh"
 #include "product.cuh"
+#include "runs.cuh"
 
 constexpr int DEPTH = PANEL, STEPS = DEPTH / 16;
 constexpr int WAVES_ACROSS = TILE_COLUMNS / WAVE_COLUMNS;
 constexpr int WAVES = TILE_ROWS / WAVE_ROWS * WAVES_ACROSS, THREADS = WAVES * WAVE;
 constexpr int HEIGHT = WAVE_ROWS / 16, WIDTH = WAVE_COLUMNS / 16;
 using Work = Share<TILE_ROWS, TILE_COLUMNS>;
+
+/// A tile's rows of one operand.
+struct Rows {
+    const char *first;
+    i64 row_step, column_step;
+    int count;
+};
 
 /// Brings one operand's ROWS in, DEPTH columns at a time.
 template <int ROWS, bool DOWN>
@@ -24,8 +33,9 @@ struct Reader {
     int rows;
     Copier copier;
 
-    DEVICE Reader(const Matrix &from, const char *first, int rows)
-        : step(DOWN ? from.column_step : from.row_step), rows(rows), copier(first, step) {}
+    DEVICE Reader(const Rows &from, int column)
+        : step(DOWN ? from.column_step : from.row_step), rows(from.count),
+          copier(from.first + column * from.column_step, step) {}
 
     DEVICE void start(Tile &tile, int columns) {
         copier.start(tile, step, DOWN ? columns : rows, DOWN ? rows : columns);
@@ -97,6 +107,33 @@ DEVICE void add_all(Sums (&sums)[HEIGHT][WIDTH], Left left, Right right, int dep
     __syncthreads();
 }
 
+using Earlier = Shelf<float, HEIGHT * WIDTH * SUMS>;
+
+template <class Visit>
+DEVICE void each_sum(Sums (&sums)[HEIGHT][WIDTH], Visit visit) {
+    UNROLL for (int i = 0; i < HEIGHT * WIDTH * SUMS; ++i) {
+        visit(sums[i / SUMS / WIDTH][i / SUMS % WIDTH].at[i % SUMS], i);
+    }
+}
+
+// On NVIDIA a loop around `add_all` has no registers to spare, which cost up to 30% on an H100.
+#if TENON_CUDA
+#define APART OUT_OF_LINE
+#else
+#define APART DEVICE
+#endif
+
+/// Sums the whole runs before `end`.
+APART void add_runs(Earlier &earlier, Rows left, Rows right, int end, Stage *stages) {
+    NO_UNROLL for (int first = 0; first < end; first += LONGEST) {
+        Sums sums[HEIGHT][WIDTH] = {};
+        add_all(sums, Left(left, first), Right(right, first), LONGEST, stages);
+        if (first > 0)
+            each_sum(sums, [&](float &sum, int i) { sum += earlier[i]; });
+        each_sum(sums, [&](float sum, int i) { earlier[i] = sum; });
+    }
+}
+
 /// Calls `store(place, four)` for this lane's share of the first `rows` of the tile, from `out` on.
 template <bool IS_SHORT, class Store>
 DEVICE void write(const Sums (&sums)[HEIGHT][WIDTH], Strip<WIDTH> &strip, Pack<float, 4> bias,
@@ -117,9 +154,18 @@ KERNEL(THREADS) {
         const Work work(a, number);
         const int rows = places_left(a.m, work.row, TILE_ROWS);
         const int columns = places_left(a.n, work.column, TILE_COLUMNS);
+        const Rows left = {work.left, a.left.row_step, a.left.column_step, rows};
+        const Rows right = {work.right, a.right.row_step, a.right.column_step, columns};
+        Stage *const stages = reinterpret_cast<Stage *>(shared);
+        // Where the last run starts.
+        const int last = (int(work.depth) - 1) & -LONGEST;
+        Earlier earlier;
+        if (last > 0)
+            add_runs(earlier, left, right, last, stages);
         Sums sums[HEIGHT][WIDTH] = {};
-        add_all(sums, Left(a.left, work.left, rows), Right(a.right, work.right, columns),
-                int(work.depth), reinterpret_cast<Stage *>(shared));
+        add_all(sums, Left(left, last), Right(right, last), int(work.depth) - last, stages);
+        if (last > 0)
+            each_sum(sums, [&](float &sum, int i) { sum += earlier[i]; });
 
         auto &strip = reinterpret_cast<Strip<WIDTH> *>(shared)[wave_number()];
         const Matrix &to = Work::destination(a);

@@ -3,8 +3,10 @@
 //
 // MATRIX, VECTORS  their dtypes: f32, f16 or bf16
 // ROWS             the vectors that a block takes
+// LONGEST          the most terms in one running sum, or 0 if no thread has that many
 #pragma once
 
+#include "runs.cuh"
 #include "split.cuh"
 #include "stream.cuh"
 #include "walk.cuh"
@@ -31,6 +33,18 @@ struct Args {
 using Weight = Stored<MATRIX>;
 using Value = Stored<VECTORS>;
 constexpr int WIDTH = sizeof(Chunk) / sizeof(Weight);
+
+/// Has `add(first, end)` go through `depth` terms, which so many `threads` share.
+template <int COUNT, class Add>
+DEVICE void add_all(float (&sums)[ROWS][COUNT], int depth, int threads, Add add) {
+    if constexpr (LONGEST == 0) {
+        add(0, depth);
+    } else {
+        add_in_runs<float, ROWS * COUNT>(depth, LONGEST * threads, add, [&](auto visit) {
+            UNROLL for (int i = 0; i < ROWS * COUNT; ++i) visit(sums[i / COUNT][i % COUNT], i);
+        });
+    }
+}
 
 /// One block's rows and columns of the result, over one part of the inner axis.
 struct Tile {

@@ -8,12 +8,13 @@ constexpr int MOST_COLUMNS = 16 * WIDTH, WAVES = THREADS / WAVE;
 
 /// A thread's columns are one chunk, or else every `size`th from its own.
 template <bool IS_CHUNK, int AT_ONCE>
-DEVICE void accumulate(const Args &a, const Tile &tile, float (&sums)[ROWS][WIDTH]) {
+DEVICE void accumulate(const Args &a, const Tile &tile, int start, int end,
+                       float (&sums)[ROWS][WIDTH]) {
     const int size = 1 << a.team_shift, member = threadIdx.x & (size - 1);
     const int teams = THREADS >> a.team_shift, column = IS_CHUNK ? member * WIDTH : member;
-    const int depth = column < tile.columns ? int(tile.depth) : 0;
+    const int depth = column < tile.columns ? end : 0;
     const char *own = tile.matrix + column * a.matrix.row_step;
-    NO_UNROLL for (int first = threadIdx.x >> a.team_shift; first < depth;
+    NO_UNROLL for (int first = start + (threadIdx.x >> a.team_shift); first < depth;
                    first += AT_ONCE * teams) {
         Chunk chunks[AT_ONCE] = {};
         Weight singles[AT_ONCE][WIDTH] = {};
@@ -53,10 +54,12 @@ KERNEL_SHARING(THREADS, SHARING) {
     NO_UNROLL for (i64 number = blockIdx.x; number < a.tiles.count; number += gridDim.x) {
         const Tile tile(a, number, size * WIDTH);
         float sums[ROWS][WIDTH] = {};
-        if (a.has_chunks)
-            accumulate<true, ROWS == 1 ? 4 : 8>(a, tile, sums);
-        else
-            accumulate<false, 2>(a, tile, sums);
+        add_all(sums, int(tile.depth), THREADS / size, [&](int first, int end) {
+            if (a.has_chunks)
+                accumulate<true, ROWS == 1 ? 4 : 8>(a, tile, first, end, sums);
+            else
+                accumulate<false, 2>(a, tile, first, end, sums);
+        });
 
         UNROLL for (int row = 0; row < ROWS; ++row) {
             if (row >= tile.rows)

@@ -72,10 +72,12 @@ KERNEL_SHARING(THREADS, SHARING) {
     NO_UNROLL for (i64 number = blockIdx.x; number < a.tiles.count; number += gridDim.x) {
         const Tile tile(a, number, columns);
         const int depth = line < tile.columns ? int(tile.depth) : 0;
-        const int whole = a.has_chunks ? depth / WIDTH * WIDTH : 0;
         float sums[ROWS][LINES] = {};
-        accumulate<WIDTH, 2>(a, tile, line, member * WIDTH, whole, size * WIDTH, sums);
-        accumulate<1, 4>(a, tile, line, whole + member, depth, size, sums);
+        add_all(sums, depth, size, [&](int first, int end) {
+            const int whole = a.has_chunks ? end / WIDTH * WIDTH : first;
+            accumulate<WIDTH, 2>(a, tile, line, first + member * WIDTH, whole, size * WIDTH, sums);
+            accumulate<1, 4>(a, tile, line, whole + member, end, size, sums);
+        });
 
         using Sums = Pack<float, ROWS * LINES>;
         Sums own;

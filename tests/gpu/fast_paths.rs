@@ -93,7 +93,7 @@ fn large_products() {
     beside_cpu::matmul(gpu(), [F64; 2], sizes, 1);
     // An inner axis this long goes in several calls.
     for turned in [0, 3] {
-        beside_cpu::matmul(gpu(), [F32; 2], [1, 48, 40, 2500], turned);
+        beside_cpu::matmul(gpu(), [F32; 2], [1, 64, 56, 2500], turned);
     }
     let before = stand_in::get("launches");
     beside_cpu::matmul(gpu(), [F32; 2], sizes, 0);
@@ -111,6 +111,18 @@ fn hipblas_of_each_release_takes_large_products() {
             with_hipblas(&scratch, "gfx90a").with("TENON_STAND_IN_RUNTIME_VERSION", version).run();
         assert!(log.contains("launched 0") && !log.contains("steps aside"), "{log}");
     }
+}
+
+/// The results are exact, which they would not be if one call's were rounded for the next.
+#[test]
+fn hipblas_sums_a_long_product_of_16_bits_in_f32() {
+    if as_child(|| beside_cpu::matmul(gpu(), [Bf16; 2], [1, 64, 56, 2504], 1)) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let machine = with_hipblas(&scratch, "gfx1030").with("TENON_STAND_IN_ARCHITECTURE", "gfx1030");
+    let log = machine.run();
+    assert!(log.contains("hipBLAS is") && !log.contains("steps aside"), "{log}");
 }
 
 #[test]

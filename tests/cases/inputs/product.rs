@@ -124,10 +124,17 @@ pub fn matmul_edges(suite: &mut Suite) {
 }
 
 /// `[batch, m, n, k]` whose 16-bit rows are whole 16-byte chunks, as a GPU's matrix instructions
-/// take them: part of a tile, several tiles, and an inner axis long enough to be cut.
+/// take them: part of a tile, several tiles, an inner axis long enough to be cut, and one whose sums
+/// start again twice.
 fn whole_chunks(suite: &Suite) -> Vec<[usize; 4]> {
-    let sizes = [[2, 19, 24, 40], [1, 17, 16, 1096], [1, 136, 264, 72], [3, 65, 72, 328]];
-    sizes[..if suite.run.is_full { 4 } else { 2 }].into()
+    let sizes = [
+        [2, 19, 24, 40],
+        [1, 17, 16, 1096],
+        [1, 136, 264, 72],
+        [3, 65, 72, 328],
+        [3, 17, 16, 4168],
+    ];
+    sizes[..if suite.run.is_full { 5 } else { 2 }].into()
 }
 
 pub fn linear_edges(suite: &mut Suite) {

@@ -2,9 +2,10 @@
 
 use std::env;
 
-use tenon::ffi::DType::*;
+use tenon::ffi::DType::{self, *};
 
 use crate::beside_cpu::{attention, linear, matmul};
+use crate::common::number::Facts;
 use crate::machine::{Machine, as_child, gpu, skip};
 
 fn at_levels(levels: &[&str], body: fn()) {
@@ -36,6 +37,46 @@ fn large_products_are_exact_in_every_layout() {
         for dtype in [Bf16, F32] {
             linear(gpu(), dtype, [2, 250, 1504, 2056]);
             linear(gpu(), dtype, [1, 40, 72, 30_000]);
+        }
+    });
+}
+
+/// Of random values from -1 to 1, beside the same product in f64, which the case table vouches for.
+fn assert_within_bound(dtypes: [DType; 2], [m, n, k]: [usize; 3], is_linear: bool) {
+    let random = |side: usize, shape: [usize; 2]| {
+        let (dtype, shape) = (dtypes[side] as i32, shape.as_ptr().cast());
+        compute!(tenon_uniform(gpu().0, dtype, shape, 2, -1.0, 1.0, side as u64)).unwrap()
+    };
+    let a = random(0, [m, k]);
+    let b =
+        if is_linear { random(1, [n, k]).transpose(&[1, 0]).unwrap() } else { random(1, [k, n]) };
+    let got = a.matmul(&b).unwrap();
+    let want = a.cast(F64).unwrap().matmul(&b.cast(F64).unwrap()).unwrap();
+    let dtype = got.dtype();
+    let share_of_bound = |(got, want): (f64, f64)| {
+        let bound = 2e-5 * want.abs().max((k as f64).sqrt() / 8.0);
+        let rounding =
+            if dtype == F32 { 0.0 } else { dtype.format().ulp(want.abs() + bound) / 2.0 };
+        ((got - want).abs() - rounding) / bound
+    };
+    let shares = got.values().into_iter().zip(want.values()).map(share_of_bound);
+    let worst = shares.max_by(f64::total_cmp).unwrap();
+    eprintln!("{dtypes:?} {m} × {n} × {k}: the worst error is {worst:.2} of its bound");
+    assert!(worst <= 1.0);
+}
+
+/// Matrix instructions truncate as they add, so a long sum on them must start again.
+#[test]
+fn long_products_keep_their_bound() {
+    at_levels(&["matrix", "blas"], || {
+        for k in [2048, 4096, 16_384] {
+            assert_within_bound([F16; 2], [2048, 1024, k], true);
+        }
+        assert_within_bound([Bf16; 2], [1024, 2048, 16_384], false);
+        assert_within_bound([F16; 2], [256, 256, 1 << 19], false);
+        assert_within_bound([F32; 2], [1024, 1024, 16_384], false);
+        for is_linear in [false, true] {
+            assert_within_bound([F32, F16], [32, 4224, 1 << 17], is_linear);
         }
     });
 }

@@ -52,3 +52,9 @@ impl Split {
         grid
     }
 }
+
+/// A kernel's constant `LONGEST`, for sums of `length` terms that must start again after `longest`: see
+/// `runs.cuh`. Work that needs no second run gets a variant without the code for it.
+pub fn run_constant(length: usize, longest: usize) -> i32 {
+    if length > longest { longest as i32 } else { 0 }
+}

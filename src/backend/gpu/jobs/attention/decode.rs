@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use super::halves;
 use super::plan::readable_mask;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_half};
 use crate::backend::gpu::jobs::operands::dense_copy;
-use crate::backend::gpu::jobs::split::{Cuts, Split};
+use crate::backend::gpu::jobs::split::{Cuts, Split, run_constant};
 use crate::backend::gpu::kernel::Kernel;
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Walk, stride};
@@ -14,13 +15,17 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const PLAIN: Kernel<2> = Kernel { name: "decode", constants: ["CACHE", "ROWS"] };
+const PLAIN: Kernel<3> = Kernel { name: "decode", constants: ["CACHE", "ROWS", "LONGEST"] };
 const MMA: Kernel<3> = Kernel { name: "decode_mma", constants: ["CACHE", "ROWS", "WIDTH"] };
 const THREADS: usize = 256;
 /// The values of a key that one lane takes.
 const PACK: usize = 8;
 /// The kernels count keys and rows in 32 bits.
 const MOST: usize = 1 << 30;
+/// In the keys of one team. Equal terms round alike, and this many can take half the tolerance.
+const LONGEST_RUN: usize = 256;
+/// Each of its eight waves keeps one running sum.
+const MOST_FOR_MMA: usize = 8 * halves::LONGEST_RUN;
 
 #[repr(C)]
 struct Args {
@@ -88,7 +93,7 @@ fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let is_small = result.elements() / value_dim * keys.div_ceil(256) <= queue.device().units;
     let is_alone = group * queries == 1 || is_small;
     let suits_mma = is_half(cache) && q.dtype() == cache && has_chunks(q) && width <= 128;
-    let uses_mma = !is_alone && suits_mma && has_mma(queue);
+    let uses_mma = !is_alone && suits_mma && has_mma(queue) && keys <= MOST_FOR_MMA;
     let width = width.max(if uses_mma { 64 } else { 32 });
     // A block's rows, the blocks that share a compute unit, and the keys that one takes at a step.
     let plain_step = THREADS * 64 / (width * cache.item_bytes());
@@ -134,11 +139,12 @@ fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
         blocks,
     };
     let (cache, rows, grid) = (cache as i32, rows as i32, split.grid(THREADS));
+    let run = run_constant(split.part_length, THREADS * PACK / width * LONGEST_RUN);
     // SAFETY: the walk stays inside the tensors, and the kernels stop at their edges.
     unsafe {
         match uses_mma {
             true => queue.launch_early(&MMA, [cache, rows, width as i32], grid, &args),
-            false => queue.launch_early(&PLAIN, [cache, rows], grid, &args),
+            false => queue.launch_early(&PLAIN, [cache, rows, run], grid, &args),
         }
     }
 }

@@ -6,13 +6,14 @@ use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::matrix::{Matrix, in_chunks, is_half, is_in_chunks};
 use crate::backend::gpu::jobs::self_check::{SelfCheck, compare, sample};
+use crate::backend::gpu::jobs::split::run_constant;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const ATTENTION: Kernel<8> = Kernel {
+const ATTENTION: Kernel<9> = Kernel {
     name: "attention_matrix",
     constants: [
         "INSTRUCTIONS",
@@ -23,13 +24,17 @@ const ATTENTION: Kernel<8> = Kernel {
         "WAVE_ROWS",
         "WAVES",
         "KEYS",
+        "LONGEST",
     ],
 };
 
 /// A dim is rounded up to one of these.
 const DIMS: [usize; 5] = [64, 96, 128, 192, 256];
 /// The kernel counts queries and keys in 32 bits.
-const LONGEST: usize = 1 << 30;
+const MOST: usize = 1 << 30;
+/// In keys. NVIDIA's instructions truncate as they add, which over this many equal terms can take an
+/// eighth of the tolerance.
+pub const LONGEST_RUN: usize = 1 << 17;
 /// For each compute unit. With less, copying an operand into chunks costs more than it gains.
 const WORTH_A_COPY: usize = 1 << 17;
 
@@ -43,6 +48,7 @@ struct Shape {
     wave_rows: usize,
     waves: usize,
     keys: usize,
+    run: i32,
 }
 
 impl Shape {
@@ -55,9 +61,9 @@ impl Shape {
         let rounded = |dim| DIMS.into_iter().find(|&rounded| dim <= rounded);
         let dims = [rounded(plan.dim)?, rounded(plan.value_dim)?];
         let is_general = job.mask.is_some() || !(1e-30..1e30).contains(&job.scale);
-        let dtype = job.q.dtype();
+        let (dtype, run) = (job.q.dtype(), run_constant(plan.keys, LONGEST_RUN));
         let mut shape =
-            Self { instructions, dtype, is_general, dims, wave_rows: 16, waves: 4, keys: 64 };
+            Self { instructions, dtype, is_general, dims, wave_rows: 16, waves: 4, keys: 64, run };
         // Twice the rows read half the fragments, if there are registers and blocks enough. On an
         // H100 that lost at 2 blocks a unit, and won at 4.
         let has_room = instructions == Instructions::Mma && dims[1] <= 128;
@@ -79,10 +85,11 @@ impl Shape {
         (self.queries() + self.keys) * row + self.keys * value_row
     }
 
-    fn constants(&self) -> [i32; 8] {
-        let Self { instructions, dtype, is_general, dims, wave_rows, waves, keys } = *self;
+    fn constants(&self) -> [i32; 9] {
+        let Self { instructions, dtype, is_general, dims, wave_rows, waves, keys, run } = *self;
         let kind = [instructions as usize, dtype as usize, is_general.into()];
-        [kind[0], kind[1], kind[2], dims[0], dims[1], wave_rows, waves, keys].map(|it| it as i32)
+        [kind[0], kind[1], kind[2], dims[0], dims[1], wave_rows, waves, keys, run as usize]
+            .map(|it| it as i32)
     }
 
     fn launch(&self, queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
@@ -128,7 +135,7 @@ pub fn attend(queue: &Queue, check: &SelfCheck, job: Attention, result: &Tensor)
     let (plan, device) = (Plan::of(job, result), queue.device());
     let is_ready = [job.q, job.k, job.v].map(has_rows_of_chunks);
     let least_work = if is_ready == [true; 3] { 1 } else { device.units * WORTH_A_COPY };
-    let is_ours = plan.work() >= least_work && plan.queries.max(plan.keys) <= LONGEST;
+    let is_ours = plan.work() >= least_work && plan.queries.max(plan.keys) <= MOST;
     let Some(shape) = Shape::choose(device, instructions, &job, &plan).filter(|_| is_ours) else {
         return Ok(false);
     };

@@ -2,15 +2,18 @@
 
 use super::plan::{Plan, readable_mask};
 use crate::backend::gpu::jobs::matrix::readable;
+use crate::backend::gpu::jobs::split::run_constant;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const ATTENTION: Kernel<3> =
-    Kernel { name: "attention", constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS"] };
+const ATTENTION: Kernel<4> =
+    Kernel { name: "attention", constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS", "LONGEST"] };
 const THREADS: usize = 128;
+/// In keys, of which 64 make a term. Equal terms round alike, and 256 use up half the tolerance.
+const LONGEST_RUN: usize = 128 * 64;
 
 pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let working = result.dtype().working();
@@ -25,6 +28,8 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let is_long = plan.queries > 32 && plan.blocks(64, columns) >= 2 * queue.device().units;
     let rows = if is_single && is_long { 64 } else { 32 };
     let grid = Grid::of_blocks(plan.blocks(rows, columns), THREADS);
+    let values =
+        [working as i32, rows as i32, columns as i32, run_constant(plan.keys, LONGEST_RUN)];
     // SAFETY: the plan stays inside its tensors, and the kernel stops at their edges.
-    unsafe { queue.launch(&ATTENTION, [working as i32, rows as i32, columns as i32], grid, &plan) }
+    unsafe { queue.launch(&ATTENTION, values, grid, &plan) }
 }

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::{Mutex, OnceLock};
 
 use super::check::trial;
-use super::plan::{Plan, Product};
+use super::plan::{LONGEST_RUN, Plan, Product};
 use crate::backend::Op;
 use crate::backend::gpu::driver::blas::{self, Blas, Gemm, Operand};
 use crate::backend::gpu::jobs::copy::cast;
@@ -17,15 +17,15 @@ use crate::error::{Error, Result, error};
 use crate::sys::{env, signals};
 use crate::tensor::DType;
 
-/// For each compute unit. On an H100 our kernels are as fast at less, and loading BLAS takes time and memory.
+/// In one call, for each compute unit. On an H100 our kernels are as fast at less, and loading BLAS
+/// takes time and memory.
 const LEAST_WORK: usize = 1 << 21;
 /// Likewise, for every size of a matrix.
 const SHORTEST_SIDE: usize = 16;
-/// BLAS keeps one running sum along the inner axis, whose error passes the tolerance of f32 after
-/// this many terms, measured with cuBLAS on an H100.
-const LONGEST_RUN: usize = 2048;
 /// With a shorter inner axis, the pass that adds a late bias costs more than BLAS gains on an H100.
 const WORTH_A_PASS: usize = 2048;
+/// As [`LEAST_WORK`], for a 16-bit product that takes several calls.
+const WORTH_CALLS: usize = 24 << 20;
 
 #[derive(Default)]
 pub struct State {
@@ -35,11 +35,7 @@ pub struct State {
 
 /// Says whether it took the product.
 pub fn multiply(queue: &Queue, state: &State, product: Product, plan: &Plan) -> Result<bool> {
-    let is_large = plan.work() >= queue.device().units * LEAST_WORK
-        && plan.m.min(plan.n).min(plan.k) >= SHORTEST_SIDE;
-    let is_worth_it =
-        !has_late_bias(product) || plan.k >= WORTH_A_PASS || queue.gpu.instructions.is_none();
-    if queue.gpu.level < Level::Blas || !is_large || !is_worth_it {
+    if queue.gpu.level < Level::Blas || !is_faster(queue, product, plan) {
         return Ok(false);
     }
     let Some(Gemm { dtype, .. }) = describe(product, plan) else { return Ok(false) };
@@ -56,24 +52,42 @@ pub fn multiply(queue: &Queue, state: &State, product: Product, plan: &Plan) -> 
     Ok(run(queue, library, product).inspect_err(note).is_ok())
 }
 
-/// cuBLAS rounds a product to 16 bits before it adds what the result held. So such a product goes to
-/// f32, and gets its bias on the way back.
+fn is_faster(queue: &Queue, product: Product, plan: &Plan) -> bool {
+    let dtype = product.left.dtype();
+    let (calls, has_rival) =
+        (calls(dtype, plan.k), is_half(dtype) && queue.gpu.instructions.is_some());
+    let least = if has_rival && calls > 1 { WORTH_CALLS } else { LEAST_WORK };
+    plan.work() / calls >= queue.device().units * least
+        && plan.m.min(plan.n).min(plan.k) >= SHORTEST_SIDE
+        && !(has_rival && has_late_bias(product) && plan.k < WORTH_A_PASS)
+}
+
+/// BLAS keeps one running sum along the inner axis, so a long one takes several calls.
+fn calls(dtype: DType, k: usize) -> usize {
+    if dtype == DType::F64 { 1 } else { k.div_ceil(LONGEST_RUN).max(1) }
+}
+
 fn has_late_bias(product: Product) -> bool {
     product.bias.is_some() && is_half(product.result.dtype())
 }
 
 fn run(queue: &Queue, library: &Mutex<Blas>, product: Product) -> Result<()> {
-    if let Some(bias) = product.bias.filter(|_| has_late_bias(product)) {
+    let (plan, dtype) = (Plan::of(product), product.result.dtype());
+    let calls = calls(dtype, plan.k);
+    // A 16-bit result can't be added to, since it is rounded first. Such sums go to f32.
+    if has_late_bias(product) || is_half(dtype) && calls > 1 {
         let sums = queue.temporary(DType::F32, &product.result.shape())?;
         run(queue, library, Product { bias: None, result: &sums, ..product })?;
-        return map(queue, Op::Add, DType::F32, &[&sums, bias], product.result);
+        return match product.bias {
+            Some(bias) => map(queue, Op::Add, DType::F32, &[&sums, bias], product.result),
+            None => cast(queue, &sums, product.result),
+        };
     }
-    let gemm = describe(product, &Plan::of(product));
+    let gemm = describe(product, &plan);
     let gemm = gemm.ok_or_else(|| error!(Unsupported, "BLAS has no terms for a product"))?;
     product.bias.map_or(Ok(()), |bias| cast(queue, bias, product.result))?;
-    let [.., k] = gemm.sizes.map(|size| size as usize);
-    let runs = if gemm.dtype == DType::F32 { k.div_ceil(LONGEST_RUN) } else { 1 };
-    let (depth, mut library) = (k.div_ceil(runs).next_multiple_of(64), lock(library));
+    let (k, mut library) = (plan.k, lock(library));
+    let depth = k.div_ceil(calls).next_multiple_of(64);
     (0..k).step_by(depth).try_for_each(|first| {
         // SAFETY: the operands are parts of the product's, and the queue's device is current.
         unsafe { library.multiply(&gemm.part(first, depth.min(k - first))) }

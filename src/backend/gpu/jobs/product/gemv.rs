@@ -2,19 +2,19 @@
 
 use std::ops::RangeInclusive;
 
-use super::plan::{Plan, Product};
+use super::plan::{LONGEST_RUN, Plan, Product};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_short_float};
-use crate::backend::gpu::jobs::split::{Cuts, Split};
+use crate::backend::gpu::jobs::split::{Cuts, Split, run_constant};
 use crate::backend::gpu::kernel::Kernel;
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::Walk;
 use crate::error::Result;
 use crate::tensor::DType;
 
-const CONSTANTS: [&str; 3] = ["MATRIX", "VECTORS", "ROWS"];
-const ALONG: Kernel<3> = Kernel { name: "gemv_along", constants: CONSTANTS };
-const ACROSS: Kernel<3> = Kernel { name: "gemv_across", constants: CONSTANTS };
+const CONSTANTS: [&str; 4] = ["MATRIX", "VECTORS", "ROWS", "LONGEST"];
+const ALONG: Kernel<4> = Kernel { name: "gemv_along", constants: CONSTANTS };
+const ACROSS: Kernel<4> = Kernel { name: "gemv_across", constants: CONSTANTS };
 const THREADS: usize = 256;
 /// The lines of the matrix that a team of `gemv_along.cu` takes.
 const LINES: usize = 4;
@@ -114,7 +114,9 @@ pub fn multiply(queue: &Queue, plan: &Plan) -> Result<()> {
         has_chunks: has_chunks.into(),
         tiles,
     };
-    let values = [matrix.dtype, vectors.dtype, rows as i32];
+    let sharing = if matrix.runs_down { THREADS / team } else { team };
+    let run = run_constant(split.part_length.div_ceil(sharing), LONGEST_RUN);
+    let values = [matrix.dtype, vectors.dtype, rows as i32, run];
     // SAFETY: the tiles cover the operands, and the kernels stop at their edges.
     unsafe { queue.launch_early(kernel, values, split.grid(THREADS), &args) }
 }

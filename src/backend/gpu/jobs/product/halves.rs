@@ -1,18 +1,19 @@
 //! Products of f16 or bf16, on matrix instructions.
 
 use super::check::trial;
-use super::plan::{Plan, Product, Tiling};
+use super::plan::{LONGEST_RUN, Plan, Product, Tiling};
 use super::portable::is_tiny;
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::matrix::{in_chunks, is_half, is_in_chunks};
 use crate::backend::gpu::jobs::self_check::SelfCheck;
+use crate::backend::gpu::jobs::split::run_constant;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
 use crate::tensor::DType;
 
-const GEMM: Kernel<9> = Kernel {
+const GEMM: Kernel<10> = Kernel {
     name: "gemm_matrix",
     constants: [
         "INSTRUCTIONS",
@@ -24,13 +25,14 @@ const GEMM: Kernel<9> = Kernel {
         "WAVE_ROWS",
         "WAVE_COLUMNS",
         "STAGES",
+        "LONGEST",
     ],
 };
 
 /// The bytes that one row of an operand takes in a stage.
 const STAGE_ROW_BYTES: usize = 128;
 /// The kernel counts the inner axis in 32 bits.
-const LONGEST: usize = 1 << 30;
+const MOST: usize = 1 << 30;
 /// For each compute unit. With less, copying an operand into chunks costs more than it gains.
 const WORTH_A_COPY: usize = 1 << 18;
 
@@ -79,14 +81,16 @@ impl Shape {
         *fitting.min_by_key(|shape| plan.cost(device.units, shape.tiling)).expect("64 KiB fit")
     }
 
-    fn constants(&self, instructions: Instructions, dtype: DType, plan: &Plan) -> [i32; 9] {
+    fn constants(&self, instructions: Instructions, dtype: DType, plan: &Plan) -> [i32; 10] {
         let Self { tiling: Tiling { rows, columns, .. }, wave: [height, width], stages } = *self;
         let [left, right] = [plan.left, plan.right].map(|it| usize::from(it.runs_down));
-        [instructions as usize, dtype as usize, left, right, rows, columns, height, width, stages]
+        let (kind, item) = (instructions as usize, dtype as usize);
+        let longest = run_constant(plan.k, LONGEST_RUN) as usize;
+        [kind, item, left, right, rows, columns, height, width, stages, longest]
             .map(|value| value as i32)
     }
 
-    fn launch(&self, queue: &Queue, constants: [i32; 9], plan: Plan) -> Result<()> {
+    fn launch(&self, queue: &Queue, constants: [i32; 10], plan: Plan) -> Result<()> {
         let waves = self.tiling.rows / self.wave[0] * self.tiling.columns / self.wave[1];
         plan.in_parts(queue, self.tiling, DType::F32, |plan, count| {
             let grid = Grid::of_blocks(count, waves * queue.device().wave);
@@ -105,7 +109,7 @@ pub fn multiply(queue: &Queue, check: &SelfCheck, product: Product, plan: &Plan)
     let is_ours = is_half(dtype)
         && product.right.dtype() == dtype
         && product.result.dtype().working() == DType::F32;
-    if !is_ours || is_tiny(plan) || plan.k > LONGEST {
+    if !is_ours || is_tiny(plan) || plan.k > MOST {
         return Ok(false);
     }
     let is_ready =

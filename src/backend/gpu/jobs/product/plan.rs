@@ -51,6 +51,9 @@ pub struct Tiling {
     pub speed: usize,
 }
 
+/// The most terms in one running sum of f32. On an H100's matrix instructions, which truncate as they
+/// add, this many take 0.8 of the tolerance, and twice as many 1.4.
+pub const LONGEST_RUN: usize = 2048;
 /// A multiple of the depth that any kernel takes at a time.
 const PART_STEP: usize = 64;
 const PARTS: Kernel<2> = Kernel { name: "gemm_parts", constants: ["WORKING", "TEAM"] };
