@@ -185,7 +185,8 @@ impl Auto {
         let mut record = self.log.get(number)?;
         if record.decision.estimates[0].is_nan() {
             self.ensure_rates()?;
-            record.decision.estimates[0] = self.alone_on_cpu(&record.decision.work);
+            record.decision.estimates[0] =
+                self.rates[Side::Cpu as usize].run(&record.decision.work);
         }
         Ok(record)
     }

@@ -24,6 +24,10 @@ mod rates;
 /// cbindgen:ignore
 mod report;
 /// cbindgen:ignore
+mod run;
+/// cbindgen:ignore
+mod watch;
+/// cbindgen:ignore
 mod work;
 
 use std::ffi::CString;

@@ -1,29 +1,24 @@
-//! One op, from the choice of a side to the record of it.
+//! Which side runs an op, and the books that are kept on it.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::choose::{Model, Offer};
 use super::copies::residence;
 use super::device::Device;
-use super::log::{Decision, Record, Side, Timing};
+use super::log::{Decision, Side};
 use super::needs::{Needs, is_on, lost, set_lost};
 use super::work::{Inputs, Work, demands};
-use super::{Auto, Reason, Strategy, report};
+use super::{Auto, Reason, Strategy};
 use crate::backend::{Backend, Job};
-use crate::error::{ErrorKind, Result, error};
-use crate::sys::env;
+use crate::error::{ErrorKind, Result};
 use crate::tensor::{Residence, Tensor};
 
-/// An op on the CPU is timed, to correct its estimate, if reading the clock adds under 2%.
-const WORTH_TIMING: f32 = 3e-6;
-
 /// An op on its way.
-struct Call<'a> {
-    job: Job<'a>,
-    inputs: Inputs<'a>,
-    result: &'a Tensor,
-    decision: Decision,
+pub struct Call<'a> {
+    pub job: Job<'a>,
+    pub inputs: Inputs<'a>,
+    pub result: &'a Tensor,
+    pub decision: Decision,
 }
 
 impl Auto {
@@ -40,58 +35,17 @@ impl Auto {
             timing: None,
         };
         let call = &mut Call { job, inputs, result, decision };
+        let is_watched = self.is_watched();
+        if is_watched || self.device.is_some() {
+            self.ensure_rates()?;
+        }
         match &self.device {
-            _ if self.is_watched() => self.place_watched(call)?,
+            _ if is_watched => self.place_watched(call)?,
             None => self.cpu.execute(job, result)?,
             Some(device) => self.place_beside(device, call)?,
         }
         self.log.add(call.decision, &inputs, result);
         Ok(())
-    }
-
-    #[cold]
-    fn place_watched(&self, call: &mut Call) -> Result<()> {
-        static THREADS: AtomicU32 = AtomicU32::new(1);
-        thread_local!(static THREAD: u32 = THREADS.fetch_add(1, Relaxed));
-        let is_profiling = self.is_profiling.load(Relaxed);
-        self.ensure_rates()?;
-        if let (true, Some(device)) = (is_profiling, &self.device) {
-            device.synchronize().or_else(|error| device.absorb(error))?;
-        }
-        let start = Instant::now();
-        match &self.device {
-            Some(device) => self.place_beside(device, call)?,
-            None => {
-                call.decision.estimates[0] = self.alone_on_cpu(&call.decision.work);
-                self.run_on_cpu(call)?;
-            }
-        }
-        if is_profiling {
-            let decision = &mut call.decision;
-            if decision.side == Side::Gpu {
-                self.synchronize()?;
-            }
-            let seconds = start.elapsed().as_secs_f32();
-            let start = start.duration_since(self.started).as_secs_f64();
-            decision.timing = Some(Timing { start, seconds, thread: THREAD.with(|it| *it) });
-            // Waiting for each op and reading the clock are part of what profiling measures.
-            let wait = self.rates[decision.side as usize].round_trip();
-            decision.estimates[decision.side as usize] += wait;
-            if decision.moved == 0 {
-                self.learn(decision.side, &decision.work, seconds - wait);
-            }
-        }
-        if self.explains {
-            let record = Record::of(call.decision, &call.inputs, call.result);
-            env::note(format_args!("auto: {}", report::in_words(&record, self.names)));
-        }
-        Ok(())
-    }
-
-    #[inline]
-    pub(super) fn alone_on_cpu(&self, work: &Work) -> f32 {
-        let rates = &self.rates[Side::Cpu as usize];
-        rates.launch() + rates.compute(work)
     }
 
     #[inline]
@@ -106,8 +60,7 @@ impl Auto {
 
     /// On a machine with a GPU.
     #[inline]
-    fn place_beside(&self, device: &Device, call: &mut Call) -> Result<()> {
-        self.ensure_rates()?;
+    pub(super) fn place_beside(&self, device: &Device, call: &mut Call) -> Result<()> {
         // A small op on tensors that the GPU has had nothing to do with needs no books kept.
         let is_plain = |x: &Tensor| {
             !residence(x).has(Residence::ON_DEVICE | Residence::JUST_FILLED) && lost(x) == 0.0
@@ -116,7 +69,7 @@ impl Auto {
             && call.inputs.iter().flatten().all(|x| is_plain(x))
             && is_plain(call.result)
         {
-            let seconds = self.alone_on_cpu(&call.decision.work);
+            let seconds = self.rates[Side::Cpu as usize].run(&call.decision.work);
             if seconds <= self.rates[Side::Gpu as usize].launch() {
                 (call.decision.reason, call.decision.estimates[0]) = (Reason::Cheapest, seconds);
                 let (job, result) = (call.job, call.result);
@@ -154,7 +107,7 @@ impl Auto {
 
         let is_bound = matches!(strategy, Strategy::GpuOnly | Strategy::CpuOnly);
         let mut run = |side| match side {
-            Side::Cpu => self.run_on_host(device, &needs, call),
+            Side::Cpu => self.run_on_host(device, &needs, call, offer.estimates[0].run()),
             Side::Gpu => self.run_on_device(device, &needs, call, now, idle_since),
         };
         if let Err(error) = run(side) {
@@ -233,92 +186,4 @@ impl Auto {
             device.bound_for_gpu[x.storage().bytes.ilog2() as usize].store(is_worth_it, Relaxed);
         }
     }
-
-    fn run_on_cpu(&self, call: &Call) -> Result<()> {
-        let work = &call.decision.work;
-        if self.alone_on_cpu(work) < WORTH_TIMING || self.is_profiling.load(Relaxed) {
-            return self.cpu.execute(call.job, call.result);
-        }
-        let start = Instant::now();
-        self.cpu.execute(call.job, call.result)?;
-        self.learn(Side::Cpu, work, start.elapsed().as_secs_f32());
-        Ok(())
-    }
-
-    fn run_on_host(&self, device: &Device, needs: &Needs, call: &mut Call) -> Result<()> {
-        let mut moved = 0;
-        needs.all().iter().try_for_each(|x| device.copies.to_host(x, &mut moved))?;
-        device.copies.write_on_host(call.result, &mut moved, || self.run_on_cpu(call))?;
-        if moved > 0 {
-            device.note_idle();
-        }
-        call.decision.moved += moved;
-        Ok(())
-    }
-
-    #[inline]
-    fn run_on_device(
-        &self,
-        device: &Device,
-        needs: &Needs,
-        call: &mut Call,
-        now: f64,
-        idle_since: u64,
-    ) -> Result<()> {
-        let (copies, result) = (&device.copies, call.result);
-        let bytes_of = |is_counted: fn(&Tensor) -> bool| {
-            let bytes = |x: &Tensor| if is_counted(x) { x.storage().bytes } else { 0 };
-            let of_result = if needs.has(result) { 0 } else { bytes(result) };
-            needs.all().iter().fold(of_result, |sum, x| sum + bytes(x))
-        };
-        let missing = || bytes_of(|x| !is_on(x, Side::Gpu));
-        let (mut capacity, mut in_use) = device.capacity_and_use(now);
-        loop {
-            if in_use.saturating_add(missing()) > capacity {
-                let wanted = bytes_of(|_| true);
-                let has_room =
-                    || device.gpu().memory().in_use.saturating_add(missing()) <= capacity;
-                if wanted > capacity || !copies.evict_until(idle_since, has_room)? {
-                    return Err(error!(
-                        Memory,
-                        "it needs {wanted} bytes; the GPU has room for {capacity}, and {in_use} are in use"
-                    ));
-                }
-                in_use = device.gpu().memory().in_use;
-            }
-            let (needed, moved) = (missing(), &mut call.decision.moved);
-            match launch(device, call.job, &call.inputs, (result, needs.has(result)), moved) {
-                // Rounding, a kernel's scratch memory and other processes all take room unseen.
-                Err(error) if error.kind() == ErrorKind::Memory => {
-                    let less = (in_use + needed).min(capacity);
-                    capacity = less - (less / 8).max(1).min(less);
-                    device.note_full(capacity);
-                    in_use = device.gpu().memory().in_use;
-                    if capacity == 0 {
-                        return Err(error);
-                    }
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-}
-
-#[inline]
-fn launch(
-    device: &Device,
-    job: Job,
-    inputs: &Inputs,
-    (result, keeps_values): (&Tensor, bool),
-    moved: &mut usize,
-) -> Result<()> {
-    let (mut there, mut inputs) = ([const { None }; 4], *inputs);
-    for (there, input) in there.iter_mut().zip(&mut inputs) {
-        if let Some(x) = input.filter(|x| x.weak().is_none()) {
-            *input = Some(there.insert(device.copies.to_device(x, moved)?));
-        }
-    }
-    device.copies.write_on_device(result, keeps_values, moved, |result| {
-        job.with_inputs(&inputs, |job| device.gpu().execute(job, result))
-    })
 }

@@ -168,10 +168,16 @@ impl Rates {
         ((self.launch() + longer) * self.correction(work).get() - self.launch()).max(0.0)
     }
 
+    /// With its launch, on a device that has the operands and nothing else to do.
+    #[inline]
+    pub fn run(&self, work: &Work) -> f32 {
+        self.launch() + self.compute(work)
+    }
+
     /// Moves the estimate of such work towards what it took. Up is slower than down, since a page
     /// fault, a repacking or another process makes a run slow, and nothing makes one fast.
     pub fn learn(&self, work: &Work, seconds: f32) {
-        let ratio = seconds / (self.launch() + self.compute(work));
+        let ratio = seconds / self.run(work);
         if ratio.is_finite() {
             let correction = self.correction(work);
             let step = 1.0 + 0.5 * (ratio.clamp(0.4, 1.6) - 1.0);

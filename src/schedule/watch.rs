@@ -1,0 +1,52 @@
+//! An op that is timed for the profile, or spelt out for `TENON_LOG`.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Instant;
+
+use super::log::{Record, Side, Timing};
+use super::place::Call;
+use super::{Auto, report};
+use crate::backend::Backend;
+use crate::error::Result;
+use crate::sys::env;
+
+impl Auto {
+    #[cold]
+    pub(super) fn place_watched(&self, call: &mut Call) -> Result<()> {
+        static THREADS: AtomicU32 = AtomicU32::new(1);
+        thread_local!(static THREAD: u32 = THREADS.fetch_add(1, Relaxed));
+        let is_profiling = self.is_profiling.load(Relaxed);
+        if let (true, Some(device)) = (is_profiling, &self.device) {
+            device.synchronize().or_else(|error| device.absorb(error))?;
+        }
+        let start = Instant::now();
+        match &self.device {
+            Some(device) => self.place_beside(device, call)?,
+            None => {
+                call.decision.estimates[0] =
+                    self.rates[Side::Cpu as usize].run(&call.decision.work);
+                self.run_on_cpu(call, call.decision.estimates[0])?;
+            }
+        }
+        if is_profiling {
+            let decision = &mut call.decision;
+            if decision.side == Side::Gpu {
+                self.synchronize()?;
+            }
+            let seconds = start.elapsed().as_secs_f32();
+            let start = start.duration_since(self.started).as_secs_f64();
+            decision.timing = Some(Timing { start, seconds, thread: THREAD.with(|it| *it) });
+            // Waiting for each op and reading the clock are part of what profiling measures.
+            let wait = self.rates[decision.side as usize].round_trip();
+            decision.estimates[decision.side as usize] += wait;
+            if decision.moved == 0 {
+                self.learn(decision.side, &decision.work, seconds - wait);
+            }
+        }
+        if self.explains {
+            let record = Record::of(call.decision, &call.inputs, call.result);
+            env::note(format_args!("auto: {}", report::in_words(&record, self.names)));
+        }
+        Ok(())
+    }
+}
