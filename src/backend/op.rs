@@ -97,13 +97,35 @@ impl Op {
         matches!(self, Self::Take | Self::TakeAlong | Self::ScatterAdd | Self::Scatter)
     }
 
-    /// `floor_div` for `FloorDiv`.
-    pub fn name(self) -> String {
-        let mut name = String::new();
-        for letter in format!("{self:?}").chars() {
-            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
-            name.push(letter.to_ascii_lowercase());
+    #[inline]
+    pub fn name(self) -> &'static str {
+        let name = self.name_with_nul();
+        &name[..name.len() - 1]
+    }
+
+    /// For C.
+    #[rustfmt::skip]
+    pub fn name_with_nul(self) -> &'static str {
+        use Op::*;
+        match self {
+            Neg => "neg\0", Abs => "abs\0", Sqrt => "sqrt\0", Rsqrt => "rsqrt\0", Exp => "exp\0",
+            Log => "log\0", Sin => "sin\0", Cos => "cos\0", Tanh => "tanh\0", Erf => "erf\0",
+            Sigmoid => "sigmoid\0", Relu => "relu\0", Gelu => "gelu\0", Silu => "silu\0",
+            Floor => "floor\0", Ceil => "ceil\0", Round => "round\0", Not => "not\0",
+            Add => "add\0", Sub => "sub\0", Mul => "mul\0", Div => "div\0",
+            FloorDiv => "floor_div\0", Mod => "mod\0", Pow => "pow\0", Maximum => "maximum\0",
+            Minimum => "minimum\0", Eq => "eq\0", Ne => "ne\0", Lt => "lt\0", Le => "le\0",
+            Gt => "gt\0", Ge => "ge\0", And => "and\0", Or => "or\0",
+            Sum => "sum\0", Prod => "prod\0", Mean => "mean\0", Max => "max\0", Min => "min\0",
+            Argmax => "argmax\0", Argmin => "argmin\0", Any => "any\0", All => "all\0",
+            Cast => "cast\0", Copy => "copy\0", Concat => "concat\0", Full => "full\0",
+            Arange => "arange\0", Eye => "eye\0", Uniform => "uniform\0", Normal => "normal\0",
+            Where => "where\0", Clamp => "clamp\0", Cumsum => "cumsum\0", Take => "take\0",
+            TakeAlong => "take_along\0", ScatterAdd => "scatter_add\0", Argsort => "argsort\0",
+            TopK => "top_k\0", Matmul => "matmul\0", Linear => "linear\0", Softmax => "softmax\0",
+            LogSoftmax => "log_softmax\0", LayerNorm => "layer_norm\0", RmsNorm => "rms_norm\0",
+            Rope => "rope\0", Swiglu => "swiglu\0", Attention => "attention\0",
+            Scatter => "scatter\0",
         }
-        name
     }
 }

@@ -109,7 +109,7 @@ pub unsafe extern "C" fn tenon_dtype_promote(
 /// An op's name, such as "add" or "rms_norm", or "unknown". The string is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_op_name(op: tenon_op) -> *const c_char {
-    table::by_number(op).map_or(UNKNOWN, |row| row.name_with_nul).as_ptr().cast()
+    table::by_number(op).map_or(UNKNOWN, |row| row.op.name_with_nul()).as_ptr().cast()
 }
 
 /// The op that `tenon_op_name` calls `name`, in any case.

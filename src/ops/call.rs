@@ -17,19 +17,11 @@ pub struct Call<'a> {
     pub signature: Signature,
 }
 
-fn typed(tensor: &Tensor) -> Typed {
-    Typed { dtype: tensor.dtype(), weak: tensor.weak().is_some() }
-}
-
-fn strong(dtype: DType) -> Option<Typed> {
-    Some(Typed { dtype, weak: false })
-}
-
 impl<'a> Call<'a> {
     #[inline]
     pub fn new(op: Op, inputs: &'a [Option<&'a Tensor>], into: Option<&'a Tensor>) -> Result<Self> {
         let row = table::row_of(op);
-        let signature = row.signature(inputs.iter().map(|input| input.map(typed)))?;
+        let signature = row.signature(inputs.iter().map(|input| input.map(Typed::of)))?;
         for (operand, input) in row.operands.iter().zip(inputs) {
             if let (true, Some(input)) = (operand.promotes, input) {
                 check_range(operand.name, input, signature.result)?;
@@ -46,7 +38,7 @@ impl<'a> Call<'a> {
         into: Option<&'a Tensor>,
     ) -> Result<Self> {
         let row = table::row_of(op);
-        let mut signature = row.signature([strong(dtype), strong(dtype)])?;
+        let mut signature = row.signature([Some(Typed::strong(dtype)); 2])?;
         for input in inputs.iter().flatten().filter(|input| input.weak().is_none()) {
             signature.involved = signature.involved.with(input.dtype());
         }
@@ -61,7 +53,13 @@ impl<'a> Call<'a> {
         into: Option<&'a Tensor>,
     ) -> Result<Self> {
         let row = table::row_of(op);
-        Ok(Self { row, inputs: &[], into, backend, signature: row.signature([strong(dtype)])? })
+        Ok(Self {
+            row,
+            inputs: &[],
+            into,
+            backend,
+            signature: row.signature([Some(Typed::strong(dtype))])?,
+        })
     }
 
     #[inline]

@@ -4,17 +4,11 @@ use super::table::{self, Row, Typed};
 use crate::backend::job::Inputs;
 use crate::backend::{Backend, Capability, Op};
 use crate::error::{Result, ensure, error, listed};
-use crate::tensor::{DType, DTypeSet, Tensor};
+use crate::tensor::{DType, DTypeSet};
 
 /// The terms on which `backend` runs an op whose first operands have `dtypes`.
 fn terms(backend: &dyn Backend, row: &Row, dtypes: &[DType]) -> Option<Capability> {
-    // The signature would say the same, but only after wording an error.
-    row.operands
-        .iter()
-        .zip(dtypes)
-        .all(|(operand, &it)| operand.dtypes.contains(it))
-        .then_some(())?;
-    let operands = dtypes.iter().map(|&dtype| Some(Typed { dtype, weak: false }));
+    let operands = dtypes.iter().map(|&dtype| Some(Typed::strong(dtype)));
     backend.capability(row.op, row.signature(operands).ok()?.involved)
 }
 
@@ -42,8 +36,7 @@ pub fn supports(backend: &dyn Backend, row: &Row, dtypes: &[DType], elements: us
 
 /// The dtype that an op on `inputs` would give, if `backend` can run it.
 pub fn result_dtype(backend: &dyn Backend, row: &Row, inputs: &Inputs) -> Result<DType> {
-    let typed = |x: &Tensor| Typed { dtype: x.dtype(), weak: x.weak().is_some() };
-    let signature = row.signature(inputs.map(|x| x.map(typed)))?;
+    let signature = row.signature(inputs.map(|x| x.map(Typed::of)))?;
     let largest = inputs.iter().flatten().map(|x| x.elements()).max().unwrap_or(0);
     require(backend, row.op, signature.involved, largest).map(|()| signature.result)
 }

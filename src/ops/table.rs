@@ -1,8 +1,8 @@
-//! The op table: each op's name, operands and result dtype.
+//! The op table: each op's operands and result dtype.
 
 use crate::backend::Op;
-use crate::error::{Result, ensure, listed};
-use crate::tensor::{DType, DTypeSet};
+use crate::error::{Error, error, listed};
+use crate::tensor::{DType, DTypeSet, Tensor};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
@@ -43,8 +43,6 @@ enum Yields {
 
 pub struct Row {
     pub op: Op,
-    /// Ends in NUL, for C.
-    pub name_with_nul: &'static str,
     pub operands: &'static [Operand],
     yields: Yields,
 }
@@ -61,13 +59,8 @@ const fn control(name: &'static str, dtypes: DTypeSet) -> Operand {
     Operand { promotes: false, ..value(name, dtypes) }
 }
 
-const fn row(
-    op: Op,
-    name_with_nul: &'static str,
-    operands: &'static [Operand],
-    yields: Yields,
-) -> Row {
-    Row { op, name_with_nul, operands, yields }
+const fn row(op: Op, operands: &'static [Operand], yields: Yields) -> Row {
+    Row { op, operands, yields }
 }
 
 const ALL: DTypeSet = DTypeSet::ALL;
@@ -85,79 +78,79 @@ const BIAS: Operand = value("bias", DENSE);
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    row(Op::Neg, "neg\0", &[X_IN_PLACE], Yields::Number),
-    row(Op::Abs, "abs\0", &[X_IN_PLACE], Yields::Common),
-    row(Op::Sqrt, "sqrt\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Rsqrt, "rsqrt\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Exp, "exp\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Log, "log\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Sin, "sin\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Cos, "cos\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Tanh, "tanh\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Erf, "erf\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Sigmoid, "sigmoid\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Relu, "relu\0", &[X_IN_PLACE], Yields::Common),
-    row(Op::Gelu, "gelu\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Silu, "silu\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::Floor, "floor\0", &[X_IN_PLACE], Yields::Common),
-    row(Op::Ceil, "ceil\0", &[X_IN_PLACE], Yields::Common),
-    row(Op::Round, "round\0", &[X_IN_PLACE], Yields::Common),
-    row(Op::Not, "not\0", &[X_IN_PLACE], Yields::Bool),
+    row(Op::Neg, &[X_IN_PLACE], Yields::Number),
+    row(Op::Abs, &[X_IN_PLACE], Yields::Common),
+    row(Op::Sqrt, &[X_IN_PLACE], Yields::Float),
+    row(Op::Rsqrt, &[X_IN_PLACE], Yields::Float),
+    row(Op::Exp, &[X_IN_PLACE], Yields::Float),
+    row(Op::Log, &[X_IN_PLACE], Yields::Float),
+    row(Op::Sin, &[X_IN_PLACE], Yields::Float),
+    row(Op::Cos, &[X_IN_PLACE], Yields::Float),
+    row(Op::Tanh, &[X_IN_PLACE], Yields::Float),
+    row(Op::Erf, &[X_IN_PLACE], Yields::Float),
+    row(Op::Sigmoid, &[X_IN_PLACE], Yields::Float),
+    row(Op::Relu, &[X_IN_PLACE], Yields::Common),
+    row(Op::Gelu, &[X_IN_PLACE], Yields::Float),
+    row(Op::Silu, &[X_IN_PLACE], Yields::Float),
+    row(Op::Floor, &[X_IN_PLACE], Yields::Common),
+    row(Op::Ceil, &[X_IN_PLACE], Yields::Common),
+    row(Op::Round, &[X_IN_PLACE], Yields::Common),
+    row(Op::Not, &[X_IN_PLACE], Yields::Bool),
 
-    row(Op::Add, "add\0", &[A, B], Yields::Common),
-    row(Op::Sub, "sub\0", &[A, B], Yields::Number),
-    row(Op::Mul, "mul\0", &[A, B], Yields::Common),
-    row(Op::Div, "div\0", &[A, B], Yields::Float),
-    row(Op::FloorDiv, "floor_div\0", &[A, B], Yields::WidenedBool),
-    row(Op::Mod, "mod\0", &[A, B], Yields::WidenedBool),
-    row(Op::Pow, "pow\0", &[A, B], Yields::WidenedBool),
-    row(Op::Maximum, "maximum\0", &[A, B], Yields::Common),
-    row(Op::Minimum, "minimum\0", &[A, B], Yields::Common),
-    row(Op::Eq, "eq\0", &[A, B], Yields::Bool),
-    row(Op::Ne, "ne\0", &[A, B], Yields::Bool),
-    row(Op::Lt, "lt\0", &[A, B], Yields::Bool),
-    row(Op::Le, "le\0", &[A, B], Yields::Bool),
-    row(Op::Gt, "gt\0", &[A, B], Yields::Bool),
-    row(Op::Ge, "ge\0", &[A, B], Yields::Bool),
-    row(Op::And, "and\0", &[A, B], Yields::Bool),
-    row(Op::Or, "or\0", &[A, B], Yields::Bool),
+    row(Op::Add, &[A, B], Yields::Common),
+    row(Op::Sub, &[A, B], Yields::Number),
+    row(Op::Mul, &[A, B], Yields::Common),
+    row(Op::Div, &[A, B], Yields::Float),
+    row(Op::FloorDiv, &[A, B], Yields::WidenedBool),
+    row(Op::Mod, &[A, B], Yields::WidenedBool),
+    row(Op::Pow, &[A, B], Yields::WidenedBool),
+    row(Op::Maximum, &[A, B], Yields::Common),
+    row(Op::Minimum, &[A, B], Yields::Common),
+    row(Op::Eq, &[A, B], Yields::Bool),
+    row(Op::Ne, &[A, B], Yields::Bool),
+    row(Op::Lt, &[A, B], Yields::Bool),
+    row(Op::Le, &[A, B], Yields::Bool),
+    row(Op::Gt, &[A, B], Yields::Bool),
+    row(Op::Ge, &[A, B], Yields::Bool),
+    row(Op::And, &[A, B], Yields::Bool),
+    row(Op::Or, &[A, B], Yields::Bool),
 
-    row(Op::Sum, "sum\0", &[X], Yields::Total),
-    row(Op::Prod, "prod\0", &[X], Yields::Total),
-    row(Op::Mean, "mean\0", &[X], Yields::Float),
-    row(Op::Max, "max\0", &[X], Yields::Common),
-    row(Op::Min, "min\0", &[X], Yields::Common),
-    row(Op::Argmax, "argmax\0", &[X], Yields::Index),
-    row(Op::Argmin, "argmin\0", &[X], Yields::Index),
-    row(Op::Any, "any\0", &[X], Yields::Bool),
-    row(Op::All, "all\0", &[X], Yields::Bool),
+    row(Op::Sum, &[X], Yields::Total),
+    row(Op::Prod, &[X], Yields::Total),
+    row(Op::Mean, &[X], Yields::Float),
+    row(Op::Max, &[X], Yields::Common),
+    row(Op::Min, &[X], Yields::Common),
+    row(Op::Argmax, &[X], Yields::Index),
+    row(Op::Argmin, &[X], Yields::Index),
+    row(Op::Any, &[X], Yields::Bool),
+    row(Op::All, &[X], Yields::Bool),
 
-    row(Op::Cast, "cast\0", &[in_place("x", ALL), control("dtype", ALL)], Yields::Given),
-    row(Op::Copy, "copy\0", &[in_place("x", ALL)], Yields::Given),
-    row(Op::Concat, "concat\0", &[value("tensors", ALL)], Yields::Given),
-    row(Op::Full, "full\0", &[control("dtype", ALL)], Yields::Given),
-    row(Op::Arange, "arange\0", &[control("dtype", NUMBER)], Yields::Given),
-    row(Op::Eye, "eye\0", &[control("dtype", DENSE)], Yields::Given),
-    row(Op::Uniform, "uniform\0", &[control("dtype", FLOAT)], Yields::Given),
-    row(Op::Normal, "normal\0", &[control("dtype", FLOAT)], Yields::Given),
-    row(Op::Where, "where\0", &[control("condition", DENSE), A, B], Yields::Common),
-    row(Op::Clamp, "clamp\0", &[X_IN_PLACE, in_place("low", DENSE), in_place("high", DENSE)], Yields::Common),
-    row(Op::Cumsum, "cumsum\0", &[X_IN_PLACE], Yields::Total),
-    row(Op::Take, "take\0", &[value("x", ALL), INDICES], Yields::Common),
-    row(Op::TakeAlong, "take_along\0", &[X, INDICES], Yields::Common),
-    row(Op::ScatterAdd, "scatter_add\0", &[X_IN_PLACE, INDICES, value("updates", DENSE)], Yields::Common),
-    row(Op::Argsort, "argsort\0", &[X], Yields::Index),
-    row(Op::TopK, "top_k\0", &[X], Yields::Index),
-    row(Op::Matmul, "matmul\0", &[value("a", DENSE), value("b", DENSE)], Yields::Common),
-    row(Op::Linear, "linear\0", &[X, value("w", ALL), BIAS], Yields::Common),
-    row(Op::Softmax, "softmax\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::LogSoftmax, "log_softmax\0", &[X_IN_PLACE], Yields::Float),
-    row(Op::LayerNorm, "layer_norm\0", &[X_IN_PLACE, WEIGHT, BIAS], Yields::Float),
-    row(Op::RmsNorm, "rms_norm\0", &[X_IN_PLACE, WEIGHT], Yields::Float),
-    row(Op::Rope, "rope\0", &[X_IN_PLACE, control("positions", NUMBER), control("frequencies", FLOAT)], Yields::Float),
-    row(Op::Swiglu, "swiglu\0", &[in_place("gate", DENSE), in_place("up", DENSE)], Yields::Float),
-    row(Op::Attention, "attention\0", &[value("q", FLOAT), value("k", FLOAT), value("v", FLOAT), control("mask", FLOAT.or(DTypeSet::BOOL))], Yields::Common),
-    row(Op::Scatter, "scatter\0", &[X_IN_PLACE, INDICES, control("updates", DENSE)], Yields::Common),
+    row(Op::Cast, &[in_place("x", ALL), control("dtype", ALL)], Yields::Given),
+    row(Op::Copy, &[in_place("x", ALL)], Yields::Given),
+    row(Op::Concat, &[value("tensors", ALL)], Yields::Given),
+    row(Op::Full, &[control("dtype", ALL)], Yields::Given),
+    row(Op::Arange, &[control("dtype", NUMBER)], Yields::Given),
+    row(Op::Eye, &[control("dtype", DENSE)], Yields::Given),
+    row(Op::Uniform, &[control("dtype", FLOAT)], Yields::Given),
+    row(Op::Normal, &[control("dtype", FLOAT)], Yields::Given),
+    row(Op::Where, &[control("condition", DENSE), A, B], Yields::Common),
+    row(Op::Clamp, &[X_IN_PLACE, in_place("low", DENSE), in_place("high", DENSE)], Yields::Common),
+    row(Op::Cumsum, &[X_IN_PLACE], Yields::Total),
+    row(Op::Take, &[value("x", ALL), INDICES], Yields::Common),
+    row(Op::TakeAlong, &[X, INDICES], Yields::Common),
+    row(Op::ScatterAdd, &[X_IN_PLACE, INDICES, value("updates", DENSE)], Yields::Common),
+    row(Op::Argsort, &[X], Yields::Index),
+    row(Op::TopK, &[X], Yields::Index),
+    row(Op::Matmul, &[value("a", DENSE), value("b", DENSE)], Yields::Common),
+    row(Op::Linear, &[X, value("w", ALL), BIAS], Yields::Common),
+    row(Op::Softmax, &[X_IN_PLACE], Yields::Float),
+    row(Op::LogSoftmax, &[X_IN_PLACE], Yields::Float),
+    row(Op::LayerNorm, &[X_IN_PLACE, WEIGHT, BIAS], Yields::Float),
+    row(Op::RmsNorm, &[X_IN_PLACE, WEIGHT], Yields::Float),
+    row(Op::Rope, &[X_IN_PLACE, control("positions", NUMBER), control("frequencies", FLOAT)], Yields::Float),
+    row(Op::Swiglu, &[in_place("gate", DENSE), in_place("up", DENSE)], Yields::Float),
+    row(Op::Attention, &[value("q", FLOAT), value("k", FLOAT), value("v", FLOAT), control("mask", FLOAT.or(DTypeSet::BOOL))], Yields::Common),
+    row(Op::Scatter, &[X_IN_PLACE, INDICES, control("updates", DENSE)], Yields::Common),
 ];
 
 const BY_NUMBER: [Option<&Row>; 256] = {
@@ -186,6 +179,35 @@ pub struct Typed {
     pub weak: bool,
 }
 
+impl Typed {
+    #[inline]
+    pub fn of(x: &Tensor) -> Self {
+        Self { dtype: x.dtype(), weak: x.weak().is_some() }
+    }
+
+    pub fn strong(dtype: DType) -> Self {
+        Self { dtype, weak: false }
+    }
+}
+
+/// Why an op refuses its operands' dtypes. Capability queries meet many, so it is worded only later.
+pub enum Misfit {
+    Operand(&'static Operand, DType),
+    Bool,
+}
+
+impl From<Misfit> for Error {
+    #[cold]
+    fn from(misfit: Misfit) -> Self {
+        match misfit {
+            Misfit::Operand(Operand { name, dtypes, .. }, dtype) => {
+                error!(Dtype, "{name} is {dtype}; it must be one of {}", listed(dtypes.iter()))
+            }
+            Misfit::Bool => error!(Dtype, "it is not defined on bool; cast to an integer first"),
+        }
+    }
+}
+
 pub struct Signature {
     /// What the promoting operands promote to.
     pub common: DType,
@@ -196,7 +218,7 @@ pub struct Signature {
 
 impl Row {
     pub fn name(&self) -> &'static str {
-        &self.name_with_nul[..self.name_with_nul.len() - 1]
+        self.op.name()
     }
 
     pub fn family(&self) -> Family {
@@ -210,18 +232,14 @@ impl Row {
     pub fn signature(
         &self,
         operands: impl IntoIterator<Item = Option<Typed>>,
-    ) -> Result<Signature> {
+    ) -> Result<Signature, Misfit> {
         let (mut strong, mut weak, mut last) = (None, None, DType::Bool);
         let mut involved = DTypeSet::default();
         for (operand, typed) in self.operands.iter().zip(operands) {
             let Some(Typed { dtype, weak: is_weak }) = typed else { continue };
-            let (name, valid) = (operand.name, operand.dtypes);
-            ensure!(
-                valid.contains(dtype),
-                Dtype,
-                "{name} is {dtype}; it must be one of {}",
-                listed(valid.iter())
-            );
+            if !operand.dtypes.contains(dtype) {
+                return Err(Misfit::Operand(operand, dtype));
+            }
             if operand.promotes {
                 let common: &mut Option<DType> = if is_weak { &mut weak } else { &mut strong };
                 *common = Some(common.map_or(dtype, |common| common.promote(dtype)));
@@ -237,11 +255,9 @@ impl Row {
         };
         let common = if common.is_quantized() { DType::F32 } else { common };
         let is_number = common != DType::Bool;
-        ensure!(
-            is_number || self.yields != Yields::Number,
-            Dtype,
-            "it is not defined on bool; cast to an integer first"
-        );
+        if !is_number && self.yields == Yields::Number {
+            return Err(Misfit::Bool);
+        }
         let result = match self.yields {
             Yields::WidenedBool if !is_number => DType::I8,
             Yields::Float if !common.is_float() => DType::F32,

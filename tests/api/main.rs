@@ -19,6 +19,7 @@ mod gguf;
 mod handles;
 mod indices;
 mod large;
+mod layers;
 mod memory;
 mod packed;
 mod reinterpret;
