@@ -45,7 +45,7 @@ impl File {
         } else {
             let listing = disk.parse(|source| list(source, budget))?;
             match content {
-                Content::Gguf if !options.alone => parts::joined(path, listing, disk)?,
+                Content::Gguf if !options.alone => parts::joined(path, listing, disk, budget)?,
                 _ => (listing, vec![disk]),
             }
         };

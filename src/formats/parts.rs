@@ -72,7 +72,7 @@ fn split_field(listing: &Listing, key: &str) -> Option<u64> {
 }
 
 /// The whole model, from any one of its parts.
-pub fn joined(path: &Path, listing: Listing, disk: Disk) -> Result<Parts> {
+pub fn joined(path: &Path, listing: Listing, disk: Disk, budget: &mut Budget) -> Result<Parts> {
     let count = split_field(&listing, "split.count").unwrap_or(0);
     if count <= 1 {
         return Ok((listing, vec![disk]));
@@ -91,14 +91,14 @@ pub fn joined(path: &Path, listing: Listing, disk: Disk) -> Result<Parts> {
         })?;
     let tensors = split_field(&listing, "split.tensors.count");
 
-    let (mut whole, mut disks, mut budget) = (Listing::default(), Vec::new(), Budget::default());
+    let (mut whole, mut disks) = (Listing::default(), Vec::new());
     let mut given = Some((listing, disk));
     for number in 0..count {
         let (mut part, disk) = match given.take_if(|_| ending(number) == own_ending) {
             Some(given) => given,
             None => {
                 let path = [stem, ending(number).as_bytes()].concat();
-                open_part(OsStr::from_bytes(&path).as_ref(), Content::Gguf, &mut budget)?
+                open_part(OsStr::from_bytes(&path).as_ref(), Content::Gguf, budget)?
             }
         };
         let claims = ["split.no", "split.count", "split.tensors.count"];

@@ -50,6 +50,8 @@ pub const TYPES: &[GgmlType] = &[
     row(39, "MXFP4", 32, 17),
     row(40, "NVFP4", 64, 36),
     row(41, "Q1_0", 128, 18),
+    row(42, "Q2_0", 64, 18),
+    row(43, "F8_E4M3", 1, 1),
 ];
 
 impl GgmlType {

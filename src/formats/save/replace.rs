@@ -24,6 +24,17 @@ fn unwritable(shown: &str, cause: io::Error) -> Error {
     error!(Io, "{shown} can't be written: {cause}")
 }
 
+/// Where an ordinary write would go, also through a link to a file that is not there yet.
+fn past_links(mut path: PathBuf) -> PathBuf {
+    // The limit of Linux. Past it, opening the path reports the loop.
+    const MOST_LINKS: usize = 40;
+    for _ in 0..MOST_LINKS {
+        let Ok(next) = fs::read_link(&path) else { break };
+        path.set_file_name(next);
+    }
+    path
+}
+
 /// The facts of the file that is there, if it is one that an ordinary write could overwrite.
 fn replaceable(target: &Path) -> io::Result<Option<fs::Metadata>> {
     match fs::metadata(target) {
@@ -82,9 +93,8 @@ fn link(file: &File, path: &Path) -> io::Result<()> {
 impl<'a> Replacement<'a> {
     pub fn start(path: &Path, shown: &'a str) -> Result<Self> {
         let start = || {
-            // Like an ordinary write, this follows a link. Another thread may change the working
-            // folder, so a new file's path is made absolute too.
-            let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+            // Another thread may change the working folder.
+            let target = past_links(std::path::absolute(path)?);
             let old = replaceable(&target)?;
             let (file, temporary) =
                 create_beside(&target, if old.is_some() { 0o600 } else { 0o666 })?;

@@ -84,6 +84,9 @@ fn a_header_that_lies_is_refused() {
     }
     let x = tensor(b"x", &[1], 0, 0);
     fails(open(&[], &[x.clone(), x.clone()]), Format, "\"x\" twice");
+    let newest = [tensor(b"q", &[64], 42, 0), tensor(b"f", &[1], 43, 0)];
+    let file = open(&[], &newest).unwrap();
+    assert_eq!(["q", "f"].map(|name| file.type_name(name)), ["Q2_0", "F8_E4M3"]);
     let file = open(&[], &[x, tensor(b"y", &[1], 99, 0)]).unwrap();
     fails(file.tensor("y"), Unsupported, "GGML type 99");
     assert_eq!(file.tensor("x").unwrap().values(), [0.0]);
@@ -104,6 +107,23 @@ fn a_huge_header_is_refused_before_it_is_read() {
     let path = scratch.file("x", &header(&[pair("k", LIST, &list_head(TEXT, 1 << 24))], &[]));
     fs::File::options().write(true).open(&path).unwrap().set_len(1 << 30).unwrap();
     fails(File::open(&path), Format, "the limit is 100000000");
+}
+
+#[test]
+fn the_parts_of_a_split_file_share_the_limit_on_headers() {
+    let scratch = Scratch::new();
+    let parts = [0u32, 1].map(|number| {
+        let pairs = [
+            pair("split.no", U32, &number.to_le_bytes()),
+            pair("split.count", U32, &2u32.to_le_bytes()),
+            pair("k", TEXT, &[10_000_000u64, 95_000_000][number as usize].to_le_bytes()),
+        ];
+        let path =
+            scratch.file(&format!("x-0000{}-of-00002.gguf", number + 1), &header(&pairs, &[]));
+        fs::File::options().write(true).open(&path).unwrap().set_len(1 << 27).unwrap();
+        path
+    });
+    fails(File::open(&parts[0]), Format, "the limit is 100000000");
 }
 
 #[test]

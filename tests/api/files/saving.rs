@@ -105,6 +105,13 @@ fn a_save_keeps_links_and_permissions_and_spares_what_is_no_file() {
     assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(File::open(&target).unwrap().tensor("").unwrap().values(), [0.0, 1.0]);
 
+    fs::remove_file(&target).unwrap();
+    save(&link, None, &[("", &floats(&[2]))], &[]).unwrap();
+    assert!(link.is_symlink() && target.is_file());
+    let circle = scratch.0.join("circle.npy");
+    symlink(&circle, &circle).unwrap();
+    fails(save(&circle, None, &[("", &floats(&[2]))], &[]), Io, "levels of symbolic links");
+
     let pipe = scratch.0.join("pipe.npy");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     fails(save(&pipe, None, &[("", &floats(&[2]))], &[]), Io, "not a regular file");
