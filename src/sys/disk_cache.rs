@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use sha2::{Digest, Sha256};
 
-/// Changes with the format of an entry.
+/// Changes with the format of an entry, so that releases can share the folder.
 const VERSION: &str = "v1";
 const MOST_BYTES: u64 = 256 << 20;
 
@@ -31,13 +31,17 @@ fn root() -> Option<PathBuf> {
 impl Entry {
     /// `key` is everything that the value depends on.
     pub fn new(kind: &str, key: &[&str]) -> Self {
+        Self::under(root(), kind, key)
+    }
+
+    fn under(root: Option<PathBuf>, kind: &str, key: &[&str]) -> Self {
         let mut hash = Sha256::new();
         for part in key {
             hash.update((part.len() as u64).to_le_bytes());
             hash.update(part);
         }
         let name = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { name, folder: root().map(|root| root.join(kind).join(VERSION)) }
+        Self { name, folder: root.map(|root| root.join(kind).join(VERSION)) }
     }
 
     fn seal(&self, value: &[u8]) -> [u8; 32] {
@@ -72,5 +76,33 @@ impl Entry {
         let mut file = File::create_new(path)?;
         file.write_all(&self.seal(value))?;
         file.write_all(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_entry_of_this_version_is_read() {
+        let root = std::env::temp_dir().join(format!("tenon-cache-{}", std::process::id()));
+        let entry = Entry::under(Some(root.clone()), "kind", &["key"]);
+        let [ours, other] = ["v1", "v2"].map(|version| root.join("kind").join(version));
+        entry.store(b"value");
+        assert_eq!(entry.load().unwrap(), b"value");
+
+        // Releases share the folder. If these bytes change, so must VERSION.
+        let name = "dc50c29287882a6e4edb999ba11ea289d74850a0672f118f2576f82eed7b0535";
+        let bytes = fs::read(ours.join(name)).unwrap();
+        assert_eq!(bytes, [&Sha256::digest(format!("{name}value"))[..], b"value"].concat());
+
+        fs::rename(&ours, &other).unwrap();
+        assert_eq!(entry.load(), None);
+        entry.store(b"new");
+        assert_eq!(fs::read(other.join(name)).unwrap(), bytes);
+
+        fs::write(ours.join(name), [b"another format", &bytes[..]].concat()).unwrap();
+        assert_eq!(entry.load(), None);
+        fs::remove_dir_all(root).unwrap();
     }
 }
