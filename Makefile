@@ -24,8 +24,8 @@ dist: build ## a tarball in build/dist/, and on Debian and its kin a .deb
 	@scripts/setup.sh deb
 	@cpack --config build/CPackConfig.cmake
 
-plugins: ## the MLX plugin in build/ (MLX_ROOT=folder names your own MLX)
-	@scripts/plugins.sh
+plugins: ## the llama.cpp and MLX plugins in build/ (GGML_SOURCE=folder, MLX_ROOT=folder; PARTS=ggml picks one)
+	@scripts/plugins.sh $(PARTS)
 
 demo: build ## run the examples, then a language model (MODEL=folder names your own)
 	@scripts/demo.sh
@@ -43,6 +43,7 @@ test-gpu: ## the tests that need a real GPU (PARTS="cases model" picks some)
 
 bench: build ## time Tenon beside its peers into docs/performance.md, and the Lisp beside C
 	@benches/all.sh
+	@benches/ggml/run.sh
 	@benches/lisp/run.sh
 	@benches/mlx/run.sh
 	@benches/auto/run.sh

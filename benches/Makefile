@@ -15,7 +15,13 @@ $(out)/tenon-bench: $(objects)
 	    -ltorch_cpu -lc10 -lomp
 
 $(out)/llama-%: $(out)/model/llama_%.o
-	$(CXX) -o $@ $^ -L$(PEERS)/llama.cpp/lib -Wl,-rpath,$(PEERS)/llama.cpp/lib -lllama
+	$(CXX) -o $@ $^ -L$(PEERS)/llama.cpp/lib -Wl,-rpath,$(PEERS)/llama.cpp/lib -lllama -lggml
+
+$(out)/ggml-graphs: $(wildcard tests/ggml/*pp) $(PEERS)/llama.cpp/holds
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -O1 -Iinclude $(addprefix -isystem $(LLAMA_SOURCE)/ggml/,include src) -o $@ \
+	    $(filter %.cpp,$^) $(LIBRARY) -L$(PEERS)/llama.cpp/lib -Wl,-rpath,$(PEERS)/llama.cpp/lib \
+	    -lggml-cpu -lggml-base -ldl
 
 $(out)/tenon-score: $(out)/model/tenon_score.o build/examples/generate/libgenerate.a
 	$(CXX) -o $@ $^ $(LIBRARY)

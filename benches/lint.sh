@@ -7,7 +7,7 @@ source "$(dirname "$0")/../scripts/common.sh"
 source benches/peers.sh
 
 install_conda_peers
-fetch_llama_source
+fetch_llama_source "$llama_version"
 
 say "clang-tidy on the benchmarks"
 find benches -name '*.cpp' -not -path '*/mlx/*' -print0 | xargs -0 -P "$jobs" -I {} \

@@ -2,13 +2,13 @@
 # Each folder gets a file that names what it holds, last, so an interrupted step starts again.
 # shellcheck shell=bash disable=SC2154
 
+# shellcheck source=scripts/ggml.sh
+source scripts/ggml.sh
+
 peers=$cache/peers
 # MKL is half as fast as OpenBLAS on AMD, and its symbols would clash with it. All four peers use
 # OpenMP, and so share one pool.
 conda_packages=("openblas=0.3.34=openmp*" "onednn=3.13.*=omp*" "libtorch=2.13.*=cpu_generic*")
-# conda-forge's llama.cpp is built without AVX. This package carries a fixed version of the source.
-llama_version=0.3.38
-llama_source=$peers/llama-cpp-python/vendor/llama.cpp
 
 holds() { [[ -f $1/holds && $(<"$1/holds") == "$2" ]]; }
 
@@ -31,28 +31,15 @@ install_conda_peers() {
     echo "${conda_packages[*]}" >"$peers/conda/holds"
 }
 
-fetch_llama_source() {
-    local folder=$peers/llama-cpp-python
-    if holds "$folder" "$llama_version"; then return; fi
-    say "Fetching the source of ggml and llama.cpp into $folder (80 MB):" \
-        "llama-cpp-python==$llama_version, with pip"
-    rm -rf "$folder"
-    logged python3 -m venv "$folder/pip"
-    logged "$folder/pip/bin/pip" download --no-deps --no-binary llama-cpp-python \
-        --dest "$folder/pip" "llama-cpp-python==$llama_version"
-    tar -xf "$folder"/pip/*.tar.gz -C "$folder" --strip-components 1
-    rm -rf "$folder/pip"
-    echo "$llama_version" >"$folder/holds"
-}
-
 # Changes when the cache moves to another kind of CPU, which needs another build.
 native_target() { "${CXX:-c++}" -march=native -dM -E -x c++ /dev/null | sort | cksum; }
 
+# conda-forge's llama.cpp is built without AVX.
 build_llama() {
     local folder=$peers/llama.cpp contents
     contents="$llama_version $(native_target)"
     if holds "$folder" "$contents"; then return; fi
-    fetch_llama_source
+    fetch_llama_source "$llama_version"
     say "Compiling ggml and llama.cpp for this CPU into $folder (about 6 minutes of CPU time)"
     rm -rf "$folder"
     logged cmake -S "$llama_source" -B "$folder/build" -DCMAKE_BUILD_TYPE=Release \

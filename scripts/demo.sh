@@ -9,7 +9,7 @@ show() {
     "$@"
 }
 
-if [[ $(uname -sm) == "Darwin arm64" ]] && ! scripts/plugins.sh; then
+if [[ $(uname -sm) == "Darwin arm64" ]] && ! scripts/plugins.sh mlx; then
     say "MLX is left out, because its plugin could not be built."
 fi
 

@@ -3,6 +3,8 @@
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/ggml.sh
+source scripts/ggml.sh
 # shellcheck source=scripts/mlx.sh
 source scripts/mlx.sh
 
@@ -38,8 +40,9 @@ part_header() {
 part_c() {
     say "clang-format and clang-tidy"
     sources '*.c' '*.h' '*.cpp' '*.hpp' ':!*/tenon.h' | xargs -0 clang-format --dry-run -Werror
-    # Only for compile_commands.json: nothing is built here.
-    cmake -S . -B build/lint -DTENON_TESTS=ON >/dev/null
+    # Only for compile_commands.json: nothing is built here, so the libraries need not exist.
+    fetch_llama_source "$llama_version"
+    cmake -S . -B build/lint -DTENON_TESTS=ON -DTENON_{,TEST_}GGML_SOURCE="$llama_source" >/dev/null
     sources '*.c' '*.cpp' ':!benches' ':!*/mlx/*' |
         xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p build/lint
 }

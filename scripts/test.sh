@@ -3,6 +3,8 @@
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/ggml.sh
+source scripts/ggml.sh
 # shellcheck source=scripts/mlx.sh
 source scripts/mlx.sh
 
@@ -17,6 +19,7 @@ part_rust() {
     cargo test --release
 }
 
+# configure_tests [CMAKE OPTION...]
 configure_tests() {
     scripts/setup.sh build python test
     local model=${TENON_TEST_MODEL:-}
@@ -24,17 +27,18 @@ configure_tests() {
         skip "the tests on a real model" "it could not be downloaded, and TENON_TEST_MODEL is unset"
     fi
     cmake -S . -B build -DTENON_TESTS=ON -DTENON_TEST_PYTHON="$TENON_TEST_PYTHON" \
-        -DTENON_TEST_MODEL="$model" -DTENON_TEST_LLAMA_TOOLS="$llama_tools/bin"
+        -DTENON_TEST_MODEL="$model" -DTENON_TEST_LLAMA_TOOLS="$llama_tools/bin" "$@"
 }
 
 run_ctest() { ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error "$@"; }
 
 # Programs in other languages, against the built library.
 part_hosts() {
-    scripts/setup.sh llama deb
-    configure_tests
+    scripts/setup.sh deb
+    prepare_ggml_tests
+    configure_tests "${ggml_options[@]}"
     bindings/lisp/scripts/install.sh sbcl ecl
-    say "C, C++, Lisp and tenon-generate tests"
+    say "C, C++, Lisp, tenon-generate and llama.cpp tests"
     cmake --build build --parallel "$jobs"
     run_ctest --exclude-regex ^mlx/
 }
@@ -85,6 +89,8 @@ part_gpu() {
         tests/gpu/with-stand-in.sh $wave $kit/run.py --backend hip --shards "$jobs" \
             --logs build/gpu-logs/$wave cases lisp model
     done
+    say "The ggml plugin on the stand-in"
+    tests/gpu/with-stand-in.sh 32 $kit/run.py --backend hip --logs build/gpu-logs/32 ggml
     say "The table of cases on auto, beside the stand-in"
     TENON_TEST_BACKEND=auto TENON_TEST_SHORT=1 tests/gpu/with-stand-in.sh 32 $kit/cases
 }

@@ -2,57 +2,15 @@
 
 import argparse
 import os
-import re
 import statistics
-import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
+from racing import ATTENTIONS, NEW_TOKENS, PHASES, Run, counting_prompt, generate
 from tokenizers import Tokenizer
-from write_gguf import write_gguf
+from write_gguf import gguf_for
 
-PROMPT_TOKENS = 512
-NEW_TOKENS = 128
-# The first new token comes out of the prompt's pass.
-PHASES = {"prompt": PROMPT_TOKENS, "decode": NEW_TOKENS - 1}
 DTYPES = ["q4_0", "q8_0"]
-ATTENTIONS = ["flash", "plain"]
-
-
-@dataclass
-class Run:
-    output: str
-    rates: dict[str, float]  # tokens a second in each phase
-
-
-def counting_prompt(tokenizer: Tokenizer) -> tuple[str, list[int]]:
-    """Counting has one sure continuation, so rounding can't send the two sides different ways."""
-    numbers = ", ".join(str(number) for number in range(1, PROMPT_TOKENS))
-    ids = tokenizer.encode(numbers).ids[:PROMPT_TOKENS]
-    return tokenizer.decode(ids), ids
-
-
-def generate(command: list[str], environment: dict[str, str]) -> Run:
-    finished = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    if finished.returncode != 0:
-        sys.exit(f"{command[0]} failed:\n{finished.stderr}")
-    rates = {}
-    for phase, count in PHASES.items():
-        found = re.search(rf"^{phase}: {count} tokens, ([\d.]+) tokens/s", finished.stderr, re.M)
-        if found is None:
-            sys.exit(f"{command[0]} did not report {count} {phase} tokens:\n{finished.stderr}")
-        rates[phase] = float(found[1])
-    return Run(finished.stdout, rates)
-
-
-def gguf_for(model: Path, dtype: str, folder: Path) -> Path:
-    path = folder / f"{model.name}-{dtype}.gguf"
-    if not path.exists():
-        print(f"Writing {path}", file=sys.stderr)
-        folder.mkdir(parents=True, exist_ok=True)
-        write_gguf(model, dtype, path)
-    return path
 
 
 def race(options: argparse.Namespace, dtype: str, gguf: Path) -> dict[str, list[Run]]:

@@ -80,6 +80,8 @@ inline int run_with_llama(const char *program, void (*run)(const std::vector<std
             }
         },
         nullptr);
+    // As llama.cpp's own programs do. It loads the plugin that GGML_BACKEND_PATH names.
+    ggml_backend_load_all();
     llama_backend_init();
     try {
         run(arguments);

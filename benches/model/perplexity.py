@@ -8,8 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compare import gguf_for
 from tokenizers import Tokenizer
+from write_gguf import gguf_for
 
 # How much higher Tenon's perplexity may be. Both sides round activations, each in its own way.
 MARGIN = 0.01

@@ -1,6 +1,7 @@
 """Turns a Hugging Face Llama folder with bf16 weights into a GGUF file for llama.cpp."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +45,10 @@ def describe(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_tokenizer_model("none")
 
 
-def write_gguf(folder: Path, dtype: str, path: Path) -> None:
+def write_weights(
+    config: dict[str, Any], weights: dict[str, Floats], dtype: str, path: Path
+) -> None:
     """As in tenon-generate, the embedding gets Q8_0 and every other matrix `dtype`."""
-    config = json.loads((folder / "config.json").read_text())
     block_type = gguf.GGMLQuantizationType[dtype.upper()]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
@@ -54,7 +56,7 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
     unfinished = path.with_suffix(".part")
     writer = gguf.GGUFWriter(unfinished, "llama")
     describe(writer, config)
-    for name, values in read_weights(folder).items():
+    for name, values in weights.items():
         gguf_name = names.get_name(name, try_suffixes=[".weight"])
         if gguf_name is None:
             raise ValueError(f"llama.cpp has no place for {name}")
@@ -70,3 +72,13 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
     writer.write_tensors_to_file()
     writer.close()
     unfinished.rename(path)
+
+
+def gguf_for(model: Path, dtype: str, folder: Path) -> Path:
+    path = folder / f"{model.name}-{dtype}.gguf"
+    if not path.exists():
+        print(f"Writing {path}", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+        config = json.loads((model / "config.json").read_text())
+        write_weights(config, read_weights(model), dtype, path)
+    return path

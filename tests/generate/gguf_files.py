@@ -16,13 +16,17 @@ from support import Json
 NAMES = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 32)
 
 
-def llama_tool(name: str, *args: Any, stdin: str = "") -> str:
-    """Runs llama-NAME. Without it the test is skipped, but never in CI."""
+def llama_program(name: str) -> Path:
+    """Finds llama-NAME. Without it the test is skipped, but never in CI."""
     tool = Path(os.environ.get("TENON_TEST_LLAMA_TOOLS", "")) / f"llama-{name}"
     if not tool.is_file():
         reason = f"TENON_TEST_LLAMA_TOOLS names no folder with llama-{name}; `make test` fetches it"
         raise AssertionError(reason) if os.environ.get("CI") else unittest.SkipTest(reason)
-    command = [tool, *map(str, args)]
+    return tool
+
+
+def llama_tool(name: str, *args: Any, stdin: str = "") -> str:
+    command = [llama_program(name), *map(str, args)]
     result = subprocess.run(command, input=stdin.encode(), capture_output=True, timeout=600)
     if result.returncode != 0:
         raise AssertionError(result.stderr.decode(errors="replace")[-2000:])

@@ -10,6 +10,9 @@ scripts/setup.sh build python test
 bindings/lisp/scripts/install.sh sbcl
 # shellcheck source=tests/gpu/doubles.sh
 source tests/gpu/doubles.sh
+# shellcheck source=scripts/ggml.sh
+source scripts/ggml.sh
+prepare_ggml_tests
 
 kit=$PWD/build/gpu-tests
 say "Building $kit"
@@ -24,10 +27,20 @@ for name in cases gpu; do
     strip -o "$kit/$name" "$program"
 done
 
-cmake -S . -B build -DTENON_TESTS=ON -DTENON_TEST_PYTHON="$venv/bin/python" >/dev/null
+cmake -S . -B build -DTENON_TESTS=ON -DTENON_TEST_PYTHON="$venv/bin/python" "${ggml_options[@]}" \
+    >/dev/null
 cmake --build build --parallel "$jobs" --target logits >/dev/null
 strip -o "$kit/libtenon.so.1" target/release/libtenon.so
 strip -o "$kit/logits" build/tests/generate/logits
+
+if [[ -f $llama_tools/complete ]]; then
+    cmake --build build --parallel "$jobs" --target ggml-graphs >/dev/null
+    mkdir "$kit/ggml"
+    for file in build/tests/ggml/{ggml-graphs,libggml-tenon.so} \
+        "$llama_tools"/lib/{libggml-{base,cpu}.so.0,libgomp.so.1,libstdc++.so.6,libgcc_s.so.1}; do
+        strip -o "$kit/ggml/${file##*/}" "$file"
+    done
+fi
 
 # Seeded weights, with heads of a real model's size and fewer of them for keys than for queries.
 PYTHONPATH=tests/generate "$venv/bin/python" -B -c '

@@ -122,6 +122,18 @@ class Parts:
         settings = before_the_rest(HERE) | {"TENON_THREADS": "1"}
         return [Job([*command, *run, self._backend], settings) for run in runs]
 
+    def ggml(self) -> list[Job]:
+        """The plugin's random graphs. The stand-in compiles and runs kernels slowly."""
+        folder = HERE / "ggml"
+        if not folder.exists():
+            raise Skipped("this folder was made without llama.cpp")
+        family, _, number = self._backend.upper().partition(":")
+        seeds = "20" if "TENON_STAND_IN_CACHE" in os.environ else "200"
+        command = [str(folder / "ggml-graphs"), str(folder / "libggml-tenon.so")]
+        return [
+            Job([*command, f"TENON_{family}{number or 0}", seeds], before_the_rest(HERE, folder))
+        ]
+
     def forwarded(self) -> list[Job]:
         self._need_nvidia()
         own = before_the_rest(HERE / "doubles/forwarded", self._compiler_folder)

@@ -16,7 +16,7 @@ from parts import Parts, Skipped
 STAGES = [
     (["compile"], 5),
     (["cases", "compile_forwarded"], 5),
-    (["api", "lisp", "model", "levels"], 3),
+    (["api", "lisp", "model", "levels", "ggml"], 3),
     (["auto"], 2),
     (["forwarded"], 4),
     (["memcheck", "racecheck"], 5),

@@ -1,0 +1,160 @@
+// Flash attention.
+#include "ops.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tenon::ggml {
+
+/// llama.cpp pads its cache to 256 keys, and says even "causal" with a mask. Reading the mask once
+/// for all the layers lets them leave out the keys that no query sees.
+struct Visibility {
+    /// No later key is seen.
+    int64_t keys = 0;
+    /// Over those keys, the mask is just Tenon's causal rule.
+    bool is_causal = false;
+};
+
+namespace {
+
+/// `mask` is f16, [.., queries, keys].
+Visibility visibility_of(const Tensor &mask) {
+    constexpr uint16_t minus_infinity = 0xfc00;
+    const int64_t width = mask.size(-1), queries = mask.size(-2), rows = mask.size() / width;
+    std::vector<uint16_t> bits(static_cast<size_t>(mask.size()));
+    mask.read(bits.data(), bits.size() * sizeof(uint16_t));
+
+    Visibility all{0, true};
+    int64_t seen_by_last = -1;
+    for (int64_t row = 0; row < rows; ++row) {
+        const uint16_t *first = bits.data() + row * width;
+        int64_t seen = width;
+        while (seen > 0 && first[seen - 1] == minus_infinity)
+            --seen;
+        all.keys = std::max(all.keys, seen);
+        const int64_t implied = seen + queries - 1 - row % queries;
+        seen_by_last = row == 0 ? implied : seen_by_last;
+        all.is_causal = all.is_causal && implied == seen_by_last &&
+                        std::all_of(first, first + seen, [](uint16_t it) { return it == 0; });
+    }
+    return all;
+}
+
+std::shared_ptr<const Visibility> watch(Program &program, const View &mask) {
+    std::shared_ptr<Visibility> &known = program.masks[{mask.tensor, mask.shape[2]}];
+    if (!known) {
+        known = std::make_shared<Visibility>();
+        program.add([known, mask = program.input(mask)] { *known = visibility_of(mask); });
+    }
+    return known;
+}
+
+/// The first `keys` of a cache, as floats. With `rows`, each sequence has its own list of them.
+Tensor visible_part(const Tensor &cache, bool is_quantized, const Tensor &rows, int64_t keys) {
+    if (rows.has_value())
+        return take(cache[0], rows.slice(1, {0, keys}), 1).transpose({1, 0, 2, 3});
+    Tensor part = cache.slice(2, {0, keys});
+    return is_quantized ? part.astype(DType::f16) : std::move(part);
+}
+
+struct Attention {
+    Tensor q, k, v, mask, rows, y;
+    bool has_quantized_keys, has_quantized_values;
+    double scale;
+    int64_t all_keys;
+    std::shared_ptr<const Visibility> visibility;
+    /// ggml too rounds the queries to the type of the keys.
+    bool is_in_halves = false;
+
+    void operator()() const {
+        const int64_t keys = visibility ? visibility->keys : all_keys;
+        tenon_attention_options options{};
+        options.struct_size = sizeof options;
+        options.scale = scale;
+        options.causal = visibility && visibility->is_causal ? 1 : 0;
+        const Tensor bias =
+            visibility && !visibility->is_causal ? mask.slice(3, {0, keys}) : Tensor();
+        options.mask = bias.handle();
+        // A negative row is padding, which the mask hides.
+        const Tensor listed = rows.has_value() ? maximum(rows, 0) : Tensor();
+        const Tensor seen_k = visible_part(k, has_quantized_keys, listed, keys);
+        const Tensor seen_v = visible_part(v, has_quantized_values, listed, keys);
+        if (!is_in_halves) {
+            call(tenon_attention, q, seen_k, seen_v, &options, y);
+            return;
+        }
+        const Tensor halves = q.astype(DType::f16);
+        tenon_tensor result = 0;
+        check(tenon_attention(halves.handle(), seen_k.handle(), seen_v.handle(), &options,
+                              TENON_NEW, &result));
+        y.assign(Tensor::adopt(result));
+    }
+};
+
+} // namespace
+
+void translate_attention(Program &program, const ggml_tensor &node) {
+    const View q(node.src[0]), k(node.src[1]), v(node.src[2]), y = View(&node).swapped(1, 2);
+    const ggml_tensor *mask = node.src[3], *sinks = node.src[4], *rows = node.src[5];
+    const float scale = float_parameter(node, 0);
+    require(float_parameter(node, 1) <= 0 && float_parameter(node, 2) == 0 && sinks == nullptr,
+            "no ALiBi, no soft cap and no sinks");
+    require(std::isfinite(scale) && scale != 0, "a scale other than 0");
+    require(q.dtype == DType::f32 && y.dtype == DType::f32, "f32 queries");
+    require(k.shape[1] == v.shape[1] && k.shape[2] == v.shape[2] && q.shape[1] % k.shape[1] == 0,
+            "as many heads and rows of values as of keys");
+    const int64_t sequences = rows != nullptr ? 1 : q.shape[0];
+    require(k.shape[0] == sequences && v.shape[0] == sequences, "a cache for each sequence");
+
+    std::vector<DType> dtypes{q.dtype};
+    for (const View *cache : {&k, &v}) {
+        require(cache->is_float() || cache->is_quantized(), "a cache of floats or blocks");
+        dtypes.push_back(cache->is_float() ? cache->dtype
+                         : rows != nullptr ? DType::f32
+                                           : DType::f16);
+        program.needs(node, rows != nullptr ? Op::take : Op::cast,
+                      {cache->dtype, rows != nullptr ? DType::i32 : dtypes.back()});
+    }
+    dtypes.push_back(DType::f16);
+    program.needs(node, Op::attention, dtypes);
+
+    Attention call{program.input(q),
+                   program.input(k),
+                   program.input(v),
+                   {},
+                   {},
+                   program.output(y),
+                   k.is_quantized(),
+                   v.is_quantized(),
+                   scale,
+                   k.shape[2],
+                   nullptr};
+    // A GPU's matrix instructions take 16 queries at once, if all three operands are f16.
+    if (program.backend() != Backend() && q.shape[2] >= 16 && dtypes[1] == DType::f16 &&
+        dtypes[2] == DType::f16) {
+        program.needs(node, Op::cast, {DType::f32, DType::f16});
+        program.needs(node, Op::attention, {DType::f16});
+        call.is_in_halves = true;
+    }
+    if (rows != nullptr) {
+        require(rows->type == GGML_TYPE_I32 && mask != nullptr, "i32 rows, with a mask");
+        program.needs(node, Op::maximum, {DType::i32});
+        call.rows = program.input(View(rows).at(0, 0).at(0, 0));
+        call.all_keys = rows->ne[0];
+    }
+    if (mask != nullptr) {
+        const View all(mask);
+        const auto fits = [&](size_t axis) {
+            return all.shape[axis] == 1 || all.shape[axis] == q.shape[axis];
+        };
+        require(all.dtype == DType::f16 && fits(0) && fits(1) && all.shape[2] >= q.shape[2] &&
+                    all.shape[3] == call.all_keys,
+                "an f16 mask that broadcasts to the scores");
+        const View used = all.sliced(2, 0, q.shape[2]);
+        call.mask = program.input(used);
+        call.visibility = watch(program, used);
+    }
+    program.add(std::move(call));
+}
+
+} // namespace tenon::ggml

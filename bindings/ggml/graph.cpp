@@ -1,0 +1,133 @@
+#include "graph.hpp"
+
+#include "ops.hpp"
+
+#include <algorithm>
+
+namespace tenon::ggml {
+namespace {
+
+struct Row {
+    ggml_op op;
+    /// A node with more sources than we know of is from a newer ggml.
+    int sources;
+    const char *name;
+    /// Null for a view, which computes nothing.
+    void (*translate)(Program &, const ggml_tensor &);
+};
+
+constexpr Row rows[] = {
+    {GGML_OP_NONE, 0, "NONE", nullptr},
+    {GGML_OP_RESHAPE, 0, "RESHAPE", nullptr},
+    {GGML_OP_VIEW, 0, "VIEW", nullptr},
+    {GGML_OP_PERMUTE, 0, "PERMUTE", nullptr},
+    {GGML_OP_TRANSPOSE, 0, "TRANSPOSE", nullptr},
+    {GGML_OP_ADD, 2, "ADD", translate_binary},
+    {GGML_OP_SUB, 2, "SUB", translate_binary},
+    {GGML_OP_MUL, 2, "MUL", translate_binary},
+    {GGML_OP_DIV, 2, "DIV", translate_binary},
+    {GGML_OP_SCALE, 1, "SCALE", translate_scale},
+    {GGML_OP_UNARY, 1, "UNARY", translate_unary},
+    {GGML_OP_GLU, 2, "GLU", translate_glu},
+    {GGML_OP_DUP, 1, "DUP", translate_copy},
+    {GGML_OP_CONT, 1, "CONT", translate_copy},
+    {GGML_OP_CPY, 2, "CPY", translate_copy},
+    {GGML_OP_GET_ROWS, 2, "GET_ROWS", translate_get_rows},
+    {GGML_OP_SET_ROWS, 3, "SET_ROWS", translate_set_rows},
+    {GGML_OP_MUL_MAT, 2, "MUL_MAT", translate_product},
+    {GGML_OP_NORM, 1, "NORM", translate_norm},
+    {GGML_OP_RMS_NORM, 1, "RMS_NORM", translate_norm},
+    {GGML_OP_SOFT_MAX, 3, "SOFT_MAX", translate_softmax},
+    {GGML_OP_ROPE, 3, "ROPE", translate_rope},
+    {GGML_OP_FLASH_ATTN_EXT, 6, "FLASH_ATTN_EXT", translate_attention},
+};
+
+const Row *row_of(const ggml_tensor &node) {
+    const auto *row = std::find_if(std::begin(rows), std::end(rows),
+                                   [&](const Row &it) { return it.op == node.op; });
+    return row == std::end(rows) ? nullptr : row;
+}
+
+bool has_work(const Row &row, const ggml_tensor &node) {
+    const bool sets_no_rows = node.op == GGML_OP_SET_ROWS && is_empty(*node.src[0]);
+    return row.translate != nullptr && !is_empty(node) && !sets_no_rows;
+}
+
+void translate_node(Program &program, const Row &row, const ggml_tensor &node) {
+    for (int i = 0; i < GGML_MAX_SRC; ++i)
+        require(node.src[i] == nullptr || (i < row.sources && !is_empty(*node.src[i])),
+                "the usual sources, none of them empty");
+    row.translate(program, node);
+}
+
+bool is_computed(const ggml_tensor &node) { return (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0; }
+
+/// Adds the node at `index`, and the next too if they make one call. Returns how many it took.
+int translate_some(Program &program, const Row &row, const ggml_cgraph &graph, int index) {
+    const ggml_tensor &node = *graph.nodes[index];
+    if (row.translate == translate_norm && index + 1 < graph.n_nodes &&
+        graph.use_counts != nullptr && ggml_node_has_n_uses(&graph, index, 1) &&
+        is_computed(*graph.nodes[index + 1]) &&
+        translate_weighted_norm(program, node, *graph.nodes[index + 1]))
+        return 2;
+    translate_node(program, row, node);
+    return 1;
+}
+
+Translation translate_once(Backend backend, const ggml_cgraph &graph) {
+    Translation translation{std::make_shared<Steps>(), {{"graphs", 1}}};
+    Program program(backend, translation.steps);
+    for (int index = 0; index < graph.n_nodes; ++index) {
+        const ggml_tensor &node = *graph.nodes[index];
+        if (!is_computed(node))
+            continue;
+        try {
+            const Row *row = row_of(node);
+            if (row == nullptr)
+                throw Declined("Tenon lacks its op");
+            if (!has_work(*row, node))
+                continue;
+            index += translate_some(program, *row, graph, index) - 1;
+            ++translation.counts[row->name];
+        } catch (const Declined &why) {
+            throw Declined("the node \"" + std::string(node.name) + "\": " + why.what());
+        }
+    }
+    return translation;
+}
+
+} // namespace
+
+bool supports(Backend backend, const ggml_tensor &node) noexcept {
+    try {
+        const Row *row = row_of(node);
+        Program trial(backend);
+        if (row != nullptr && has_work(*row, node))
+            translate_node(trial, *row, node);
+        return row != nullptr;
+    } catch (const std::exception &) {
+        return false;
+    }
+}
+
+void check_host_numbering() {
+    auto *name_of = host_function<decltype(ggml_op_name)>("ggml_op_name");
+    // The first that differs ends this, before a number is past the host's table.
+    std::vector<Row> in_order(std::begin(rows), std::end(rows));
+    std::sort(in_order.begin(), in_order.end(), [](Row a, Row b) { return a.op < b.op; });
+    for (const Row &row : in_order)
+        if (name_of != nullptr && std::strcmp(name_of(row.op), row.name) != 0)
+            throw std::runtime_error(std::string("this program's ggml has ") + name_of(row.op) +
+                                     " where the plugin's has " + row.name +
+                                     ". Build the plugin against this program's source");
+}
+
+Translation translate(Backend backend, const ggml_cgraph &graph) {
+    Translation translation = translate_once(backend, graph);
+    // A later node may have unpacked what an earlier one is bound to.
+    while (translation.steps->is_stale)
+        translation = translate_once(backend, graph);
+    return translation;
+}
+
+} // namespace tenon::ggml

@@ -1,0 +1,145 @@
+#include "stream.hpp"
+
+#include "graph.hpp"
+#include "threads.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdlib>
+#include <unordered_map>
+
+namespace tenon::ggml {
+namespace {
+
+thread_local bool awaits_first_graph = false;
+
+class Stream {
+public:
+    explicit Stream(Backend backend) : backend_(backend), is_cpu_(backend == Backend()) {
+        awaits_first_graph = awaits_first_graph || is_cpu_;
+    }
+
+    static Stream &behind(ggml_backend_t stream) { return *static_cast<Stream *>(stream->context); }
+
+    void set_thread_count(int threads) { threads_ = std::clamp(threads, 0, most_threads); }
+
+    /// The scheduler has split a new graph, so it will not run the old splits again.
+    void forget_plans() {
+        awaits_first_graph = awaits_first_graph && !is_cpu_;
+        for (const auto &[uid, plan] : plans_)
+            tally(plan);
+        plans_.clear();
+        takes_turns_ = false;
+    }
+
+    void compute(const ggml_cgraph &graph) {
+        // Only the scheduler's graphs have ids, and it changes one whenever it changes the graph.
+        const auto known = plans_.find(graph.uid);
+        const bool is_new = known == plans_.end();
+        if (graph.uid == 0 || (is_new ? plans_.size() >= most_plans : known->second.is_stale()))
+            forget_plans();
+        auto place = plans_.find(graph.uid);
+        if (place == plans_.end()) {
+            place = plans_.emplace(graph.uid, Plan{translate(backend_, graph)}).first;
+            // Then the first split follows ggml too: the last of the run before.
+            takes_turns_ = takes_turns_ || (is_cpu_ && follows_ggml(graph));
+        }
+        Plan &plan = place->second;
+
+        const auto run = [&] {
+            for (const std::function<void()> &call : plan.translation.steps->calls)
+                call();
+        };
+        if (is_cpu_ && threads_ >= 0)
+            set_threads(static_cast<size_t>(threads_));
+        if (takes_turns_)
+            while_ggml_sleeps(threads_, run);
+        else
+            run();
+        // A GPU finds a bad index or a fault only now, and this is the one call with a status.
+        backend_.synchronize();
+        ++plan.runs;
+    }
+
+    void report(const char *name) {
+        forget_plans();
+        const char *setting = std::getenv("TENON_LOG");
+        if (setting != nullptr && std::strcmp(setting, "1") == 0)
+            for (const auto &[op, count] : executed_)
+                std::fprintf(stderr, "tenon: ggml: %s ran %" PRIu64 " %s\n", name, count,
+                             op.c_str());
+    }
+
+private:
+    /// `tenon_set_threads` takes no more.
+    static constexpr int most_threads = 1024;
+    /// More than the splits of any model's graph.
+    static constexpr size_t most_plans = 4096;
+
+    struct Plan {
+        Translation translation;
+        uint64_t runs = 0;
+
+        bool is_stale() const { return translation.steps->is_stale; }
+    };
+
+    void tally(const Plan &plan) {
+        for (const auto &[op, count] : plan.translation.counts)
+            executed_[op] += count * plan.runs;
+    }
+
+    Backend backend_;
+    bool is_cpu_;
+    /// Negative until the host sets it.
+    int threads_ = -1;
+    bool takes_turns_ = false;
+    std::unordered_map<uint64_t, Plan> plans_;
+    std::map<std::string, uint64_t> executed_;
+};
+
+const char *name_of(ggml_backend_t stream) {
+    return stream->device->iface.get_name(stream->device);
+}
+
+/// Its parameters differ between the versions.
+template <class... Rest>
+void note_new_graph(ggml_backend_t stream, Rest... /*unused*/) {
+    guarded("taking a graph", [&] { Stream::behind(stream).forget_plans(); });
+}
+
+ggml_backend_i interface() {
+    ggml_backend_i calls{};
+    calls.get_name = name_of;
+    calls.free = [](ggml_backend_t stream) {
+        guarded("reporting", [&] { Stream::behind(stream).report(name_of(stream)); });
+        delete &Stream::behind(stream);
+        delete stream;
+    };
+    calls.graph_compute = [](ggml_backend_t stream, ggml_cgraph *graph) {
+        return guarded("computing a graph", [&] { Stream::behind(stream).compute(*graph); });
+    };
+    calls.graph_optimize = note_new_graph;
+    return calls;
+}
+
+} // namespace
+
+ggml_backend_t make_stream(ggml_backend_dev_t device, Backend backend) noexcept {
+    static ggml_guid guid = {0x7e, 0x40, 0x9c, 0x15, 0xb3, 0x6a, 0x4d, 0x21,
+                             0x8f, 0xd2, 0x57, 0x0b, 0xe9, 0x34, 0xa1, 0xc8};
+    ggml_backend_t stream = nullptr;
+    guarded("starting a backend", [&] {
+        auto own = std::make_unique<Stream>(backend);
+        stream = std::make_unique<ggml_backend>().release();
+        *stream = {&guid, interface(), device, own.release()};
+    });
+    return stream;
+}
+
+void set_thread_count(ggml_backend_t stream, int threads) {
+    Stream::behind(stream).set_thread_count(threads);
+}
+
+bool is_awaiting_first_graph() { return awaits_first_graph; }
+
+} // namespace tenon::ggml

@@ -1,0 +1,17 @@
+// What ggml calls a backend: an object that computes graphs on one device.
+#pragma once
+
+#include "host.hpp"
+
+namespace tenon::ggml {
+
+/// Null if there is no memory.
+ggml_backend_t make_stream(ggml_backend_dev_t device, Backend backend) noexcept;
+
+/// 0 or less means Tenon's own default.
+void set_thread_count(ggml_backend_t stream, int threads);
+
+/// Whether this thread has made a CPU stream that has not yet been given a graph.
+bool is_awaiting_first_graph();
+
+} // namespace tenon::ggml
