@@ -1,5 +1,6 @@
 //! Tensors made from numbers alone.
 
+use super::axes::broadcast_to;
 use super::call::{Call, check_range};
 use super::{Output, elementwise, fresh, view};
 use crate::backend::job::{Distribution, Random};
@@ -106,8 +107,13 @@ pub fn arange_exact(
 
 pub fn eye(backend: On, dtype: DType, shape: &Shape, into: Option<&Tensor>) -> Output {
     Call::creating(Op::Eye, backend, dtype, into)?.produce(shape, |result| {
+        // A fill may need memory and a copy does not, so only a copy follows the first write.
+        let (one, diagonal) =
+            (Tensor::allocate(backend, dtype, &Shape::default())?, view::diagonal(result, 0)?);
+        backend.execute(Job::Fill(Scalar::Bool(true)), &one)?;
+        let ones = broadcast_to("one", &one, &diagonal.shape())?;
         backend.execute(Job::Fill(Scalar::Bool(false)), result)?;
-        backend.execute(Job::Fill(Scalar::Bool(true)), &view::diagonal(result, 0)?)
+        backend.execute(Job::Cast(&ones), &diagonal)
     })
 }
 

@@ -1,15 +1,16 @@
 //! A tensor as text for people: dtype, shape, backend, and the values, abridged if they are many.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use super::{fresh, transfer};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{Class, DType, Layout, Tensor};
 
 /// A tensor with more elements than this shows only the ends of its long axes.
 const MOST_SHOWN: usize = 1000;
+/// Stands on both sides of each value, until that is padded to the width of the widest.
+const CELL: char = '\t';
 
 pub fn summary(x: &Tensor) -> Result<String> {
     let place = if x.weak().is_some() {
@@ -26,35 +27,28 @@ pub fn summary(x: &Tensor) -> Result<String> {
     };
     let edge = [usize::MAX, 3, 2].into_iter().find(|&edge| shown(edge) <= MOST_SHOWN).unwrap_or(1);
 
-    let mut pieces = Vec::new();
+    let mut pieces = String::new();
     let whole = if x.rank() == 0 { x.layout().with_unit_axis(0) } else { *x.layout() };
     lay_out(x, whole, edge, &mut pieces)?;
-    let cells = || {
-        pieces
-            .iter()
-            .filter_map(|piece| if let Piece::Cell(cell) = piece { Some(cell) } else { None })
-    };
+    let cells = || pieces.split(CELL).skip(1).step_by(2);
     if x.rank() == 0 {
         return Ok(cells().fold(text, |text, cell| text + cell));
     }
-    let width = if x.rank() == 1 { 0 } else { cells().map(String::len).max().unwrap_or(0) };
-    for piece in &pieces {
-        match piece {
-            Piece::Cell(cell) => write!(text, "{cell:>width$}").expect("a String takes any text"),
-            Piece::Mark(mark) => text.push_str(mark),
-        }
+    let width = if x.rank() == 1 { 0 } else { cells().map(str::len).max().unwrap_or(0) };
+    for (piece, width) in pieces.split(CELL).zip([0, width].into_iter().cycle()) {
+        append(&mut text, &format!("{piece:>width$}"))?;
     }
     Ok(text)
 }
 
-enum Piece {
-    /// A value, to be padded to the width of the widest.
-    Cell(String),
-    Mark(String),
+fn append(text: &mut String, more: &str) -> Result<()> {
+    ensure!(text.try_reserve(more.len()).is_ok(), Memory, "there is no memory for the text");
+    text.push_str(more);
+    Ok(())
 }
 
 /// Appends the part of `x` that `part` covers, which is its last axes at one position of the rest.
-fn lay_out(x: &Tensor, part: Layout, edge: usize, pieces: &mut Vec<Piece>) -> Result<()> {
+fn lay_out(x: &Tensor, part: Layout, edge: usize, pieces: &mut String) -> Result<()> {
     let below = part.shape.len() - 1;
     let size = part.shape[0] * if below == 0 { x.dtype().item_elements() } else { 1 };
     let runs =
@@ -70,40 +64,46 @@ fn lay_out(x: &Tensor, part: Layout, edge: usize, pieces: &mut Vec<Piece>) -> Re
         let mut cells =
             if below == 0 { cells(x, part, run.clone())? } else { Vec::new() }.into_iter();
         for position in run {
-            pieces.push(Piece::Mark(std::mem::replace(&mut lead, gap.clone())));
+            append(pieces, &std::mem::replace(&mut lead, gap.clone()))?;
             match cells.next() {
-                Some(cell) => pieces.push(Piece::Cell(cell)),
+                Some(cell) => {
+                    append(pieces, &format!("{CELL}{}{CELL}", cell_text(x.dtype(), cell)))?
+                }
                 None => lay_out(x, part.sliced(0, position, 1, 1).without_axis(0), edge, pieces)?,
             }
         }
         lead = format!("{gap}...{gap}");
     }
-    pieces.push(Piece::Mark("]".into()));
-    Ok(())
+    append(pieces, "]")
 }
 
-/// The elements `run` of one row of `x`, as text.
-fn cells(x: &Tensor, row: Layout, run: Range<usize>) -> Result<Vec<String>> {
-    let (dtype, block) = (x.dtype(), x.dtype().item_elements());
-    let first = run.start / block;
-    let items = x.view(row.sliced(0, first, run.end.div_ceil(block) - first, 1));
-    let wide = match dtype.class() {
+fn widest(dtype: DType) -> DType {
+    match dtype.class() {
         Class::Float | Class::Quantized => DType::F64,
         Class::Unsigned => DType::U64,
         Class::Bool | Class::Signed => DType::I64,
-    };
+    }
+}
+
+/// The elements `run` of one row of `x`, in the [`widest`] dtype of their kind.
+fn cells(x: &Tensor, row: Layout, run: Range<usize>) -> Result<Vec<[u8; 8]>> {
+    let (dtype, block) = (x.dtype(), x.dtype().item_elements());
+    let first = run.start / block;
+    let items = x.view(row.sliced(0, first, run.end.div_ceil(block) - first, 1));
     let on_host = transfer::to(&items, registry::get(crate::tensor::BackendId::CPU)?)?;
-    let mut widened = fresh(transfer::cast(&on_host, wide, None))?;
+    let mut widened = fresh(transfer::cast(&on_host, widest(dtype), None))?;
     let values =
         widened.unshared_bytes().as_chunks().0.iter().skip(run.start % block).take(run.len());
-    Ok(values
-        .map(|&bytes| match wide {
-            DType::F64 => float_text(f64::from_ne_bytes(bytes)),
-            DType::U64 => u64::from_ne_bytes(bytes).to_string(),
-            _ if dtype == DType::Bool => (bytes != [0; 8]).to_string(),
-            _ => i64::from_ne_bytes(bytes).to_string(),
-        })
-        .collect())
+    Ok(values.copied().collect())
+}
+
+fn cell_text(dtype: DType, bytes: [u8; 8]) -> String {
+    match widest(dtype) {
+        DType::F64 => float_text(f64::from_ne_bytes(bytes)),
+        DType::U64 => u64::from_ne_bytes(bytes).to_string(),
+        _ if dtype == DType::Bool => (bytes != [0; 8]).to_string(),
+        _ => i64::from_ne_bytes(bytes).to_string(),
+    }
 }
 
 /// Six significant digits, without trailing zeros.

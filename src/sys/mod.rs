@@ -9,6 +9,7 @@ pub mod library;
 pub mod pages;
 pub mod panics;
 pub mod signals;
+pub mod threads;
 
 #[global_allocator]
 static HEAP: heap::Heap = heap::Heap;

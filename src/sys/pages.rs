@@ -35,17 +35,25 @@ pub unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
     unsafe { release(start.sub(start.addr().get() % GRANULE), bytes + GRANULE) }
 }
 
-fn map_aligned(bytes: usize) -> Option<NonNull<u8>> {
-    let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { GRANULE };
+/// Whether the system would give that many bytes now.
+pub fn can_map(bytes: usize) -> bool {
+    // SAFETY: the mapping is new.
+    map_anywhere(bytes).map(|start| unsafe { release(start, bytes) }).is_some()
+}
+
+fn map_anywhere(bytes: usize) -> Option<NonNull<u8>> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: a new anonymous mapping, of which only the unused ends are unmapped.
+    // SAFETY: a new anonymous mapping disturbs nothing.
+    let mapped = unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) };
+    NonNull::new(mapped.cast()).filter(|_| mapped != libc::MAP_FAILED)
+}
+
+fn map_aligned(bytes: usize) -> Option<NonNull<u8>> {
+    let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { GRANULE };
+    let mapped = map_anywhere(bytes.checked_add(slack)?)?;
+    // SAFETY: the mapping is new, and only its unused ends are unmapped.
     unsafe {
-        let mapped = libc::mmap(null_mut(), bytes.checked_add(slack)?, access, kind, -1, 0);
-        if mapped == libc::MAP_FAILED {
-            return None;
-        }
-        let mapped = NonNull::new(mapped.cast::<u8>())?;
         let lead = mapped.align_offset(slack);
         let start = mapped.add(lead);
         release(mapped, lead);

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 use crate::sys::float_state::DefaultFloatState;
-use crate::sys::{fork, panics};
+use crate::sys::{fork, panics, threads};
 
 pub const MAX_THREADS: usize = 1024;
 /// Long enough to bridge the gap between two ops of a model. Waking a sleeper takes 14 to 60 µs.
@@ -145,9 +145,32 @@ impl Worker {
     fn start(board: &'static Board, number: usize) -> Option<Self> {
         let asleep = Arc::new(AtomicBool::new(false));
         let flag = asleep.clone();
-        let builder = thread::Builder::new().name(format!("tenon-{number}")).stack_size(1 << 20);
-        let handle =
-            crate::sys::signals::blocked(|| builder.spawn(move || board.serve(number, &flag)));
-        Some(Self { thread: handle.ok()?.thread().clone(), asleep })
+        let thread = threads::start(format!("tenon-{number}"), move || board.serve(number, &flag))?;
+        Some(Self { thread, asleep })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Under Miri, this is the check of the pool's orderings: the tasks' writes are not atomic.
+    #[test]
+    fn rival_callers_each_get_all_their_tasks_done_once() {
+        let pool = Pool::default();
+        let call = || {
+            for round in 0..if cfg!(miri) { 6 } else { 600 } {
+                let mut runs = [0u8; 5];
+                let first = AtomicPtr::new(runs.as_mut_ptr());
+                // SAFETY: each task has an element of its own.
+                let task = |number, _| unsafe { *first.load(Relaxed).add(number) += 1 };
+                pool.run(2 + round % 2, runs.len(), &task).unwrap();
+                assert_eq!(runs, [1; 5]);
+                if round % 3 == 2 {
+                    thread::sleep(2 * SPIN);
+                }
+            }
+        };
+        thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(call))));
     }
 }
