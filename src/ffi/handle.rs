@@ -99,7 +99,7 @@ impl<T: Send + Sync> Table<T> {
     }
 
     /// Takes a slot ahead of the work that fills it, so that nothing can fail after that work.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self) -> Result<Reserved<'_, T>> {
         ensure!(!heap::is_exhausted(), Memory, "the system has no memory left; free some");
         let mut head = self.free.load(Acquire);
@@ -203,7 +203,7 @@ pub struct Reserved<'a, T: Send + Sync> {
 }
 
 impl<T: Send + Sync> Reserved<'_, T> {
-    #[inline]
+    #[inline(always)]
     pub fn fill(self, value: T) -> u64 {
         let stamp = ((self.slot.state.load(Relaxed) >> STAMP_SHIFT) + 1) & STAMP_MASK;
         // SAFETY: a reserved slot is empty, and ours alone.

@@ -53,7 +53,7 @@ pub fn backend(handle: tenon_backend) -> Result<&'static dyn Backend> {
 /// A tensor whose handle and memory both last as long as this does.
 pub struct InUse(Pinned<'static, Tensor>);
 
-#[inline]
+#[inline(always)]
 pub fn tensor(name: &str, handle: tenon_tensor) -> Result<InUse> {
     let pinned = TENSORS.pin(handle).ok_or_else(|| not_live(name, handle, Kind::Tensor))?;
     let usable = pinned.storage().loan().is_none_or(|loan| loan.enter());
@@ -92,7 +92,7 @@ pub enum Destination {
 }
 
 impl Destination {
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(
         names: [&str; 2],
         into: tenon_tensor,
@@ -105,12 +105,12 @@ impl Destination {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn tensor(&self) -> Option<&Tensor> {
         if let Self::Into(tensor, ..) = self { Some(tensor) } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn deliver(self, result: Option<Tensor>) {
         match self {
             Self::New(slot, out) => {
@@ -123,7 +123,7 @@ impl Destination {
 }
 
 /// The whole of an entry for an op that computes. `op` gets `into`.
-#[inline]
+#[inline(always)]
 pub unsafe fn compute(
     name: &str,
     into: tenon_tensor,
@@ -132,9 +132,7 @@ pub unsafe fn compute(
 ) -> tenon_status {
     guard(name, || {
         let destination = Destination::new(["into", "out"], into, out)?;
-        let result = op(destination.tensor())?;
-        destination.deliver(result);
-        Ok(())
+        op(destination.tensor()).map(|result| destination.deliver(result))
     })
 }
 

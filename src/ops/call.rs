@@ -17,8 +17,10 @@ pub struct Call<'a> {
     pub signature: Signature,
 }
 
+// A struct that is returned through memory is written in narrow stores and moved in wide loads, which
+// stalls. Those stalls were a third of a small op (Zen 5), so its path is all inlined.
 impl<'a> Call<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(op: Op, inputs: &'a [Option<&'a Tensor>], into: Option<&'a Tensor>) -> Result<Self> {
         let row = table::row_of(op);
         let signature = row.signature(inputs.iter().map(|input| input.map(Typed::of)))?;
@@ -62,14 +64,14 @@ impl<'a> Call<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, shape: &Shape, job: Job) -> Output {
         self.produce(shape, |result| self.backend.execute(job, result))
     }
 
     /// Has `write` fill a result of `shape`, unless that is empty. `write` gets memory that is safe
     /// to write while it reads the inputs.
-    #[inline]
+    #[inline(always)]
     pub fn produce(&self, shape: &Shape, write: impl FnOnce(&Tensor) -> Result<()>) -> Output {
         let dtype = self.signature.result;
         let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
@@ -78,15 +80,26 @@ impl<'a> Call<'a> {
         capability::require(self.backend, self.row.op, self.signature.involved, largest)?;
 
         let Some(into) = self.into else {
-            let result = Tensor::allocate(self.backend, dtype, shape)?;
-            if elements > 0 {
-                write(&result)?;
+            let storage = Tensor::storage_for(self.backend, dtype, shape)?;
+            let output = Ok(Some(Tensor::dense(storage, dtype, shape)));
+            if let (Ok(Some(result)), 1..) = (&output, elements) {
+                write(result)?;
             }
-            return Ok(Some(result));
+            return output;
         };
+        self.fill(into, shape, write).map(|()| None)
+    }
+
+    fn fill(
+        &self,
+        into: &Tensor,
+        shape: &Shape,
+        write: impl FnOnce(&Tensor) -> Result<()>,
+    ) -> Result<()> {
+        let dtype = self.signature.result;
         check_into("into", into, self.backend.id(), dtype, shape)?;
-        if elements == 0 {
-            return Ok(None);
+        if into.elements() == 0 {
+            return Ok(());
         }
         if self.collides_with(into) {
             let separate = Tensor::allocate(self.backend, dtype, shape)?;
@@ -100,7 +113,7 @@ impl<'a> Call<'a> {
             write(into)?;
         }
         into.storage().mark_written();
-        Ok(None)
+        Ok(())
     }
 
     fn collides_with(&self, into: &Tensor) -> bool {
@@ -114,7 +127,7 @@ impl<'a> Call<'a> {
 }
 
 /// The one backend that the inputs are on. If all are weak scalars, that of `into`, else the CPU.
-#[inline]
+#[inline(always)]
 fn backend_of(
     row: &Row,
     inputs: &[Option<&Tensor>],

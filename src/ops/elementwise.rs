@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::tensor::{Class, DType, Scalar, Shape, Tensor};
 
 /// The shape to which all the operands of `op` broadcast.
-#[inline]
+#[inline(always)]
 fn shape_of(op: Op, inputs: &[&Tensor]) -> Result<Shape> {
     let name = |i: usize| table::row_of(op).operands[i].name;
     let mut shape = inputs[0].layout().shape;
@@ -23,7 +23,7 @@ fn shape_of(op: Op, inputs: &[&Tensor]) -> Result<Shape> {
 }
 
 /// Any elementwise op but a comparison.
-#[inline]
+#[inline(always)]
 pub fn map<const N: usize>(op: Op, inputs: [&Tensor; N], into: Option<&Tensor>) -> Output {
     let operands = inputs.map(Some);
     let call = Call::new(op, &operands, into)?;
@@ -31,7 +31,7 @@ pub fn map<const N: usize>(op: Op, inputs: [&Tensor; N], into: Option<&Tensor>) 
     call.run(&shape_of(op, &inputs)?, Job::Map { op, working, inputs: &inputs })
 }
 
-#[inline]
+#[inline(always)]
 pub fn binary(op: Op, a: &Tensor, b: &Tensor, into: Option<&Tensor>) -> Output {
     match op {
         Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge => compare(op, a, b, into),

@@ -228,7 +228,7 @@ impl Row {
 
     /// Checks the operands' dtypes, in order, and gives the result's. `None` is an optional operand
     /// that was left out. The first operand is never left out.
-    #[inline]
+    #[inline(always)]
     pub fn signature(
         &self,
         operands: impl IntoIterator<Item = Option<Typed>>,

@@ -51,6 +51,21 @@ impl<T: Copy + Default> Dims<T> {
     }
 }
 
+impl Shape {
+    /// The loop has a fixed length, so that the strides stay in registers until their final place.
+    #[inline(always)]
+    pub fn dense_strides(&self) -> Dims<isize> {
+        let (mut values, mut stride) = ([0; MAX_RANK], 1);
+        for axis in (0..MAX_RANK).rev() {
+            if axis < self.rank {
+                values[axis] = stride;
+                stride *= self.values[axis].max(1) as isize;
+            }
+        }
+        Dims { values, rank: self.rank }
+    }
+}
+
 pub fn check_rank(rank: usize) -> Result<()> {
     ensure!(rank <= MAX_RANK, Shape, "a rank of {rank} is past the limit of {MAX_RANK}");
     Ok(())

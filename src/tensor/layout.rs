@@ -14,15 +14,9 @@ pub struct Layout {
 
 impl Layout {
     /// Row-major with no gaps. The product of the non-zero sizes must fit an `isize`.
-    #[inline]
+    #[inline(always)]
     pub fn dense(shape: Shape) -> Self {
-        let mut strides = Dims::filled(0, shape.len());
-        let mut stride = 1;
-        for (slot, &size) in strides.iter_mut().zip(shape.iter()).rev() {
-            *slot = stride;
-            stride *= size.max(1) as isize;
-        }
-        Self { shape, strides, offset: 0 }
+        Self { shape, strides: shape.dense_strides(), offset: 0 }
     }
 
     #[inline]

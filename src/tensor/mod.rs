@@ -39,13 +39,18 @@ pub struct Tensor {
     dense: bool,
 }
 
-/// `shape` counted in items, if a tensor of `dtype` can have it.
 #[inline]
-pub fn item_shape(dtype: DType, shape: &Shape) -> Result<Shape> {
+fn check_count(shape: &Shape) -> Result<()> {
     // Zeros are skipped so that the strides of an empty tensor can't overflow either.
     let count = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
     let fits = count.is_some_and(|count| isize::try_from(count).is_ok());
     ensure!(fits, Shape, "the sizes of {shape} multiply to more than 2^63 - 1");
+    Ok(())
+}
+
+/// `shape` counted in items, if a tensor of `dtype` can have it.
+pub fn item_shape(dtype: DType, shape: &Shape) -> Result<Shape> {
+    check_count(shape)?;
     let mut items = *shape;
     let block = dtype.item_elements();
     if block > 1 {
@@ -77,23 +82,41 @@ fn meet(a: Range<usize>, b: Range<usize>) -> bool {
 
 impl Tensor {
     /// A dense tensor with unspecified values.
-    #[inline]
     pub fn allocate(
         allocator: &'static dyn Allocator,
         dtype: DType,
         shape: &Shape,
     ) -> Result<Self> {
-        let items = item_shape(dtype, shape)?;
-        let storage = Arc::new(Storage::allocate(allocator, dense_bytes(dtype, &items)?)?);
-        let count = items.iter().product();
-        Ok(Self {
-            dtype,
-            layout: Layout::dense(items),
-            storage,
-            weak: None,
-            items: count,
-            dense: true,
-        })
+        Self::storage_for(allocator, dtype, shape).map(|storage| Self::dense(storage, dtype, shape))
+    }
+
+    /// The part of [`allocate`](Self::allocate) that can fail. A caller in a hurry takes the two
+    /// parts in turn, since getting a tensor out of a `Result` copies it.
+    #[inline]
+    pub fn storage_for(
+        allocator: &'static dyn Allocator,
+        dtype: DType,
+        shape: &Shape,
+    ) -> Result<Arc<Storage>> {
+        let bytes = if dtype.is_quantized() {
+            dense_bytes(dtype, &item_shape(dtype, shape)?)?
+        } else {
+            check_count(shape)?;
+            dense_bytes(dtype, shape)?
+        };
+        Storage::shared(allocator, bytes)
+    }
+
+    /// `storage` is from [`storage_for`](Self::storage_for), for this dtype and shape.
+    #[inline(always)]
+    pub fn dense(storage: Arc<Storage>, dtype: DType, shape: &Shape) -> Self {
+        if dtype.is_quantized() {
+            let items = item_shape(dtype, shape).expect("the storage was made for it");
+            return Self::new(dtype, Layout::dense(items), storage);
+        }
+        let (layout, items) = (Layout::dense(*shape), shape.iter().product());
+        assert!(items * dtype.item_bytes() == storage.bytes);
+        Self { dtype, layout, storage, weak: None, items, dense: true }
     }
 
     /// A tensor over memory that exists already.

@@ -47,7 +47,7 @@ impl<'a> Grid<'a> {
     }
 
     /// The last two axes of a tensor.
-    #[inline]
+    #[inline(always)]
     pub fn matrix(tensor: &'a Tensor, offset: isize) -> Self {
         let mut axes = tensor.layout().axes().rev();
         let cols = axes.next().unwrap_or(SINGLE);
@@ -55,7 +55,7 @@ impl<'a> Grid<'a> {
     }
 
     /// A dense tensor as one row.
-    #[inline]
+    #[inline(always)]
     pub fn flat(tensor: &'a Tensor) -> Self {
         assert!(tensor.is_dense() && tensor.storage().backend.is_in_host_memory());
         // SAFETY: a dense tensor is that row.

@@ -42,7 +42,9 @@ impl Ledger {
                 "{bytes} more bytes would pass the limit of {limit}, with {in_use} in use"
             )
         })?;
-        self.peak.fetch_max(before + bytes, Relaxed);
+        if before + bytes > self.peak.load(Relaxed) {
+            self.peak.fetch_max(before + bytes, Relaxed);
+        }
         self.allocations.fetch_add(1, Relaxed);
         let room = bytes.max(1).next_multiple_of(ALIGNMENT);
         // The lower half of the range leaves room for any block's end.

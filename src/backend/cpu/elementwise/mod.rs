@@ -47,11 +47,8 @@ pub fn map(
     let streams = is_apart && is_worth_streaming(cpu, inputs, result);
     if is_apart && inputs_are_plain && is_plain(result, kernel.output) {
         let output = Grid::flat(result);
-        let whole = Chunk {
-            inputs: std::array::from_fn(|i| inputs.get(i).map_or(output, |x| Grid::flat(x))),
-            output,
-            streams,
-        };
+        let input = |i: usize| Grid::flat(inputs.get(i).unwrap_or(&result));
+        let whole = Chunk { inputs: [input(0), input(1), input(2)], output, streams };
         if cpu.threads_for(count as f32 * kernel.nanos) == 1 {
             (kernel.run)(cpu.tier, &whole);
             return Ok(());
