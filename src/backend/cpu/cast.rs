@@ -1,6 +1,6 @@
 //! Casts and copies of whole tensors.
 
-use super::copy::copy;
+use super::copy::{copy, crowds_the_cache};
 use super::parallel::Stack;
 use super::tiles::Tiles;
 use super::writer::{Writer, is_worth_streaming};
@@ -14,7 +14,9 @@ use crate::tensor::{DType, Shape, Tensor};
 pub const NANOS_PER_ITEM: f32 = 0.12;
 
 const TILE_ITEMS: usize = 16 << 10;
-const STAGE_BYTES: usize = 8 << 10;
+/// A transposed tile has rows of four cache lines, which is the least that streams well.
+const STAGE_BYTES: usize = 16 << 10;
+const STAGED_ROW_BYTES: usize = 256;
 
 /// `x` broadcasts to the result.
 pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
@@ -26,9 +28,10 @@ pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
     }
     let streams = is_worth_streaming(cpu, &[x], result);
     let mut tiles = Tiles::new(result, &[x], TILE_ITEMS);
-    let is_staged = streams && tiles.is_crossed;
+    let is_staged = tiles.is_crossed && (streams || crowds_the_cache(tiles.tile(0)(0)));
     if is_staged {
-        tiles = tiles.resized(STAGE_BYTES / result.dtype().item_bytes());
+        let bytes = result.dtype().item_bytes();
+        tiles = tiles.with_width(STAGE_BYTES / bytes, STAGED_ROW_BYTES / bytes);
     }
     cpu.ranges(tiles.count(), tiles.items() as f32 * NANOS_PER_ITEM, 0, &|numbers, _| {
         let (writer, mut stack) = (Writer::new(streams), Stack::<STAGE_BYTES>::new());

@@ -3,7 +3,8 @@
 use super::element::{Bf16, Bool, Element, F16, Number, odd_f32, with_bits, with_type};
 use super::grid::{Grid, pieces};
 use super::parallel::{Scratch, Stack};
-use super::simd::{Simd, Single, Source, transpose, with_simd};
+use super::simd::stream::LINE;
+use super::simd::{Simd, Single, Source, prefetch_far, transpose, with_simd};
 use super::tier::{Family, Tier};
 use crate::tensor::DType;
 
@@ -96,6 +97,9 @@ fn rearrange<T: Element>(tier: Tier, from: Grid, to: Grid) {
     }
 }
 
+/// How much of each row of the source a transposition reads before it turns to other rows.
+const RUN_BYTES: usize = 4 * LINE;
+
 /// `from` runs down its columns, and `to` along its rows.
 #[inline(always)]
 fn transposing<T: Element, const VECTORS: bool>(from: Grid, to: Grid) {
@@ -103,23 +107,45 @@ fn transposing<T: Element, const VECTORS: bool>(from: Grid, to: Grid) {
     let (rows, cols) = (to.rows(), to.cols());
     let (from_stride, to_stride) = (from.col_stride(), to.row_stride());
     let (source, target) = (from.at::<T>(0, 0), to.at::<T>(0, 0));
-    // Two blocks side by side fill a cache line of 4-byte items before moving on.
-    for band in pieces(0..cols, 2 * SIDE) {
-        for row in (0..rows).step_by(SIDE) {
-            for col in band.clone().step_by(SIDE) {
-                // The last block steps back to overlap the one before it.
-                let (row, col) = (row.min(rows - SIDE) as isize, col.min(cols - SIDE) as isize);
-                // SAFETY: the block is inside both grids, and the caller has checked the tier.
-                unsafe {
-                    let (source, target) = (
-                        source.offset(col * from_stride + row),
-                        target.offset(row * to_stride + col),
-                    );
-                    transpose::block::<T, VECTORS>(source, from_stride, target, to_stride);
+    // A band of blocks finishes each cache line of the target at once. But a source that crowds the
+    // cache, or comes from memory into a stage, is read only eight rows at a time, in runs whose
+    // targets stay in the level 1 cache.
+    let is_stage = rows * to_stride.unsigned_abs() * size_of::<T>() <= 64 * RUN_BYTES;
+    let in_runs = !crowds_the_cache(to) && (is_stage || crowds_the_cache(from.transposed()));
+    let (run, band) = match in_runs {
+        true => (RUN_BYTES / size_of::<T>(), SIDE),
+        false => (rows, LINE / size_of::<T>()),
+    };
+    for run in pieces(0..rows, run) {
+        for band in pieces(0..cols, band.max(SIDE)) {
+            for row in run.clone().step_by(SIDE) {
+                let starts_line = in_runs && (row * size_of::<T>()).is_multiple_of(LINE);
+                for col in band.clone().step_by(SIDE) {
+                    // The last block steps back to overlap the one before it.
+                    let (row, col) = (row.min(rows - SIDE) as isize, col.min(cols - SIDE) as isize);
+                    // SAFETY: the block is inside both grids, and the caller has checked the tier.
+                    unsafe {
+                        let (source, target) = (
+                            source.offset(col * from_stride + row),
+                            target.offset(row * to_stride + col),
+                        );
+                        if starts_line {
+                            let next = source.wrapping_byte_add(RUN_BYTES);
+                            for i in 0..SIDE as isize {
+                                prefetch_far(next.wrapping_offset(i * from_stride));
+                            }
+                        }
+                        transpose::block::<T, VECTORS>(source, from_stride, target, to_stride);
+                    }
                 }
             }
         }
     }
+}
+
+/// Whether the grid's rows fall in so few cache sets that a column of them would not stay there.
+pub fn crowds_the_cache(grid: Grid) -> bool {
+    (grid.row_stride().unsigned_abs() * grid.dtype().item_bytes()).is_multiple_of(8 * LINE)
 }
 
 fn one_by_one<T: Element>(from: Grid, to: Grid) {

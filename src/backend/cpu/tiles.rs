@@ -57,12 +57,14 @@ impl<'a> Tiles<'a> {
     }
 
     pub fn resized(self, items: usize) -> Self {
+        let width = if self.is_crossed { 1 << items.ilog2().div_ceil(2) } else { items };
+        self.with_width(items, width)
+    }
+
+    /// Tiles of at most `items`, which are wider than `width` only if they hold all the rows.
+    pub fn with_width(self, items: usize, width: usize) -> Self {
         let (rows, cols) = (self.rows.size, self.cols.size);
-        let width = cols.min(if self.is_crossed {
-            (items / rows).max(1 << items.ilog2().div_ceil(2))
-        } else {
-            items
-        });
+        let width = cols.min(width.max(items / rows));
         let height = rows.min(items / width);
         Self { height, width, down: rows.div_ceil(height), across: cols.div_ceil(width), ..self }
     }
@@ -89,12 +91,16 @@ impl<'a> Tiles<'a> {
     /// The grids of tile `number`, by operand.
     #[inline]
     pub fn tile(&self, number: usize) -> impl Fn(usize) -> Grid<'a> {
-        let (band, across) = (number / self.across, number % self.across);
-        let offsets = self.outer.offsets(band / self.down);
-        let (rows, cols) = (
-            piece(self.rows.size, self.height, band % self.down),
-            piece(self.cols.size, self.width, across),
-        );
+        let (outer, inner) =
+            (number / (self.down * self.across), number % (self.down * self.across));
+        // Tiles follow a transposed input, whose reads must be fetched ahead, as writes need not.
+        let (down, across) = match self.is_crossed {
+            true => (inner % self.down, inner / self.down),
+            false => (inner / self.across, inner % self.across),
+        };
+        let offsets = self.outer.offsets(outer);
+        let (rows, cols) =
+            (piece(self.rows.size, self.height, down), piece(self.cols.size, self.width, across));
         move |i| {
             let (row_stride, col_stride) = (self.rows.strides[i], self.cols.strides[i]);
             let offset =
