@@ -13,6 +13,7 @@ use crate::backend::cpu::copy::{copy, fill_zeros, staged};
 use crate::backend::cpu::generate::bias_alone;
 use crate::backend::cpu::grid::{Grid, SINGLE, piece, pieces};
 use crate::backend::cpu::parallel::{Scratch, Stack};
+use crate::backend::cpu::simd::stream::LINE;
 use crate::backend::cpu::walk::Walk;
 use crate::error::Result;
 use crate::tensor::{DType, Shape, Storage, Tensor};
@@ -22,7 +23,7 @@ use crate::tensor::{DType, Shape, Storage, Tensor};
 const NANOS_PER_BYTE: f32 = 0.05;
 const NANOS_PER_PRODUCT: f32 = 0.01;
 
-/// How far ahead of a tile its panels are fetched, in bytes, all together.
+/// How far ahead of a short tile its panels are fetched, in bytes, all together.
 const PREFETCH_DISTANCE: usize = 4096;
 
 struct Linear<'a> {
@@ -186,6 +187,8 @@ impl Product<'_> {
             blocks: self.linear.weights.cols(),
             panel,
             ahead: PREFETCH_DISTANCE,
+            next: std::ptr::null(),
+            next_lines: 0,
             records,
             records_stride,
             bias: self
@@ -232,7 +235,7 @@ impl Product<'_> {
 
     /// Multiplies some rows by one panel.
     fn band(&self, rows: Range<usize>, number: usize, mut scratch: Scratch) {
-        let &Linear { cpu, kernels, weights, panel_bytes, .. } = self.linear;
+        let &Linear { cpu, kernels, weights, slabs, panel_bytes, .. } = self.linear;
         let cols = self.cols_of(number);
         let panel = self.packed_panel(number).unwrap_or_else(|| {
             let room = scratch.slice::<u8>(panel_bytes).as_mut_ptr();
@@ -243,6 +246,11 @@ impl Product<'_> {
         let is_direct = self.result.has_rows_of(DType::F32) && cols.len() == kernels.packing.rows;
         let mut stack = Stack::<{ 4 * MOST_ROWS * MOST_PANEL_ROWS }>::new();
         let spare = stack.scratch();
+        let tall_tiles = (rows.len() / kernels.rows).max(1);
+        let (mut next, next_lines) = match self.packed_panel(number + 1) {
+            Some(next) => (next, panel_bytes.div_ceil(LINE * slabs * tall_tiles)),
+            None => (std::ptr::null(), 0),
+        };
         for group in pieces(rows, kernels.rows) {
             let target = self.result.part(group.clone(), cols.clone());
             let sums = match is_direct {
@@ -250,6 +258,9 @@ impl Product<'_> {
                 false => spare.strided(DType::F32, group.len(), cols.len(), MOST_PANEL_ROWS),
             };
             let (mut tile, mut left) = (self.tile(panel, cols.start, &group, sums), group.len());
+            let is_due = next < panel.wrapping_add(2 * panel_bytes);
+            (tile.next, tile.next_lines) = (next, if is_due { next_lines } else { 0 });
+            next = next.wrapping_add(LINE * slabs * next_lines);
             while left > 0 {
                 let (run, height) = kernels.tile(left);
                 // SAFETY: the panel, the records and the bias are inside their storages, and the
@@ -257,7 +268,7 @@ impl Product<'_> {
                 unsafe { run(&tile) };
                 tile.records = tile.records.wrapping_add(height * kernels.record_words);
                 tile.result = tile.result.wrapping_offset(height as isize * tile.result_stride);
-                left -= height;
+                (left, tile.next_lines) = (left - height, 0);
             }
             if !is_direct {
                 copy(cpu.tier, sums, target);

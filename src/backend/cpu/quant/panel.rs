@@ -8,6 +8,7 @@
 use super::blocks::block_at;
 use super::format::{Fields, Format, Groups, with_format};
 use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::simd::prefetch_far;
 use crate::tensor::DType;
 
 /// The values in a slab, which is also how many activations share a scale.
@@ -168,6 +169,8 @@ unsafe fn transfer<const FORMAT: u8, const PACKS: bool>(
                 let lane = Lane { start: panel.add(col * block_bytes), row: first_row + row, rows };
                 let block = block_at(blocks, row, col);
                 if PACKS {
+                    // So many short rows at once defeat the hardware. The next panel's come next.
+                    prefetch_far(blocks.at::<u8>(row + rows, col));
                     format.read(&*block, &mut fields);
                 }
                 carry_fields::<FORMAT, PACKS>(lane, flip, &mut fields);

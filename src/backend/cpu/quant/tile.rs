@@ -9,7 +9,8 @@ use super::format::{Format, Groups};
 use super::panel::{Parts, Piece, WORDS, each_word, pieces_of_words};
 use super::round::Record;
 use crate::backend::cpu::simd::dot::{Dot, FromBytes};
-use crate::backend::cpu::simd::{Isa, Single, Vector, prefetch};
+use crate::backend::cpu::simd::stream::LINE;
+use crate::backend::cpu::simd::{Isa, Single, Vector, opaque, prefetch, prefetch_far};
 
 pub const VECTORS: usize = 2;
 pub const MOST_ROWS: usize = 6;
@@ -23,8 +24,11 @@ pub const STREAMED_ROWS: usize = 2;
 pub struct Tile {
     pub blocks: usize,
     pub panel: *const u8,
-    /// How many bytes ahead each panel is prefetched, or 0 to leave that to the hardware.
+    /// How many bytes ahead a short tile prefetches each panel, or 0 to leave that to the hardware.
     pub ahead: usize,
+    /// A tall tile fetches its share of the next panel instead: from here, so many lines a slab.
+    pub next: *const u8,
+    pub next_lines: usize,
     /// The first row's first [`Record`], and the words from one slab's to the next.
     pub records: *const i32,
     pub records_stride: usize,
@@ -63,7 +67,7 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize, const TWINS: bool>
     const HAS_MINIMUM: bool = Self::LAYOUT.minimum_at.is_some();
     const PARTS: Parts = Parts::of(Self::LAYOUT);
     /// The cache lines of a slab, with its share of the block's scales.
-    const LINES: usize = (Self::PARTS.block * Self::WIDTH).div_ceil(64 * Self::PARTS.slabs);
+    const LINES: usize = (Self::PARTS.block * Self::WIDTH).div_ceil(LINE * Self::PARTS.slabs);
     const RECORD: Record = Record::of::<D>(Self::LAYOUT);
     const PIECES: &[[Piece; 3]; WORDS] = &pieces_of_words(Self::LAYOUT.bits());
 
@@ -85,8 +89,15 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize, const TWINS: bool>
         unsafe {
             let mut totals = [[[D::Floats::splat(0.0); VECTORS]; MOST_ROWS]; STREAMS];
             let totals = &mut totals[..panels];
+            let mut next = tile.next;
             for block in 0..tile.blocks {
                 for number in 0..parts.slabs {
+                    if !Self::IS_SHORT {
+                        for _ in 0..tile.next_lines {
+                            prefetch_far(next);
+                            next = opaque(next.wrapping_add(LINE));
+                        }
+                    }
                     let records =
                         tile.records.add((block * parts.slabs + number) * tile.records_stride);
                     let mut start = tile.panel.add(block * parts.block * Self::WIDTH);
@@ -136,9 +147,9 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize, const TWINS: bool>
         }
         // SAFETY: the caller's promise.
         unsafe {
-            if ahead != 0 {
+            if Self::IS_SHORT && ahead != 0 {
                 each_twin!((_twin, _, slab) => for line in 0..Self::LINES {
-                    prefetch(slab.wrapping_add(ahead + 64 * line));
+                    prefetch(slab.wrapping_add(ahead + LINE * line));
                 });
             }
             if Self::IS_SHORT {
