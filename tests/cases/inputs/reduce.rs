@@ -62,8 +62,9 @@ pub fn edges(suite: &mut Suite) {
     }
     // One value that decides the result, in each lane of a vector loop and its tail.
     for (usual, odd) in [(1.0, f64::NAN), (1.0, 0.0), (0.0, 2.0), (f64::NEG_INFINITY, -1.0)] {
-        let x =
-            suite.source.array_of(F32, &[71, 70], &|_, i| if i % 71 == 0 { odd } else { usual });
+        let side = suite.source.rng.pick(&[70, 130]);
+        let value = |i: usize| if i.is_multiple_of(side + 1) { odd } else { usual };
+        let x = suite.source.array_of(F32, &[side + 1, side], &|_, i| value(i));
         let axis = suite.source.rng.pick(&[1, 1, 0]);
         if suite.keeps(2) {
             suite.check(Case::of(vec![x]).along(&[axis]).flags(&[true]));

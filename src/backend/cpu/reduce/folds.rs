@@ -123,10 +123,24 @@ fn by_bits<C: Combine, T: Number>(items: &[T]) -> T {
             )
         }};
     }
-    if size_of::<T>() == 4 {
-        extremes!(f32, i32, u32, from_f32)
-    } else {
-        extremes!(f64, i64, u64, from_f64)
+    // A short line's time goes to looking across lanes, which one ordered key does once, not thrice.
+    macro_rules! by_key {
+        ($float:ident, $signed:ident, $from:ident) => {{
+            let flip = |bits: $signed| bits ^ (bits >> ($signed::BITS - 1) & $signed::MAX);
+            let nan = C::combine($signed::MIN, $signed::MAX);
+            let mut best = C::identity::<$signed>();
+            for item in items {
+                let key = flip(item.to::<$float>().to_bits() as $signed);
+                best = C::combine(best, if item.is_nan() { nan } else { key });
+            }
+            T::$from($float::from_bits(flip(best) as _))
+        }};
+    }
+    match (size_of::<T>(), items.len() <= 128) {
+        (4, true) => by_key!(f32, i32, from_f32),
+        (4, false) => extremes!(f32, i32, u32, from_f32),
+        (_, true) => by_key!(f64, i64, from_f64),
+        (_, false) => extremes!(f64, i64, u64, from_f64),
     }
 }
 

@@ -22,6 +22,8 @@ use crate::tensor::{DType, Shape, Tensor};
 const BLOCK: usize = 4096;
 /// The most rows that are summed in their own precision.
 const BLOCK_ROWS: usize = 64;
+/// How many narrow rows are folded as one.
+const JOINED_ROWS: usize = 64;
 const NANOS_PER_ITEM: f32 = 0.1;
 
 pub fn reduce(cpu: &'static Cpu, op: Op, x: &Tensor, axes: u32, result: &Tensor) -> Result<()> {
@@ -49,6 +51,8 @@ struct Plan<'a> {
     along: Axis<2>,
     outer: Walk<2>,
     by_lines: bool,
+    /// Whether the rows are a few items long, and follow one another.
+    is_narrow: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -76,7 +80,21 @@ impl<'a> Plan<'a> {
             (false, false) => line.strides[0].unsigned_abs() <= along.strides[0].unsigned_abs(),
             _ => line.size >= along.size,
         };
-        Self { cpu, op, x, result, reduced, along, outer, by_lines }
+        let is_narrow = (2..=WIDTH / JOINED_ROWS).contains(&along.size)
+            && (along.strides[0], line.strides[0]) == (1, along.size as isize)
+            && line.size >= 4 * JOINED_ROWS
+            && !matches!(op, Op::Argmax | Op::Argmin);
+        Self {
+            cpu,
+            op,
+            x,
+            result,
+            reduced,
+            along,
+            outer,
+            by_lines: by_lines && !is_narrow,
+            is_narrow,
+        }
     }
 
     fn accumulate<C: Combine>(&self, dtype: DType) -> Result<()> {
@@ -205,6 +223,17 @@ impl<'a> Plan<'a> {
         };
         let is_direct =
             |block: Grid| block.has_rows_of(if is_logical { DType::Bool } else { dtype });
+        let fold_columns = |all: Grid<'a>, first: usize, totals: &mut Totals<F::Total>| {
+            let height =
+                if is_direct(all) { BLOCK_ROWS } else { BLOCK_ROWS.min(BLOCK / all.cols()) };
+            for rows in pieces(0..all.rows(), height) {
+                let block = load(all.some_rows(rows.clone()));
+                tier.run(
+                    #[inline(always)]
+                    || F::columns(block, first + rows.start, totals),
+                );
+            }
+        };
 
         for run in self.reduced.runs(positions, usize::MAX) {
             let all = Grid::of(
@@ -213,17 +242,20 @@ impl<'a> Plan<'a> {
                 run.axis.extent(0),
                 (count, self.along.strides[0]),
             );
-            if !self.by_lines {
-                for rows in pieces(
-                    0..all.rows(),
-                    if is_direct(all) { BLOCK_ROWS } else { BLOCK_ROWS.min(BLOCK / count) },
-                ) {
-                    let block = load(all.some_rows(rows.clone()));
-                    tier.run(
-                        #[inline(always)]
-                        || F::columns(block, run.first + rows.start, totals),
-                    );
+            if self.is_narrow && all.rows() >= JOINED_ROWS {
+                let (rows, width) = (all.rows() / JOINED_ROWS, count * JOINED_ROWS);
+                let wide =
+                    Grid::of(self.x, from + run.offsets[0], (rows, width as isize), (width, 1));
+                let values = &mut [F::start(); WIDTH][..width];
+                fold_columns(wide, 0, &mut Totals { values, positions: &mut [] });
+                for row in values.chunks(count) {
+                    (0..count).for_each(|slot| F::merge(row[slot], 0, totals, slot));
                 }
+                fold_columns(all.some_rows(rows * JOINED_ROWS..all.rows()), 0, totals);
+                continue;
+            }
+            if !self.by_lines {
+                fold_columns(all, run.first, totals);
                 continue;
             }
             // Lines that interleave in memory are staged together, so that it is read only once.

@@ -65,12 +65,21 @@ fn split_by_ln_2<V: Bits>(x: V) -> (V, V, V) {
 }
 
 /// For `|r| <= ln 2 / 2`.
+const EXP_SERIES: [f32; 7] =
+    [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_277, 0.008_368_687, 0.001_381_982_4];
+
 #[inline(always)]
 fn exp_near_zero<V: Bits>(r: V) -> V {
-    polynomial(
-        r,
-        [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_277, 0.008_368_687, 0.001_381_982_4],
-    )
+    polynomial(r, EXP_SERIES)
+}
+
+/// The coefficients of `outer * series(inner * x)`.
+const fn scaled<const N: usize>(mut series: [f32; N], mut outer: f32, inner: f32) -> [f32; N] {
+    let mut i = 0;
+    while i < N {
+        (series[i], outer, i) = (series[i] * outer, outer * inner, i + 1);
+    }
+    series
 }
 
 /// For `x` from -88 to 88. It is exactly 0 at -88, where the exponent field is.
@@ -239,24 +248,21 @@ pub fn gelu<V: Bits>(x: V) -> V {
     let a = x.of(15.0).min(abs(x));
     // Φ(-a) = t series(t) exp(-a² / 2)
     let t = x.of(4.0) / (x.of(4.0) + a);
-    let series = [
-        0.099_744_99,
-        0.099_546_336,
-        0.095_089_68,
-        0.073_902_29,
-        0.081_368_68,
-        0.022_210_69,
-        0.017_387_863,
-        0.059_690_535,
-        -0.066_117_994,
-        0.017_176_941,
-    ];
-    let minus_half = a * x.of(-0.5);
-    let exponent = minus_half * a;
-    let rounding_error = minus_half.mul_add(a, exponent.xor(x.of(-0.0)));
-    let (rounded, n, r) = split_by_ln_2(exponent);
-    let tail = a * t * polynomial(t, series) * exp_near_zero(r + rounding_error);
-    let is_subnormal = x.any(x.of(13.0).less(a));
-    x.of(0.0).max(x)
-        - if is_subnormal { tail.times_two_to(n) } else { tail * rounded.bits_shifted(23) }
+    // Its even and odd terms are two chains, each half as long.
+    let even = [0.099_744_99, 0.095_089_68, 0.081_368_68, 0.017_387_863, -0.066_117_994];
+    let odd = [0.099_546_336, 0.073_902_29, 0.022_210_69, 0.059_690_535, 0.017_176_941];
+    let series = polynomial(t * t, odd).mul_add(t, polynomial(t * t, even));
+
+    // a² = -2 n ln 2 + r, with what rounding took from a² put back.
+    let square = a * a;
+    let rounded = square.mul_add(x.of(-0.5 * LOG2_E), x.of(BIASED_ROUNDER));
+    let n = rounded - x.of(BIASED_ROUNDER);
+    let rest = n.mul_add(x.of(2.0 * LN_2_REST), a.mul_add(a, square.xor(x.of(-0.0))));
+    let r = n.mul_add(x.of(2.0 * LN_2), square) + rest;
+    let minus_tail = a * t * series * polynomial(r, const { scaled(EXP_SERIES, -1.0, -0.5) });
+    if x.any(x.of(13.0).less(a)) {
+        // The result may be subnormal.
+        return x.of(0.0).max(x) + minus_tail.times_two_to(n);
+    }
+    minus_tail.mul_add(rounded.bits_shifted(23), x.of(0.0).max(x))
 }
