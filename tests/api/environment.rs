@@ -100,7 +100,9 @@ mod linux {
             small.matmul(&small).unwrap();
             assert_eq!(running_threads(), before);
             multiply();
-            assert_eq!(running_threads(), before + 2);
+            // None is started that would have no core to run on.
+            let cores = std::thread::available_parallelism().unwrap().get();
+            assert_eq!(running_threads(), before + cores.min(3) - 1);
         });
     }
 

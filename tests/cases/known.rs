@@ -252,9 +252,12 @@ fn very_long_products(backend: Backend) {
 }
 
 fn norms_of_huge_values(backend: Backend) {
-    let x = backend.tensor(F32, &[2], &[1e20, -1e20]);
-    assert_near(&compute!(tenon_rms_norm(x.0, 0, 1e-5)).unwrap().values(), &[1.0, -1.0], 2e-5);
-    assert_near(&compute!(tenon_layer_norm(x.0, 0, 0, 1e-5)).unwrap().values(), &[1.0, -1.0], 2e-5);
+    for lines in [1, 5] {
+        let x = backend.tensor(F32, &[lines, 2], &[1e20, -1e20].repeat(lines));
+        let want = [1.0, -1.0].repeat(lines);
+        assert_near(&compute!(tenon_rms_norm(x.0, 0, 1e-5)).unwrap().values(), &want, 2e-5);
+        assert_near(&compute!(tenon_layer_norm(x.0, 0, 0, 1e-5)).unwrap().values(), &want, 2e-5);
+    }
 }
 
 /// Far more values than are held at once, in rising pairs so that most displace another.

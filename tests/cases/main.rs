@@ -20,6 +20,7 @@ mod case;
 mod families;
 mod inputs;
 mod known;
+mod large;
 mod layout;
 mod properties;
 mod reference;
@@ -89,6 +90,11 @@ impl Checks {
         self.check("weights_packed", &|| weights::packed(run, rows));
         if run.backend == cpu() {
             self.check("weights_changed_unseen", &|| weights::changed_unseen(run, rows));
+        }
+        if run.backend == cpu() && run.is_full {
+            for (name, check) in large::CHECKS {
+                self.check(&format!("large_{name}"), check);
+            }
         }
         for (name, check) in known::CHECKS {
             self.check(&format!("known_{name}"), &|| check(run.backend));

@@ -13,6 +13,17 @@ use crate::tensor::{DType, MAX_RANK, Tensor};
 const BATCH_ITEMS: usize = 2048;
 const MOST_STAGED: usize = 1 << 20;
 
+/// Sums stay in vector lanes for this many elements, and then move to an f64.
+pub const BLOCK: usize = 4096;
+/// Each pass over a line ends in a long chain of dependent instructions. So a pass takes several
+/// lines, whose chains overlap: as many as stay in the level 1 cache, up to this.
+pub const TOGETHER: usize = 16;
+
+#[inline(always)]
+pub fn lines_together(length: usize) -> usize {
+    (2048 / length).clamp(1, TOGETHER)
+}
+
 pub struct Lines<'a> {
     pub x: &'a Tensor,
     pub result: &'a Tensor,
@@ -29,8 +40,8 @@ pub struct Lines<'a> {
 
 /// Some lines, as rows that are slices. The output is apart from the input.
 pub struct Batch<'a> {
-    input: Grid<'a>,
-    output: Grid<'a>,
+    pub input: Grid<'a>,
+    pub output: Grid<'a>,
     first_tag: isize,
     tag_step: isize,
 }

@@ -12,7 +12,7 @@ mod hardware;
 mod index;
 mod lines;
 mod memory;
-mod normalize;
+mod norm;
 mod parallel;
 mod pool;
 pub(super) mod quant;
@@ -21,6 +21,7 @@ mod rope;
 mod scan;
 mod scatter;
 mod simd;
+mod softmax;
 mod tier;
 mod tiles;
 mod walk;
@@ -50,6 +51,13 @@ pub struct Cpu {
     pool: Pool,
     threads: AtomicUsize,
     default_threads: usize,
+    /// The most threads that can run at once. More would only take turns, so they are not started.
+    cores: AtomicUsize,
+}
+
+/// std takes the affinity mask and the cgroup's CPU quota into account.
+fn allowed_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, |n| n.get().min(MAX_THREADS))
 }
 
 static CPU: OnceBox<Cpu> = OnceBox::new();
@@ -66,10 +74,8 @@ impl Cpu {
         let chosen = env::setting("TENON_THREADS", &valid, |value| {
             value.parse().ok().filter(|n| (1..=MAX_THREADS).contains(n))
         })?;
-        // std takes the affinity mask and the cgroup's CPU quota into account.
-        let allowed =
-            || std::thread::available_parallelism().map_or(1, |n| n.get().min(MAX_THREADS));
-        let threads = chosen.unwrap_or_else(allowed);
+        let cores = allowed_cores();
+        let threads = chosen.unwrap_or(cores);
         env::log(format_args!(
             "cpu: {}, tier {}, threads {threads}",
             hardware.name,
@@ -89,6 +95,7 @@ impl Cpu {
             pool: Pool::default(),
             threads: AtomicUsize::new(threads),
             default_threads: threads,
+            cores: AtomicUsize::new(cores),
         })
     }
 
@@ -114,6 +121,10 @@ impl Cpu {
             Argument,
             "threads is {threads}; the limit is {MAX_THREADS}"
         );
+        if threads > self.cores.load(Ordering::Relaxed) {
+            // The host may have widened its affinity since.
+            self.cores.fetch_max(allowed_cores(), Ordering::Relaxed);
+        }
         self.threads
             .store(if threads == 0 { self.default_threads } else { threads }, Ordering::Relaxed);
         Ok(())
@@ -196,8 +207,8 @@ impl Backend for Cpu {
                 quant::linear(cpu, x, w, bias, result)
             }
             Job::Linear { x, w, bias } => gemm::linear(cpu, x, w, bias, result),
-            Job::Softmax { x, axis, log } => normalize::softmax(cpu, x, axis, log, result),
-            Job::Norm(norm) => normalize::norm(cpu, norm, result),
+            Job::Softmax { x, axis, log } => softmax::softmax(cpu, x, axis, log, result),
+            Job::Norm(norm) => norm::norm(cpu, norm, result),
             Job::Rope(rope) => rope::rope(cpu, rope, result),
             Job::Attention(attention) => attention::attention(cpu, attention, result),
         }

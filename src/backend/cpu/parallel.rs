@@ -6,6 +6,7 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Cpu;
 use super::element::Element;
@@ -96,6 +97,9 @@ impl Cpu {
     /// How many threads to use for work that takes one of them about `nanos`.
     #[inline]
     pub(super) fn threads_for(&self, nanos: f32) -> usize {
+        if nanos < 2.0 * NANOS_PER_THREAD {
+            return 1;
+        }
         ((nanos / NANOS_PER_THREAD) as usize).clamp(1, self.threads())
     }
 
@@ -107,7 +111,7 @@ impl Cpu {
         scratch: usize,
         task: &(dyn Fn(usize, Scratch) + Sync),
     ) -> Result<()> {
-        let threads = threads.min(count).max(1);
+        let threads = threads.min(count).min(self.cores.load(Relaxed)).max(1);
         let storage = (scratch > 0)
             .then(|| Storage::allocate(self, scratch.saturating_mul(threads)))
             .transpose()?;

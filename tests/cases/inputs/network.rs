@@ -66,9 +66,10 @@ pub fn norm_edges(suite: &mut Suite) {
         [(30.0, 1.0, 0.0), (0.0, 1000.0, 1e-6), (0.0, 1e-3, 1e-5), (0.0, 0.0, 1e-5)]
     {
         for &dtype in FLOATS {
-            let dim = suite.source.rng.pick(&[40, 576, 4099]);
+            let shapes = [[2, 40], [2, 576], [2, 4099], [37, 19], [35, 64], [10, 250]];
+            let shape @ [_, dim] = suite.source.rng.pick(&shapes);
             let mut operands = vec![
-                suite.source.array_of(dtype, &[2, dim], &|rng, _| mean + width * rng.signed_unit()),
+                suite.source.array_of(dtype, &shape, &|rng, _| mean + width * rng.signed_unit()),
             ];
             operands.resize(suite.row.family.operands.len(), suite.array(dtype, &[dim]));
             if suite.keeps(3) {

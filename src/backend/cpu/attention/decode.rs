@@ -4,15 +4,15 @@
 use std::ops::Range;
 
 use super::group::{Group, Groups};
-use super::{apply_mask, nanos_per_score, scale_of};
+use super::{apply_mask, nanos_per_score, scale_of, span_of};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::copy::staged;
 use crate::backend::cpu::element::{Element, Number, Real};
-use crate::backend::cpu::gemm::kernels::{Kernels, Right};
+use crate::backend::cpu::gemm::kernels::Kernels;
 use crate::backend::cpu::grid::{Grid, piece, pieces};
-use crate::backend::cpu::normalize::{exponentials, largest, reciprocal, shift_for};
 use crate::backend::cpu::parallel::Scratch;
 use crate::backend::cpu::simd::{Float, Simd};
+use crate::backend::cpu::softmax::{exponentials, largest, reciprocal, shift_for};
 use crate::backend::cpu::tier::Tier;
 use crate::error::Result;
 use crate::tensor::Tensor;
@@ -38,6 +38,7 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
         size * KEYS,
         staged,
         stride.saturating_mul(size),
+        stride.saturating_mul(size),
     ]
     .map(|count| (dtype, count));
 
@@ -48,11 +49,11 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
     let parts = if is_balanced { 1 } else { threads.min(groups.keys.div_ceil(32)) };
     if parts == 1 {
         return cpu.tasks(threads, count, Scratch::size(&buffers), &|number, mut scratch| {
-            let ([a, b, c, d, state], group) =
+            let ([a, b, c, d, e, state], group) =
                 (buffers.map(|(dtype, count)| scratch.take(dtype, count)), groups.get(number));
             let state = state.grid(dtype, group.size(), stride);
-            attend(tier, simd, groups, &group, 0..groups.keys, [a, b, c, d], state);
-            finish::<V::Lane>(cpu.tier, &group, state, std::iter::empty());
+            attend(tier, simd, groups, &group, 0..groups.keys, [a, b, c, d, e], state);
+            finish::<V::Lane>(cpu.tier, &group, state);
         });
     }
 
@@ -61,15 +62,16 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
         Grid::matrix(&states, 0).some_rows(task * size..task * size + group.size())
     };
     cpu.tasks(threads, count * parts, Scratch::size(&buffers), &|task, mut scratch| {
-        let ([a, b, c, d, _], group) =
+        let ([a, b, c, d, e, _], group) =
             (buffers.map(|(dtype, count)| scratch.take(dtype, count)), groups.get(task / parts));
         let keys = piece(groups.keys, groups.keys.div_ceil(parts), task % parts);
-        attend(tier, simd, groups, &group, keys, [a, b, c, d], state(task, &group));
+        attend(tier, simd, groups, &group, keys, [a, b, c, d, e], state(task, &group));
     })?;
     for number in 0..count {
         let group = groups.get(number);
-        let later = (1..parts).map(|part| state(number * parts + part, &group));
-        finish::<V::Lane>(cpu.tier, &group, state(number * parts, &group), later);
+        let part = |part: usize| state(number * parts + part, &group);
+        (1..parts).for_each(|later| merge::<V::Lane>(part(0), part(later)));
+        finish::<V::Lane>(cpu.tier, &group, part(0));
     }
     Ok(())
 }
@@ -92,13 +94,31 @@ fn attend<V: Float>(
     groups: &Groups,
     group: &Group,
     range: Range<usize>,
-    rooms: [Scratch; 4],
+    [queries, scores, mask, stage, later]: [Scratch; 5],
     state: Grid,
 ) {
-    let [queries, scores, mask, stage] = rooms;
-    let (dtype, size, zero) = (V::Lane::DTYPE, group.size(), V::Lane::default());
-    let queries = queries.grid(dtype, size, groups.dim);
+    let queries = queries.grid(V::Lane::DTYPE, group.size(), groups.dim);
+    let later = later.grid(V::Lane::DTYPE, state.rows(), state.cols());
     group.read_queries(tier, queries);
+    let rooms = [&scores, &mask, &stage];
+    let mut spans = pieces(range.clone(), span_of(range.len(), KEYS));
+    attend_span(tier, simd, group, queries, spans.next().unwrap_or(0..0), rooms, state);
+    for span in spans {
+        attend_span(tier, simd, group, queries, span, rooms, later);
+        merge::<V::Lane>(state, later);
+    }
+}
+
+fn attend_span<V: Float>(
+    tier: Tier,
+    simd: Simd<V>,
+    group: &Group,
+    queries: Grid,
+    range: Range<usize>,
+    [scores, mask, stage]: [&Scratch; 3],
+    state: Grid,
+) {
+    let (groups, dtype, size, zero) = (group.all, V::Lane::DTYPE, group.size(), V::Lane::default());
     for row in 0..size {
         // SAFETY: the state is this task's own.
         let (sums, extra) = unsafe { state_row(state, row) };
@@ -112,7 +132,7 @@ fn attend<V: Float>(
     for keys in pieces(range.start..range.end.min(group.visible(size - 1)), KEYS) {
         let (scores, mask) =
             (scores.grid(dtype, size, keys.len()), mask.grid(dtype, size, keys.len()));
-        let tile = staged(tier, all_keys.some_rows(keys.clone()), key_kernels.source, &stage);
+        let tile = staged(tier, all_keys.some_rows(keys.clone()), key_kernels.source, stage);
         key_kernels.multiply_transposed(queries, tile, scores, false);
         if groups.job.mask.is_some() {
             group.read_mask(tier, keys.clone(), mask);
@@ -156,34 +176,29 @@ fn attend<V: Float>(
                 }
             },
         );
-        let tile = staged(tier, all_values.some_rows(keys), value_kernels.source, &stage);
-        value_kernels.multiply(
-            scores,
-            Right::Rows(tile),
-            state.some_cols(0..groups.value_dim),
-            true,
-        );
+        let tile = staged(tier, all_values.some_rows(keys), value_kernels.source, stage);
+        value_kernels.multiply(scores, tile, state.some_cols(0..groups.value_dim), true);
     }
 }
 
-/// Merges the states of later keys into `state`, and writes the group's result.
-fn finish<'a, T: Real>(
-    tier: Tier,
-    group: &Group,
-    state: Grid<'a>,
-    later: impl Iterator<Item = Grid<'a>> + Clone,
-) {
+/// Adds the state of later keys to `state`.
+fn merge<T: Real>(state: Grid, later: Grid) {
+    for row in 0..state.rows() {
+        // SAFETY: whoever wrote the states is done, and no two states overlap.
+        let ((sums, [most, total]), (more, &mut [more_most, more_total])) =
+            unsafe { (state_row::<T>(state, row), state_row::<T>(later, row)) };
+        let joint = most.maximum(more_most);
+        let [own, theirs] = [*most, more_most].map(|largest| (largest - shift_for(joint)).exp());
+        sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = *sum * own + *more * theirs);
+        (*most, *total) = (joint, *total * own + more_total * theirs);
+    }
+}
+
+/// Writes the group's result from its state after all the keys.
+fn finish<T: Real>(tier: Tier, group: &Group, state: Grid) {
     for row in 0..group.size() {
-        // SAFETY: the tasks that wrote the states are done, and no two states overlap.
-        let row_of = |state| unsafe { state_row::<T>(state, row) };
-        let (sums, [most, total]) = row_of(state);
-        for (more, &mut [more_most, more_total]) in later.clone().map(row_of) {
-            let joint = most.maximum(more_most);
-            let [own, theirs] =
-                [*most, more_most].map(|largest| (largest - shift_for(joint)).exp());
-            sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = *sum * own + *more * theirs);
-            (*most, *total) = (joint, *total * own + more_total * theirs);
-        }
+        // SAFETY: whoever wrote the state is done.
+        let (sums, [_, total]) = unsafe { state_row::<T>(state, row) };
         let factor: T = reciprocal(total.to());
         sums.iter_mut().for_each(|sum| *sum = *sum * factor);
     }

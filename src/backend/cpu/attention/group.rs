@@ -90,7 +90,7 @@ impl<'a> Groups<'a> {
 
 /// Its queries are numbered head by head. The grids that it fills or reads have a row for each.
 pub struct Group<'a> {
-    all: &'a Groups<'a>,
+    pub all: &'a Groups<'a>,
     offsets: [isize; 5],
     key_head: usize,
     heads: Range<usize>,

@@ -50,6 +50,12 @@ fn apply_mask<T: Number>(scores: &mut [T], mask: &[T], dtype: DType) {
     }
 }
 
+/// How many keys join one running sum, in whole tiles. A longer sum would lose too much to rounding,
+/// so each span is summed apart, and then added to those before it.
+fn span_of(keys: usize, tile: usize) -> usize {
+    tile * (keys / tile).isqrt().max(64)
+}
+
 /// Roughly what one core takes for one query and key.
 fn nanos_per_score<V: Float>(groups: &Groups) -> f32 {
     (groups.dim + groups.value_dim + 16) as f32 / (5 * V::LANES) as f32

@@ -4,15 +4,15 @@
 use std::ops::Range;
 
 use super::group::{Group, Groups};
-use super::{apply_mask, nanos_per_score, scale_of};
+use super::{apply_mask, nanos_per_score, scale_of, span_of};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::copy::{copy, fill_zeros};
-use crate::backend::cpu::element::{Element, Number};
-use crate::backend::cpu::gemm::kernels::{Kernels, Right};
+use crate::backend::cpu::element::{Element, Number, Real};
+use crate::backend::cpu::gemm::kernels::Kernels;
 use crate::backend::cpu::grid::{Grid, pieces};
-use crate::backend::cpu::normalize::reciprocal;
 use crate::backend::cpu::parallel::Scratch;
 use crate::backend::cpu::simd::{Float, Simd};
+use crate::backend::cpu::softmax::{reciprocal, shift_for};
 use crate::backend::cpu::tier::Tier;
 use crate::error::Result;
 
@@ -36,6 +36,7 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
         width,
         width,
         width,
+        dims[1].saturating_add(2).saturating_mul(width),
     ];
     let buffers = sizes.map(|count| (V::Lane::DTYPE, count));
     let scores = groups.count() as f32 * width as f32 * groups.keys as f32;
@@ -56,9 +57,10 @@ fn attend<V: Float>(
     simd: Simd<V>,
     groups: &Groups,
     group: &Group,
-    rooms: [Scratch; 8],
+    rooms: [Scratch; 9],
 ) {
-    let [queries, results, scores, mask, stage, mut largest, mut sums, mut visible] = rooms;
+    let [queries, results, scores, mask, stage, mut largest, mut sums, mut visible, mut earlier] =
+        rooms;
     let (dtype, size) = (V::Lane::DTYPE, group.size());
     let (kernels, width) = (Kernels::get(tier, dtype, dtype), size.next_multiple_of(V::LANES));
     let (queries, results) =
@@ -92,11 +94,19 @@ fn attend<V: Float>(
         }
     };
     let (all_keys, all_values) = (group.keys(), group.values());
-    for keys in pieces(0..group.visible(size - 1), KEYS) {
+    let (count, earlier) = (group.visible(size - 1), earlier.slice((groups.value_dim + 2) * width));
+    let span = span_of(count, KEYS);
+    for keys in pieces(0..count, KEYS) {
+        if keys.start > 0 && keys.start.is_multiple_of(span) {
+            if keys.start > span {
+                softmax.take_back(all_of(results), earlier);
+            }
+            softmax.set_aside(all_of(results), earlier);
+        }
         let scores = scores.grid(dtype, keys.len(), width);
         kernels.multiply(
             tile(all_keys, &keys).unwrap_or(all_keys.some_rows(keys.clone())),
-            Right::Rows(queries),
+            queries,
             scores,
             false,
         );
@@ -126,9 +136,12 @@ fn attend<V: Float>(
             },
         );
         let values = tile(all_values, &keys).unwrap_or(all_values.some_rows(keys));
-        kernels.multiply(values.transposed(), Right::Rows(scores), results, true);
+        kernels.multiply(values.transposed(), scores, results, true);
     }
 
+    if count > span {
+        softmax.take_back(all_of(results), earlier);
+    }
     softmax.sums.iter_mut().for_each(|sum| *sum = reciprocal(sum.to()));
     simd.run(
         #[inline(always)]
@@ -180,6 +193,27 @@ struct Softmax<'a, V: Float> {
 }
 
 impl<V: Float> Softmax<'_, V> {
+    /// Moves the sums and the results to `earlier`, after the largest scores, and starts them afresh.
+    fn set_aside(&mut self, results: &mut [V::Lane], earlier: &mut [V::Lane]) {
+        let (largest, rest) = earlier.split_at_mut(self.sums.len());
+        largest.copy_from_slice(self.largest);
+        for (kept, own) in rest.iter_mut().zip(self.sums.iter_mut().chain(results)) {
+            *kept = std::mem::take(own);
+        }
+    }
+
+    /// Adds what [`set_aside`](Self::set_aside) moved.
+    fn take_back(&mut self, results: &mut [V::Lane], earlier: &mut [V::Lane]) {
+        let (decays, rest) = earlier.split_at_mut(self.sums.len());
+        for (decay, &largest) in decays.iter_mut().zip(self.largest.iter()) {
+            *decay = (*decay - shift_for(largest)).exp();
+        }
+        let kept = rest.iter().zip(decays.iter().cycle());
+        for ((&kept, &decay), own) in kept.zip(self.sums.iter_mut().chain(results)) {
+            *own = *own + kept * decay;
+        }
+    }
+
     /// Turns a tile of scores into weights, and rescales the results so far to match them.
     #[inline(always)]
     fn absorb(&mut self, scores: &mut [V::Lane], results: &mut [V::Lane]) {

@@ -1,6 +1,6 @@
 //! Products so small that planning their blocks would take as long as computing them.
 
-use super::kernels::{Kernels, Right};
+use super::kernels::Kernels;
 use super::micro::STRIP_ROWS;
 use super::plan::Product;
 use crate::backend::cpu::copy::copy;
@@ -36,7 +36,7 @@ pub struct Direct {
 
 impl Direct {
     /// `None` unless the product is small, and all of it is of the dtype that it is summed in.
-    #[inline]
+    #[inline(always)]
     pub fn new(tier: Tier, Product { a, b, bias, c }: &Product) -> Option<Self> {
         let (m, k, n, dtype) = (a.rows(), a.cols(), b.cols(), c.dtype());
         let is_working = matches!(dtype, DType::F32 | DType::F64 | DType::I32 | DType::I64);
@@ -77,7 +77,7 @@ impl Direct {
     ///
     /// # Safety
     /// `first` has the shapes and strides that this was made for, and each later one is valid too.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(&self, tier: Tier, first: &Product, axis: Axis<3>) {
         // SAFETY: the caller's promise.
         let products = (0..axis.size as isize).map(|index| unsafe {
@@ -95,7 +95,7 @@ impl Direct {
                 .for_each(|(a, b, c)| kernels.multiply_transposed(a, b.transposed(), c, false)),
             Method::Strips if first.b.col_stride() == 1 => {
                 // SAFETY: the caller's promise.
-                unsafe { kernels.multiply_each(first.a, first.b, first.c, axis) }
+                unsafe { kernels.multiply_each(first.a, first.b, first.c, false, axis) }
             }
             Method::Strips => through_stage(tier, kernels, products),
         }
@@ -114,7 +114,7 @@ fn through_stage<'a>(
         let stride = b.cols().next_multiple_of(kernels.lanes);
         let staged = room.strided(b.dtype(), b.rows(), b.cols(), stride);
         copy(tier, b, staged);
-        kernels.multiply(a, Right::Rows(staged), c, false);
+        kernels.multiply(a, staged, c, false);
     }
 }
 

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use super::micro::{self, Ahead, Operands, STRIP_ROWS};
+use super::quads;
+use super::small::{self, TALL_ROWS};
 use crate::backend::cpu::copy::copy;
 use crate::backend::cpu::element::{Bf16, Element, F16, Number};
 use crate::backend::cpu::grid::{Grid, pieces};
@@ -14,6 +16,7 @@ use crate::backend::cpu::walk::Axis;
 use crate::tensor::DType;
 
 type Kernel = unsafe fn(&Operands);
+type QuadKernel = unsafe fn([Grid; 3], bool, &Scratch);
 
 pub struct Kernels {
     /// Of `a`, of `c`, and of the sums.
@@ -27,10 +30,16 @@ pub struct Kernels {
     /// By the number of rows, from 1.
     strips: [Kernel; STRIP_ROWS],
     dots: [Kernel; STRIP_ROWS],
+    pair_of_dots: Kernel,
+    /// For up to four rows.
+    short_dots: [Kernel; 4],
+    /// A panel wide, and half that. They take a `b` of the working dtype.
+    small_tiles: [unsafe fn(&Operands, usize); 2],
+    quads: Option<QuadKernel>,
     pack: Kernel,
 }
 
-/// The right operand of [`Kernels::multiply`].
+/// The right operand of [`Kernels::multiply_fetching`].
 #[derive(Clone, Copy)]
 pub enum Right<'a> {
     /// Its rows are slices.
@@ -65,6 +74,15 @@ impl Kernels {
                     strip::<V, S, 6>,
                 ],
                 dots: [few[0], few[1], few[2], many[0], many[1], many[2]],
+                pair_of_dots: micro::pair_of_dots::<V, S>,
+                short_dots: [
+                    small::short_dots::<V, S, 1>,
+                    small::short_dots::<V, S, 2>,
+                    small::short_dots::<V, S, 3>,
+                    if dot_rows > 3 { small::short_dots::<V, S, 4> } else { few[0] },
+                ],
+                small_tiles: [small::tiles::<V, false>, small::tiles::<V, true>],
+                quads: if V::HAS_QUADS { Some(quads::multiply::<V>) } else { None },
                 pack: micro::pack::<V, S>,
             }
         }
@@ -103,7 +121,7 @@ impl Kernels {
         tier.bf16_dots.then(|| Self::of::<_, Native>(unsafe { Simd::<Bf16Pairs>::new() }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn operands(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) -> Operands {
         assert!(
             a.dtype() == self.working
@@ -129,14 +147,16 @@ impl Kernels {
         }
     }
 
-    /// `c = a b`, or `c += a b`. `a` may have any strides.
+    /// `c = a b`, or `c += a b`, for operands in the cache. `a` may have any strides, and the rows of
+    /// `b` and `c` are slices.
     #[inline]
-    pub fn multiply(&self, a: Grid, b: Right, c: Grid, accumulate: bool) {
-        self.multiply_fetching(a, b, c, accumulate, None);
+    pub fn multiply(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) {
+        // SAFETY: there is only this product.
+        unsafe { self.multiply_each(a, b, c, accumulate, Axis::default()) }
     }
 
-    /// As [`multiply`](Self::multiply), fetching each row of `next` while it works on that row of
-    /// `a`. They have the same depth, in any dtype.
+    /// As [`multiply`](Self::multiply) for large operands, fetching each row of `next` while it works
+    /// on that row of `a`. They have the same depth, in any dtype.
     pub fn multiply_fetching(
         &self,
         a: Grid,
@@ -176,23 +196,36 @@ impl Kernels {
         }
     }
 
-    /// `c = a b` for each product along `axis`. The rows of `b` and `c` are slices.
+    /// As [`multiply`](Self::multiply), for each product along `axis`.
     ///
     /// # Safety
     /// Each product's grids are as valid as those of the first.
-    #[inline]
-    pub unsafe fn multiply_each(&self, a: Grid, b: Grid, c: Grid, axis: Axis<3>) {
+    #[inline(always)]
+    pub unsafe fn multiply_each(&self, a: Grid, b: Grid, c: Grid, accumulate: bool, axis: Axis<3>) {
         assert!(c.col_stride() == 1 && (b.rows(), b.cols()) == (a.cols(), c.cols()));
-        let (mut operands, bytes) =
-            (self.operands(a, b, c, false), c.dtype().item_bytes() as isize);
+        let (mut operands, rows) = (self.operands(a, b, c, accumulate), c.rows());
+        let is_tall = 2 * c.cols() == self.panel;
+        let whole = match is_tall {
+            _ if self.source != self.working => 0,
+            true => rows - rows % TALL_ROWS,
+            // A panel's width is a power of two.
+            false if c.cols() & (self.panel - 1) == 0 => rows_in_full_strips(rows),
+            false => 0,
+        };
         for index in 0..axis.size as isize {
-            let offsets = axis.strides.map(|stride| index * stride * bytes);
-            operands.b = b.at::<u8>(0, 0).wrapping_offset(offsets[1]);
-            for rows in strips(c.rows()) {
-                operands.a = a.at::<u8>(rows.start, 0).wrapping_offset(offsets[0]);
-                operands.c = c.at::<u8>(rows.start, 0).wrapping_offset(offsets[2]);
-                // SAFETY: as in `multiply_fetching`, and the caller's promise.
-                unsafe { self.strips[rows.len() - 1](&operands) };
+            let [x, y, z] = axis.strides.map(|stride| index * stride);
+            // SAFETY: the caller's promise.
+            let (a, b, c) = unsafe { (a.shifted(x), b.shifted(y), c.shifted(z)) };
+            (operands.a, operands.b, operands.c) = (a.at(0, 0), b.at(0, 0), c.at(0, 0));
+            if whole > 0 {
+                // SAFETY: as in `multiply_fetching`, and the tiles are whole.
+                unsafe { self.small_tiles[usize::from(is_tall)](&operands, whole) };
+            }
+            for part in strips(rows - whole) {
+                (operands.a, operands.c) =
+                    (a.at(whole + part.start, 0), c.at(whole + part.start, 0));
+                // SAFETY: as in `multiply_fetching`.
+                unsafe { self.strips[part.len() - 1](&operands) };
             }
         }
     }
@@ -206,6 +239,16 @@ impl Kernels {
         // Whole tiles of columns that hold about `total` bytes.
         let holding = |total: usize| 4 * (total >> (4 * length).ilog2()).max(1);
         let pace = (self.lanes * bytes) as isize;
+        let is_short = a.cols() <= 16 * self.lanes && a.cols() & (self.lanes - 1) == 0;
+        let is_plain = c.cols().is_multiple_of(4) && c.col_stride() == 1 && !accumulate;
+        if is_short && is_plain && c.rows() <= self.dot_rows.min(self.short_dots.len()) {
+            // Columns that follow one another are left to the hardware.
+            if step != length as isize {
+                operands.ahead.distance = holding(2048) as isize * step;
+            }
+            // SAFETY: kernels exist only if the CPU has them, and the shapes were checked.
+            return unsafe { self.short_dots[c.rows() - 1](&operands) };
+        }
         if c.rows() <= self.dot_rows {
             operands.ahead =
                 Ahead { distance: holding(2048) as isize * step, pace, ..Ahead::NOTHING };
@@ -227,6 +270,32 @@ impl Kernels {
                 unsafe { self.dots[rows.len() - 1](&operands) };
             }
         }
+    }
+
+    /// As [`multiply_transposed`](Self::multiply_transposed), for one row and a `b` in memory. It
+    /// takes a row from each half of `b` at a time, and leaves those two streams to the hardware.
+    pub fn stream_transposed(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) {
+        assert!(a.col_stride() == 1 && (b.rows(), b.cols(), 1) == (c.cols(), a.cols(), c.rows()));
+        let (mut operands, half) = (self.operands(a, b, c, accumulate), c.cols() / 2);
+        operands.b_step *= half as isize;
+        operands.c_step *= half as isize;
+        for col in 0..half {
+            (operands.b, operands.c) = (b.at(col, 0), c.at(0, col));
+            // SAFETY: as in `multiply_transposed`, for this column and the one a half further on.
+            unsafe { (self.pair_of_dots)(&operands) };
+        }
+        let rest = 2 * half..c.cols();
+        self.multiply_transposed(a, b.some_rows(rest.clone()), c.some_cols(rest), accumulate);
+    }
+
+    pub fn has_quads(&self) -> bool {
+        self.quads.is_some()
+    }
+
+    /// See [`quads::multiply`].
+    pub fn multiply_in_quads(&self, grids: [Grid; 3], accumulate: bool, room: &Scratch) {
+        // SAFETY: kernels exist only if the CPU has them.
+        unsafe { self.quads.expect("the plan asked")(grids, accumulate, room) }
     }
 
     /// The items from one panel to the next. The extra row keeps panels out of each other's cache
@@ -270,6 +339,13 @@ impl Kernels {
         }
         Right::Panels(panels)
     }
+}
+
+/// How many rows [`strips`] covers with full ones.
+#[inline(always)]
+fn rows_in_full_strips(rows: usize) -> usize {
+    let rest = rows % STRIP_ROWS;
+    (rows - rest).saturating_sub(if (1..=3).contains(&rest) { STRIP_ROWS } else { 0 })
 }
 
 /// The rows of each strip.

@@ -78,7 +78,7 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const R: usize>(operands: &Operands
                         }
                     )*};
                 }
-                tiles!(8 4 3 2 1);
+                tiles!(4 3 2 1);
                 if col < operands.cols {
                     tile::<V, S, R, 1, true>(operands, col);
                 }
@@ -112,13 +112,11 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
             .offset((first / panel) as isize * b_panel)
             .add(first % panel * V::LANES);
         let c = operands.c.cast::<V::Lane>().add(col);
-        if operands.fetches_c {
-            for row in 0..R {
-                for line in (0..N * V::LANES).step_by(LINE / size_of::<V::Lane>()) {
-                    prefetch(c.offset(row as isize * c_row).wrapping_add(line));
-                }
+        let fetch_c = |row: isize| {
+            for line in (0..N * V::LANES).step_by(LINE / size_of::<V::Lane>()) {
+                prefetch(c.offset(row * c_row).wrapping_add(line));
             }
-        }
+        };
 
         let zero = V::splat(V::Lane::default());
         let mut sums = [[zero; N]; R];
@@ -142,10 +140,15 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
         // The tiles that do most of the work are unrolled, to spare the loop's own instructions.
         if const { R == STRIP_ROWS && size_of::<S::Item>() == size_of::<V::Lane>() } && a_step == 1
         {
+            // All of `c` at once would take every slot for misses, and stall the reads of `b`.
+            let c_steps = if operands.fetches_c { 8 * R as isize } else { 0 };
             // Only a strip's first tile fetches.
             let mut next = operands.ahead.start;
             let mut due = if col == 0 && !next.is_null() { 0 } else { isize::MAX };
             while done + 4 <= depth as isize {
+                if done < c_steps && done % 8 == 0 {
+                    fetch_c(done / 8);
+                }
                 if done >= due {
                     let mut line = next;
                     for _ in 0..STRIP_ROWS {
@@ -160,6 +163,8 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
                 step!(done + 3);
                 done += 4;
             }
+        } else if operands.fetches_c {
+            (0..R as isize).for_each(fetch_c);
         }
         let mut at = done * a_step;
         for _ in done..depth as isize {
@@ -196,6 +201,48 @@ pub unsafe fn dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize>(operan
                     } else {
                         four_dots::<V, S, R, 1>(operands, col)
                     }
+                }
+            },
+        );
+    }
+}
+
+/// As [`dots`] for one row and exactly two columns, with no prefetching.
+///
+/// # Safety
+/// The CPU has `V`, and the operands are valid.
+pub unsafe fn pair_of_dots<V: Vector<Lane: Number>, S: Source<V>>(operands: &Operands) {
+    let &Operands { depth, b_step, c_step, accumulate, .. } = operands;
+    // SAFETY: the caller's promise.
+    unsafe {
+        V::Isa::enable(
+            #[inline(always)]
+            || {
+                let (a, b) = (operands.a.cast::<V::Lane>(), operands.b.cast::<S::Item>());
+                // The two columns' sums at even steps, and then at odd ones.
+                let (mut sums, mut at) = ([V::splat(V::Lane::default()); 4], 0);
+                macro_rules! step {
+                    ($first:literal, $read_a:expr, $read_b:expr $(, $lanes:expr)?) => {
+                        let items = $read_a(a.add(at) $(, $lanes)?);
+                        for col in 0..2 {
+                            let column = $read_b(b.offset(col as isize * b_step).add(at) $(, $lanes)?);
+                            sums[$first + col] = items.mul_add(column, sums[$first + col]);
+                        }
+                        at += V::LANES;
+                    };
+                }
+                while at + 2 * V::LANES <= depth {
+                    step!(0, V::read, S::read);
+                    step!(2, V::read, S::read);
+                }
+                while at < depth {
+                    step!(0, V::read_part, S::read_part, (depth - at).min(V::LANES));
+                }
+                let totals = V::sums(sums);
+                for col in 0..2 {
+                    let total = totals[col].plus(totals[col + 2]);
+                    let to = operands.c.cast::<V::Lane>().offset(col as isize * c_step);
+                    *to = if accumulate { total.plus(*to) } else { total };
                 }
             },
         );

@@ -4,6 +4,8 @@ mod direct;
 pub mod kernels;
 mod micro;
 mod plan;
+mod quads;
+mod small;
 mod split;
 
 use self::direct::Direct;

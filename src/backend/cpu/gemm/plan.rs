@@ -2,6 +2,7 @@
 
 use super::kernels::{Kernels, Right};
 use super::micro::STRIP_ROWS;
+use super::quads;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::copy::{add_row, copy, staged};
 use crate::backend::cpu::element::with_type;
@@ -38,6 +39,8 @@ pub enum Method {
     InPlace,
     /// Dot products of a few rows of `a` with the columns of `b`.
     Dots,
+    /// The same, with four rows to a vector.
+    Quads,
 }
 
 pub struct Plan {
@@ -56,6 +59,8 @@ pub struct Plan {
     stages_c: bool,
     /// Whether the columns past the last whole vector are dot products, rather than idle lanes.
     dots_rest: bool,
+    /// Whether dot products read `b` as two long streams.
+    streams: bool,
     /// The depth that is summed apart before it joins the rest, if the whole is too deep.
     group: Option<usize>,
     /// An estimate, good enough to choose by.
@@ -67,6 +72,8 @@ const SMALL_BYTES: usize = 24 << 10;
 /// The least depth of a packed block. Each block adds to `c` once, so deeper means less traffic.
 const LEAST_DEPTH: usize = 384;
 const MOST_DEPTH: usize = 1024;
+/// A shorter column is not worth a call of its own.
+const LEAST_STREAMED_BYTES: usize = 1 << 10;
 /// Past this many blocks along the depth, they are summed in groups, or rounding errors pile up.
 const MOST_BLOCKS: usize = 256;
 
@@ -112,8 +119,9 @@ impl Plan {
         let is_small = k.saturating_mul(n) <= SMALL_BYTES / bytes;
         let in_place = b.has_rows_of(reader.source)
             && (m <= 4 * STRIP_ROWS || is_small && reader.source == working);
-        // Measured on Zen 3 and Sapphire Rapids, with 512 KiB and 2 MiB.
-        let block_items = (cpu.hardware.l2_bytes * 3 / 4).min(1 << 20) / bytes;
+        // Measured on Zen 3, Zen 5 and Sapphire Rapids, with 512 KiB, 1 MiB and 2 MiB.
+        let l2 = cpu.hardware.l2_bytes;
+        let block_items = (l2 / 2).max((l2 * 3 / 4).min(384 << 10)) / bytes;
         let (mut method, mut cols) =
             (Method::Packed, even_block(n, block_items / LEAST_DEPTH, kernels.panel));
         let mut most_depth = (block_items / cols.next_multiple_of(kernels.panel)).min(MOST_DEPTH);
@@ -165,6 +173,14 @@ impl Plan {
                 staged_rows = (staging > 0.0).then_some(m);
             }
         }
+        let item = b.dtype().item_bytes();
+        let is_far = k * item >= LEAST_STREAMED_BYTES && k.saturating_mul(n) > l2 / item;
+        let streams = is_far && cpu.hardware.prefetches_well && m == 1;
+        if is_far && reader.has_quads() && quads::suits(a, b.transposed()) {
+            (method, cols, most_depth) = (Method::Quads, n.min(4096), 4 * MOST_DEPTH);
+            staged_rows = Some(m.next_multiple_of(4));
+            cycles = m.next_multiple_of(4) as f32 * n as f32 * vectors(k) * 0.5;
+        }
         let stages_c = !c.has_rows_of(working);
         if stages_c {
             cycles += copying(c.transposed()).max(copying(c)) + 50.0;
@@ -180,6 +196,7 @@ impl Plan {
         };
         Self {
             group,
+            streams,
             transposed,
             method,
             reader,
@@ -268,7 +285,14 @@ impl Plan {
         let (kernels, right) = match self.method {
             Method::Dots => {
                 let a = staged(tier, a, working, a_room);
-                return self.reader.multiply_transposed(a, b.transposed(), c, accumulate);
+                let b = b.transposed();
+                return match self.streams {
+                    true => self.reader.stream_transposed(a, b, c, accumulate),
+                    false => self.reader.multiply_transposed(a, b, c, accumulate),
+                };
+            }
+            Method::Quads => {
+                return self.reader.multiply_in_quads([a, b.transposed(), c], accumulate, a_room);
             }
             Method::InPlace => (self.reader, Right::Rows(b)),
             Method::Packed => {

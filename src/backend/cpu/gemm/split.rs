@@ -28,7 +28,7 @@ pub fn split(plan: &Plan, [count, rows, cols]: [usize; 3], threads: usize) -> [C
     let (unit, per_col, per_row) = match plan.method {
         Method::Packed => (plan.kernels.panel, 8.0, plan.kernels.panel as f32 / 4.0),
         Method::InPlace => (plan.kernels.panel, 4.0, plan.kernels.panel as f32 / 2.0),
-        Method::Dots => (16, 8.0, 4.0),
+        Method::Dots | Method::Quads => (16, 8.0, 4.0),
     };
     let cost = |[down, across]: &[Cut; 2]| {
         let rounds = (count * down.parts * across.parts).div_ceil(threads) as f32 + LATENESS;

@@ -51,8 +51,10 @@ intrinsics! {
 
 impl Vector for F32 {
     type Isa = Avx512;
+    const HAS_QUADS: bool = true;
     f32_lanes!();
     intrinsics! {
+        unsafe fn read_quad(from: *const f32) -> Self { Self(_mm512_broadcast_f32x4(_mm_loadu_ps(from))) }
         fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, addend.0)) }
     }
 }

@@ -85,6 +85,8 @@ pub trait Vector: Copy + Add<Output = Self> + Mul<Output = Self> + 'static {
     type Lane: Element;
     type Isa: Isa;
     const LANES: usize;
+    /// Has sixteen lanes, and [`read_quad`](Self::read_quad).
+    const HAS_QUADS: bool = false;
 
     unsafe fn splat(value: Self::Lane) -> Self;
     unsafe fn read(from: *const Self::Lane) -> Self;
@@ -92,6 +94,11 @@ pub trait Vector: Copy + Add<Output = Self> + Mul<Output = Self> + 'static {
     /// `self * factor + addend`, fused where the CPU can.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn sum(self) -> Self::Lane;
+
+    /// Four items, repeated along the vector.
+    unsafe fn read_quad(_from: *const Self::Lane) -> Self {
+        unreachable!("this vector has no quads")
+    }
 
     /// The first `count` lanes, and zeros.
     #[inline(always)]

@@ -1,0 +1,120 @@
+//! f32 `linear` with a few rows, on AVX-512, for weights that come from memory.
+//!
+//! Dot products would load a vector for every two multiply-adds, from the level 2 cache, and a lane
+//! for each row would leave most lanes idle. Here a vector holds four steps of four rows, and meets
+//! four weights that are repeated along it.
+
+use crate::backend::cpu::element::Number;
+use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::parallel::Scratch;
+use crate::backend::cpu::simd::{Simd, Vector, opaque, prefetch_far};
+use crate::tensor::DType;
+
+const MOST_ROWS: usize = 12;
+/// The rows of weights in a tile.
+const HEIGHT: usize = 6;
+
+/// With fewer rows, dot products are as quick. With more, so is a lane for each row.
+pub fn suits(a: Grid, b: Grid) -> bool {
+    (3..=MOST_ROWS).contains(&a.rows())
+        && a.cols().is_multiple_of(4)
+        && a.has_rows_of(DType::F32)
+        && b.has_rows_of(DType::F32)
+}
+
+/// `c = a bᵀ`, or `c += a bᵀ`. The rows of `a` and `b` are slices of lanes, in whole quads. `room`
+/// holds `a` with its rows rounded up to four.
+///
+/// # Safety
+/// The CPU has `V`.
+pub unsafe fn multiply<V: Vector<Lane: Number>>(
+    [a, b, c]: [Grid; 3],
+    accumulate: bool,
+    room: &Scratch,
+) {
+    let (vectors, depth) = (a.rows().div_ceil(4), a.cols());
+    assert!(depth.is_multiple_of(4) && (b.rows(), b.cols()) == (c.cols(), depth));
+    let staged = room.grid(a.dtype(), 1, 4 * vectors * depth);
+    // SAFETY: the room is this task's own.
+    let quads = unsafe { staged.row_mut::<V::Lane>(0) }.as_chunks_mut::<4>().0;
+    for row in 0..4 * vectors {
+        // Spare lanes repeat the last row.
+        let source = a.row::<V::Lane>(row.min(a.rows() - 1)).as_chunks().0;
+        quads[row..].iter_mut().step_by(4 * vectors).zip(source).for_each(|(to, from)| *to = *from);
+    }
+    let tile = [tile::<V, 1>, tile::<V, 2>, tile::<V, 3>][vectors - 1];
+    for first in (0..b.rows()).step_by(HEIGHT) {
+        let weights =
+            std::array::from_fn(|i| b.row::<V::Lane>((first + i).min(b.rows() - 1)).as_ptr());
+        // SAFETY: the caller's promise, and the weights and `quads` are all `depth` deep.
+        let sums =
+            unsafe { tile(Simd::new(), quads.as_ptr().cast(), weights, depth, b.row_stride()) };
+        for (col, sums) in (first..b.rows()).zip(&sums) {
+            for (row, &[w, x, y, z]) in sums[..a.rows()].iter().enumerate() {
+                let total = w.plus(x).plus(y.plus(z));
+                c.set(row, col, if accumulate { total.plus(c.get(row, col)) } else { total });
+            }
+        }
+    }
+}
+
+/// Gives four partial sums for each row of weights and of `a`. The rows of weights are `stride` apart.
+unsafe fn tile<V: Vector, const N: usize>(
+    simd: Simd<V>,
+    mut a: *const V::Lane,
+    weights: [*const V::Lane; HEIGHT],
+    depth: usize,
+    stride: isize,
+) -> [[[V::Lane; 4]; MOST_ROWS]; HEIGHT] {
+    // SAFETY: the caller's promise.
+    simd.run(
+        #[inline(always)]
+        || unsafe {
+            let (weights, mut sums) = (weights.map(opaque), [[simd.zero(); N]; HEIGHT]);
+            let mut at = 0;
+            macro_rules! step {
+                () => {
+                    let mut line = [simd.zero(); N];
+                    for vector in &mut line {
+                        (*vector, a) = (V::read(a), a.add(V::LANES));
+                    }
+                    for (sums, row) in sums.iter_mut().zip(weights) {
+                        let quad = V::read_quad(row.add(at));
+                        for i in 0..N {
+                            sums[i] = quad.mul_add(line[i], sums[i]);
+                        }
+                    }
+                    at += 4;
+                };
+            }
+            // The next tile's rows are fetched one after another. A little of each at a time is a
+            // fifth slower (Zen 5).
+            let mut next = weights[0].wrapping_offset(HEIGHT as isize * stride);
+            let mut row_end = next.wrapping_add(depth);
+            while at + V::LANES <= depth {
+                for _ in 0..HEIGHT {
+                    prefetch_far(next);
+                    next = next.wrapping_add(V::LANES);
+                }
+                if next >= row_end {
+                    next = next.wrapping_offset(stride - depth as isize);
+                    row_end = row_end.wrapping_offset(stride);
+                }
+                step!();
+                step!();
+                step!();
+                step!();
+            }
+            while at < depth {
+                step!();
+            }
+            let mut result = [[[V::Lane::default(); 4]; MOST_ROWS]; HEIGHT];
+            for (sums, result) in sums.into_iter().zip(&mut result) {
+                for (i, sum) in sums.into_iter().enumerate() {
+                    sum.store(&mut result.as_flattened_mut()[i * V::LANES..]);
+                }
+            }
+            result
+        },
+    )
+}

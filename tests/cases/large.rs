@@ -1,0 +1,72 @@
+//! The CPU kernels that only sizes past a cache reach, where the table's reference would be slow.
+//! The values are small whole numbers, so that every answer is exact.
+
+use tenon::ffi::DType::{self, *};
+
+use crate::common::abi::{Tensor, cpu, set_threads};
+
+pub const CHECKS: &[(&str, fn())] = &[
+    ("few_rows_by_large_weights", few_rows_by_large_weights),
+    ("transposes", transposes),
+    ("attention_over_many_keys", attention_over_many_keys),
+];
+
+fn item(row: usize, col: usize) -> f64 {
+    ((row * 7 + col * 3 + row * col / 5) % 13) as f64 - 6.0
+}
+
+fn matrix(dtype: DType, rows: usize, cols: usize, item: fn(usize, usize) -> f64) -> Tensor {
+    let values = (0..rows * cols).flat_map(|i| (item(i / cols, i % cols) as f32).to_ne_bytes());
+    cpu().upload(F32, &[rows, cols], &values.collect::<Vec<_>>()).unwrap().cast(dtype).unwrap()
+}
+
+/// The weights pass any level 2 cache. The deeper ones take two blocks, and end inside a vector.
+fn few_rows_by_large_weights() {
+    let activation = |row, col| item(row + 1000, col + 1);
+    for (n, k, dtype) in [(601, 1024, F32), (131, 4116, F32), (261, 4117, F16)] {
+        let (w, bias) = (matrix(dtype, n, k, item), cpu().counting(F32, &[n]));
+        let want: Vec<f64> = (0..13 * n)
+            .map(|i| {
+                (0..k).fold((i % n) as f64, |sum, j| sum + activation(i / n, j) * item(i % n, j))
+            })
+            .collect();
+        for m in [1, 2, 3, 4, 5, 8, 11, 12, 13] {
+            set_threads(1 + m % 2);
+            let x = matrix(F32, m, k, activation);
+            let got = compute!(tenon_linear(x.0, w.0, bias.0)).unwrap().values();
+            assert!(got == want[..m * n], "{m} x {k} x {n}");
+        }
+    }
+    set_threads(0);
+}
+
+/// Rows that are a power of two apart, on either side, and a result that is written past the cache.
+fn transposes() {
+    let sizes =
+        [(U8, 512, 300), (F16, 300, 256), (F32, 128, 256), (F64, 64, 203), (F32, 2052, 2051)];
+    for (dtype, rows, cols) in sizes {
+        let x = matrix(dtype, rows, cols, |row, col| item(row, col) + 6.0);
+        let (from, size) = (x.read().unwrap(), x.read().unwrap().len() / (rows * cols));
+        let to = x.transpose(&[1, 0]).unwrap().cast(dtype).unwrap().read().unwrap();
+        let source = |i: usize| &from[(i % rows * cols + i / rows) * size..][..size];
+        assert!(to.chunks(size).enumerate().all(|(i, item)| item == source(i)), "{rows} x {cols}");
+    }
+}
+
+/// Equal terms round the same way every time. The last key's score is ln 2^20 above the others',
+/// so it weighs as much as all of them, and the sums before it must be scaled down to meet it.
+fn attention_over_many_keys() {
+    let keys = (1 << 20) + 1;
+    let column = |usual: f64, last: f64| {
+        let all = cpu().full(F32, &[keys, 1], usual).unwrap();
+        all.slice(0, -1, i64::MAX, 1).unwrap().write(&(last as f32).to_ne_bytes()).unwrap();
+        all
+    };
+    let (k, v) = (column(0.0, 20.0 * 2f64.ln()), column(1.01, 0.01));
+    for queries in [1, 16] {
+        let (q, options) =
+            (cpu().full(F32, &[queries, 1], 1.0).unwrap(), sized!(tenon_attention_options));
+        let got = compute!(tenon_attention(q.0, k.0, v.0, &options)).unwrap().values();
+        assert!(got.iter().all(|mean| (mean - 0.51).abs() < 1e-5), "{got:?}");
+    }
+}
