@@ -9,7 +9,7 @@
 namespace tenon::ggml {
 namespace {
 
-/// With "-fa auto", llama.cpp first schedules a trial graph of one token. It turns flash attention
+/// With "-fa auto", llama.cpp first schedules a trial graph. It turns flash attention
 /// off unless that node lands on the layer's own device, which an accelerator never is. So ggml
 /// keeps the node in that one graph, which is never computed.
 bool is_flash_attention_trial(const ggml_tensor &node) {
@@ -17,8 +17,8 @@ bool is_flash_attention_trial(const ggml_tensor &node) {
         return false;
     // A cache in our own buffer means that the user made us the layer's device.
     const ggml_tensor *cache = node.src[1]->view_src;
-    return node.src[0]->ne[1] == 1 && cache != nullptr && cache->buffer != nullptr &&
-           is_host(cache->buffer->buft);
+    return cache != nullptr && cache->buffer != nullptr && is_host(cache->buffer->buft) &&
+           std::strstr(cache->name, "cache_") != nullptr;
 }
 
 /// Blocks in a plain buffer can change unseen, so Tenon would repack them at every call. That pays

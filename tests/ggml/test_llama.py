@@ -111,7 +111,7 @@ class SmallModel(LlamaCase):
             (["--batch-size", 64, "--flash-attn", "off"], "SOFT_MAX"),
             (["--cache-type-k", "q8_0", "--cache-type-v", "q8_0"], "FLASH_ATTN_EXT"),
             (["--batch-size", 64, "--ubatch-size", 1, "--no-mmap"], "FLASH_ATTN_EXT"),
-            (["--kv-unified", "--rope-scaling", "yarn", "--rope-scale", 4], "ROPE"),
+            (["--kv-unified", "--rope-scaling", "yarn", "--rope-scale", 4], "FLASH_ATTN_EXT"),
         ]:
             with self.subTest(options):
                 for run in self.with_plugin(0.05, "--model", model, *self.text, *options):
