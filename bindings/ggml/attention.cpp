@@ -54,7 +54,13 @@ Tensor visible_part(const Tensor &cache, bool is_quantized, const Tensor &rows, 
     if (rows.has_value())
         return take(cache[0], rows.slice(1, {0, keys}), 1).transpose({1, 0, 2, 3});
     Tensor part = cache.slice(2, {0, keys});
-    return is_quantized ? part.astype(DType::f16) : std::move(part);
+    if (!is_quantized)
+        return part;
+    // llama.cpp keeps a key's heads side by side, and long rows convert faster.
+    part = part.transpose({0, 2, 1, 3});
+    const Shape shape = part.shape();
+    part = part.reshape({shape[0], keys, shape[2] * shape[3]}).astype(DType::f16);
+    return part.reshape(shape).transpose({0, 2, 1, 3});
 }
 
 struct Attention {
