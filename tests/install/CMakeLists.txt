@@ -23,8 +23,6 @@ endforeach()
 set_tests_properties(install/fetch_content PROPERTIES COST 90)
 # The Lisp's own test may be compiling the same libraries.
 set_tests_properties(install/prefix PROPERTIES RESOURCE_LOCK sbcl)
-# CPack runs the build first.
-set_tests_properties(install/packages PROPERTIES RUN_SERIAL ON)
 
 # It reads ELF files, and glibc's loader's log.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

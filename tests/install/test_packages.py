@@ -12,7 +12,9 @@ class Packages(Case):
     @classmethod
     def setUpClass(cls) -> None:
         cls.made = cls.scratch()
-        run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", cls.made)
+        # With makefiles, CPack would first run the build, under the other tests' feet.
+        as_it_is = "-D", "CPACK_CMAKE_GENERATOR=Ninja"
+        run("cpack", "--config", BUILD / "CPackConfig.cmake", *as_it_is, "-B", cls.made)
 
     def assert_whole(self, prefix: Path) -> None:
         for name in ["libtenon.a", "tenon.h", "tenon.hpp", "tenon.pc", "tenon.asd", "LICENSE-MIT"]:
