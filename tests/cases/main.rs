@@ -22,6 +22,7 @@ mod inputs;
 mod known;
 mod large;
 mod layout;
+mod long;
 mod properties;
 mod reference;
 mod row;
@@ -95,6 +96,10 @@ impl Checks {
             for (name, check) in large::CHECKS {
                 self.check(&format!("large_{name}"), check);
             }
+        }
+        // `large` has the CPU's.
+        if run.backend != cpu() && run.backend != auto() {
+            self.check("long_attention", &|| long::attention(run));
         }
         for (name, check) in known::CHECKS {
             self.check(&format!("known_{name}"), &|| check(run.backend));
