@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::graph::{Array, PIECE};
+use super::graph::{Array, Graph, PIECE};
 use super::host::held_as;
 use super::store::Store;
 use super::table::Operation::{AddMatmul, Matmul};
@@ -10,8 +10,16 @@ use crate::tensor::{Tensor, broadcast_shapes};
 
 /// A long sum of float products is cut into runs of this many terms.
 const FLOAT_RUN: usize = 1024;
+/// MLX's GPU kernel for two matrices keeps one running sum for each result. In a simulation of that
+/// on random values, this many terms took 0.7 of the tolerance, and twice as many 1.1.
+const TILED_RUN: usize = 4096;
 /// This many products of bytes add up to less than 2²⁴, so f32 holds every partial sum exactly.
 const BYTE_RUN: usize = 256;
+
+/// The most terms that one of MLX's float products is left to add, for a result of `m` by `n`.
+fn longest_run(graph: &Graph, m: usize, n: usize) -> usize {
+    graph.longest_run().min(if m.min(n) > 1 { TILED_RUN } else { usize::MAX })
+}
 
 /// The number of elements in the product.
 fn results(a: Array, b: Array) -> usize {
@@ -50,7 +58,8 @@ fn in_runs<'g>(
 
 /// Both are f32 or f64, and have one rank.
 pub fn floats<'g>(a: Array<'g>, b: Array<'g>) -> Array<'g> {
-    if a.dtype == F64 || a.size(a.rank() - 1) <= a.graph.longest_run() {
+    let (m, k, n) = (a.size(a.rank() - 2), a.size(a.rank() - 1), b.size(b.rank() - 1));
+    if a.dtype == F64 || k <= longest_run(a.graph, m, n) {
         return a.binary(Matmul, b);
     }
     in_runs(a, b, FLOAT_RUN, &|a, b| a.binary(Matmul, b))
@@ -80,9 +89,14 @@ fn integers<'g>(a: Array<'g>, b: Array<'g>) -> Array<'g> {
 }
 
 /// The dtype to read the operands in. 16-bit ones stay as they are if they can.
-fn operand_dtype(store: &Store, operands: &[Option<&Tensor>], k: usize, result: DType) -> DType {
+fn operand_dtype(
+    store: &Store,
+    operands: &[Option<&Tensor>],
+    [m, n, k]: [usize; 3],
+    result: DType,
+) -> DType {
     let are_alike = operands.iter().flatten().all(|x| x.dtype() == result);
-    if are_alike && k <= store.graph.longest_run() { result } else { result.working() }
+    if are_alike && k <= longest_run(&store.graph, m, n) { result } else { result.working() }
 }
 
 /// `a b + bias`, all of one dtype.
@@ -107,7 +121,8 @@ pub fn matmul<'g>(store: &'g Store, a: &Tensor, b: &Tensor, dtype: DType) -> Arr
     if k == 0 {
         return store.graph.full(0.0, dtype, &[]);
     }
-    let dtype = operand_dtype(store, &[Some(a), Some(b)], k, dtype);
+    let sizes = [a.shape()[a.rank() - 2], b.shape()[b.rank() - 1], k];
+    let dtype = operand_dtype(store, &[Some(a), Some(b)], sizes, dtype);
     // A batch axis that repeats keeps its size of 1, and MLX then shares the matrix.
     let matrices = |x: &Tensor| {
         let compact = store.compact(x, dtype);
@@ -133,7 +148,8 @@ pub fn linear<'g>(
         let product = quantized(store, rows(F32), w).astype(dtype.working());
         read_bias(dtype.working()).map_or(product, |bias| product + bias)
     } else {
-        let dtype = operand_dtype(store, &[Some(x), Some(w), bias], k, dtype);
+        let sizes = [x.elements() / k, w.shape()[0], k];
+        let dtype = operand_dtype(store, &[Some(x), Some(w), bias], sizes, dtype);
         product(rows(dtype), store.read(w, dtype).swap_axes(0, 1), read_bias(dtype))
     };
     matrix.reshape(&result.shape())
