@@ -48,7 +48,6 @@ ROWS = [
     "linear q4_0 16x4096x14336",
     "linear q4_0 512x4096x4096",
     "matmul f32 4096x4096x4096",
-    "matmul bf16 4096x2048x4096",
     "matmul bf16 4096x4096x4096",
     "matmul f32 4096x4096x4096 own",
     "matmul bf16 4096x4096x4096 own",

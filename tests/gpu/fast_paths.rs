@@ -115,8 +115,8 @@ fn hipblas_of_each_release_takes_large_products() {
 
 /// The results are exact, which they would not be if one call's were rounded for the next.
 #[test]
-fn hipblas_sums_a_long_product_of_16_bits_in_f32() {
-    if as_child(|| beside_cpu::matmul(gpu(), [Bf16; 2], [1, 64, 56, 2504], 1)) {
+fn hipblas_sums_a_very_long_product_of_16_bits_in_f32() {
+    if as_child(|| beside_cpu::matmul(gpu(), [Bf16; 2], [1, 48, 48, 33_000], 1)) {
         return;
     }
     let scratch = Scratch::new();

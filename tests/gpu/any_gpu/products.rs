@@ -41,11 +41,11 @@ fn large_products_are_exact_in_every_layout() {
     });
 }
 
-/// Of random values from -1 to 1, beside the same product in f64, which the case table vouches for.
-fn assert_within_bound(dtypes: [DType; 2], [m, n, k]: [usize; 3], is_linear: bool) {
+/// Of random values from `low` to 1, beside the same product in f64, which the case table vouches for.
+fn assert_within_bound(dtypes: [DType; 2], [m, n, k]: [usize; 3], is_linear: bool, low: f64) {
     let random = |side: usize, shape: [usize; 2]| {
         let (dtype, shape) = (dtypes[side] as i32, shape.as_ptr().cast());
-        compute!(tenon_uniform(gpu().0, dtype, shape, 2, -1.0, 1.0, side as u64)).unwrap()
+        compute!(tenon_uniform(gpu().0, dtype, shape, 2, low, 1.0, side as u64)).unwrap()
     };
     let a = random(0, [m, k]);
     let b =
@@ -53,30 +53,35 @@ fn assert_within_bound(dtypes: [DType; 2], [m, n, k]: [usize; 3], is_linear: boo
     let got = a.matmul(&b).unwrap();
     let want = a.cast(F64).unwrap().matmul(&b.cast(F64).unwrap()).unwrap();
     let dtype = got.dtype();
+    // Only the vendor's library has the wider bound of `docs/semantics.md`.
+    let is_one_call = env::var("TENON_GPU").unwrap() == "blas" && dtype != F32 && k <= 32_768;
+    let widening = if is_one_call { (k as f64 / 1024.0).max(1.0) } else { 1.0 };
     let share_of_bound = |(got, want): (f64, f64)| {
-        let bound = 2e-5 * want.abs().max((k as f64).sqrt() / 8.0);
+        let bound = widening * 2e-5 * want.abs().max((k as f64).sqrt() / 8.0);
         let rounding =
             if dtype == F32 { 0.0 } else { dtype.format().ulp(want.abs() + bound) / 2.0 };
         ((got - want).abs() - rounding) / bound
     };
     let shares = got.values().into_iter().zip(want.values()).map(share_of_bound);
     let worst = shares.max_by(f64::total_cmp).unwrap();
-    eprintln!("{dtypes:?} {m} × {n} × {k}: the worst error is {worst:.2} of its bound");
+    eprintln!("{dtypes:?} {m} × {n} × {k} from {low}: the worst error is {worst:.2} of its bound");
     assert!(worst <= 1.0);
 }
 
-/// Matrix instructions truncate as they add, so a long sum on them must start again.
+/// Matrix instructions truncate as they add, so the error of a long sum grows fast.
 #[test]
 fn long_products_keep_their_bound() {
     at_levels(&["matrix", "blas"], || {
-        for k in [2048, 4096, 16_384] {
-            assert_within_bound([F16; 2], [2048, 1024, k], true);
+        for k in [1024, 2048, 4096, 16_384, 32_768, 32_776] {
+            assert_within_bound([F16; 2], [2048, 1024, k], true, -1.0);
         }
-        assert_within_bound([Bf16; 2], [1024, 2048, 16_384], false);
-        assert_within_bound([F16; 2], [256, 256, 1 << 19], false);
-        assert_within_bound([F32; 2], [1024, 1024, 16_384], false);
+        // Here every truncation leans one way.
+        assert_within_bound([F16; 2], [2048, 1024, 32_768], true, 0.0);
+        assert_within_bound([Bf16; 2], [1024, 2048, 16_384], false, -1.0);
+        assert_within_bound([F16; 2], [256, 256, 1 << 19], false, -1.0);
+        assert_within_bound([F32; 2], [1024, 1024, 16_384], false, -1.0);
         for is_linear in [false, true] {
-            assert_within_bound([F32, F16], [32, 4224, 1 << 17], is_linear);
+            assert_within_bound([F32, F16], [32, 4224, 1 << 17], is_linear, -1.0);
         }
     });
 }

@@ -26,6 +26,9 @@ const SHORTEST_SIDE: usize = 16;
 const WORTH_A_PASS: usize = 2048;
 /// As [`LEAST_WORK`], for a 16-bit product that takes several calls.
 const WORTH_CALLS: usize = 24 << 20;
+/// A 16-bit result takes one call up to this inner size, since several took 1.5 times as long on an
+/// H100. It has a wider bound for that in `docs/semantics.md`, which past this would reach 2e-2.
+const LONGEST_FOR_HALVES: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct State {
@@ -43,19 +46,19 @@ pub fn multiply(queue: &Queue, state: &State, product: Product, plan: &Plan) -> 
 
     let forms = [plan.left.runs_down, plan.right.runs_down, product.bias.is_some()].map(i32::from);
     let variant = [dtype as i32, forms[0], forms[1], forms[2]];
-    let trial = || trial(queue, dtype, plan, |product| run(queue, library, product));
+    let trial = || trial(queue, dtype, plan, |product| run(queue, library, product, 1));
     // cuBLAS is checked too, since it takes settings from the host's environment.
     if !state.check.allows(blas::name(queue.device().vendor), &variant, trial)? {
         return Ok(false);
     }
     let note = |error: &Error| env::note(format_args!("gpu: {}", error.message()));
-    Ok(run(queue, library, product).inspect_err(note).is_ok())
+    Ok(run(queue, library, product, calls(product, plan.k)).inspect_err(note).is_ok())
 }
 
 fn is_faster(queue: &Queue, product: Product, plan: &Plan) -> bool {
     let dtype = product.left.dtype();
     let (calls, has_rival) =
-        (calls(dtype, plan.k), is_half(dtype) && queue.gpu.instructions.is_some());
+        (calls(product, plan.k), is_half(dtype) && queue.gpu.instructions.is_some());
     let least = if has_rival && calls > 1 { WORTH_CALLS } else { LEAST_WORK };
     plan.work() / calls >= queue.device().units * least
         && plan.m.min(plan.n).min(plan.k) >= SHORTEST_SIDE
@@ -63,21 +66,24 @@ fn is_faster(queue: &Queue, product: Product, plan: &Plan) -> bool {
 }
 
 /// BLAS keeps one running sum along the inner axis, so a long one takes several calls.
-fn calls(dtype: DType, k: usize) -> usize {
-    if dtype == DType::F64 { 1 } else { k.div_ceil(LONGEST_RUN).max(1) }
+fn calls(product: Product, k: usize) -> usize {
+    match product.result.dtype() {
+        DType::F64 => 1,
+        dtype if is_half(dtype) && k <= LONGEST_FOR_HALVES => 1,
+        _ => k.div_ceil(LONGEST_RUN).max(1),
+    }
 }
 
 fn has_late_bias(product: Product) -> bool {
     product.bias.is_some() && is_half(product.result.dtype())
 }
 
-fn run(queue: &Queue, library: &Mutex<Blas>, product: Product) -> Result<()> {
+fn run(queue: &Queue, library: &Mutex<Blas>, product: Product, calls: usize) -> Result<()> {
     let (plan, dtype) = (Plan::of(product), product.result.dtype());
-    let calls = calls(dtype, plan.k);
     // A 16-bit result can't be added to, since it is rounded first. Such sums go to f32.
     if has_late_bias(product) || is_half(dtype) && calls > 1 {
         let sums = queue.temporary(DType::F32, &product.result.shape())?;
-        run(queue, library, Product { bias: None, result: &sums, ..product })?;
+        run(queue, library, Product { bias: None, result: &sums, ..product }, calls)?;
         return match product.bias {
             Some(bias) => map(queue, Op::Add, DType::F32, &[&sums, bias], product.result),
             None => cast(queue, &sums, product.result),
