@@ -51,3 +51,21 @@ build_llama() {
     rm -rf "$folder/build"
     echo "$contents" >"$folder/holds"
 }
+
+# ggml's instructions are fixed when it is compiled, so capping it takes a library of its own.
+avx2_ggml=$peers/ggml-avx2/libggml-cpu.so
+
+build_avx2_ggml() {
+    local folder=$peers/ggml-avx2
+    if holds "$folder" "$llama_version"; then return; fi
+    fetch_llama_source "$llama_version"
+    say "Compiling ggml's CPU backend for AVX2 into $folder (about a minute of CPU time)"
+    rm -rf "$folder"
+    logged cmake -S "$llama_source" -B "$folder/build" -DCMAKE_BUILD_TYPE=Release \
+        -DBUILD_SHARED_LIBS=ON -DGGML_NATIVE=OFF -DGGML_{AVX,AVX2,BMI2,F16C,FMA}=ON \
+        -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF -DCMAKE_SKIP_RPATH=ON
+    logged cmake --build "$folder/build" --parallel "$jobs" --target ggml-cpu
+    cp "$folder/build/bin/libggml-cpu.so" "$avx2_ggml"
+    rm -rf "$folder/build"
+    echo "$llama_version" >"$folder/holds"
+}

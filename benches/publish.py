@@ -1,4 +1,4 @@
-"""Puts the tables that run.sh printed into docs/performance.md, and draws the chart beside it.
+"""Puts the tables that run.sh printed into docs/performance.md, and draws two charts beside it.
 
 usage: publish.py FOLDER, where FOLDER/NAME.md replaces what the page has between the comments
 `<!-- NAME -->` and `<!-- end -->`.
@@ -18,6 +18,19 @@ DOUBLING_WIDTH = 90
 TOP = 44
 # Powers of two. A ratio beyond them is drawn at the edge, with its true figure.
 LOWEST, HIGHEST = -1, 3
+# The rows of the README's chart.
+HEADLINES = {
+    "linear q4_0 128x4096x4096",
+    "linear q8_0 128x4096x4096",
+    "linear q4_k 128x4096x4096",
+    "linear q4_0 memory 1x4096x4096",
+    "attention f32 causal 8x1024x1024x64",
+    "attention f16 8x1x4096x64",
+    "softmax f32 1024x4096",
+    "rms_norm f32 1024x4096",
+    "matmul f32 2048x2048x2048",
+    "matmul f32 32x32x32",
+}
 
 
 @dataclass
@@ -79,11 +92,12 @@ def main(folder: Path) -> None:
         return f"<!-- {match[1]} -->\n\n{body}\n\n<!-- end -->"
 
     page = DOCS / "performance.md"
-    drawing = chart(rows_of((folder / "one-thread.md").read_text()))
+    rows = rows_of((folder / "one-thread.md").read_text())
     page.write_text(
         re.sub(r"<!-- ([\w-]+) -->.*?<!-- end -->", section, page.read_text(), flags=re.S)
     )
-    (DOCS / "performance.svg").write_text(drawing)
+    (DOCS / "performance.svg").write_text(chart(rows))
+    (DOCS / "headline.svg").write_text(chart([row for row in rows if row.label in HEADLINES]))
 
 
 if __name__ == "__main__":

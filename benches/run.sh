@@ -44,8 +44,9 @@ fi
 
 if [[ ${1:-} == --avx2 ]]; then
     export TENON_CPU=avx2 OPENBLAS_CORETYPE=Haswell ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2
-    # ggml's instructions are fixed when it is compiled.
-    set -- --without ggml "${@:2}"
+    build_avx2_ggml
+    capped=$avx2_ggml
+    shift
 fi
 
 build build/bench/tenon-bench
@@ -55,4 +56,4 @@ export KMP_BLOCKTIME=2
 # allocate its result would be timed on page faults.
 export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x400000000
 # A preloaded library answers for its soname, whatever its file is called.
-LD_PRELOAD=$library exec build/bench/tenon-bench "$@"
+LD_PRELOAD=$library${capped:+:$capped} exec build/bench/tenon-bench "$@"

@@ -64,7 +64,7 @@ std::string usage() {
 usage: benches/run.sh [OPTION]...
        benches/run.sh --model [--help]   a language model, beside llama.cpp
        benches/run.sh --scaling          Tenon alone, on more and more threads
-       benches/run.sh --avx2 [OPTION]... everyone capped to AVX2, without ggml
+       benches/run.sh --avx2 [OPTION]... everyone capped to AVX2
   --threads N    threads for every library (default 1)
   --only TEXT    only the cases that contain TEXT; may be repeated
   --case CASE    time this case instead of the list; may be repeated
