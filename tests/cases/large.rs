@@ -2,12 +2,15 @@
 //! The values are small whole numbers, so that every answer is exact.
 
 use tenon::ffi::DType::{self, *};
+use tenon::ffi::Op;
 
 use crate::common::abi::{Tensor, cpu, set_threads};
 
 pub const CHECKS: &[(&str, fn())] = &[
     ("few_rows_by_large_weights", few_rows_by_large_weights),
     ("transposes", transposes),
+    ("streamed_casts", streamed_casts),
+    ("product_of_alternating_rows", product_of_alternating_rows),
     ("attention_over_many_keys", attention_over_many_keys),
 ];
 
@@ -51,6 +54,30 @@ fn transposes() {
         let source = |i: usize| &from[(i % rows * cols + i / rows) * size..][..size];
         assert!(to.chunks(size).enumerate().all(|(i, item)| item == source(i)), "{rows} x {cols}");
     }
+}
+
+/// Each row of the result starts inside a cache line, and has a neighbour that must stay as it is.
+fn streamed_casts() {
+    let (rows, cols) = (2056, 2048);
+    let line = matrix(F32, 1, cols + 1, item);
+    for (from, to) in [F16, Bf16, F64, I32].into_iter().flat_map(|it| [(F32, it), (it, F32)]) {
+        let part = |x: &Tensor| x.slice(1, 1, i64::MAX, 1).unwrap();
+        let x = line.broadcast(&[rows, cols + 1]).unwrap().cast(from).unwrap();
+        let (result, source) = (cpu().full(to, &[rows, cols + 1], item(0, 0)).unwrap(), part(&x));
+        let into = part(&result);
+        call!(tenon_assign(source.0, into.0)).unwrap();
+        let want = line.cast(to).unwrap().read().unwrap();
+        assert!(
+            result.read().unwrap().chunks(want.len()).all(|row| row == want),
+            "{from:?} to {to:?}"
+        );
+    }
+}
+
+/// The product of every other row would overflow.
+fn product_of_alternating_rows() {
+    let x = matrix(F64, 4096, 8, |row, _| [1024.0, 1.0 / 1024.0][row % 2]);
+    assert_eq!(x.reduce(Op::Prod, &[0]).unwrap().values(), [1.0; 8]);
 }
 
 /// Equal terms round the same way every time. The last key's score is ln 2^20 above the others',

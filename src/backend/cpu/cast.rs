@@ -1,6 +1,6 @@
 //! Casts and copies of whole tensors.
 
-use super::copy::{copy, crowds_the_cache};
+use super::copy::{STAGE_BYTES, copy, crowds_the_cache};
 use super::parallel::Stack;
 use super::tiles::Tiles;
 use super::writer::{Writer, is_worth_streaming};
@@ -15,7 +15,6 @@ pub const NANOS_PER_ITEM: f32 = 0.12;
 
 const TILE_ITEMS: usize = 16 << 10;
 /// A transposed tile has rows of four cache lines, which is the least that streams well.
-const STAGE_BYTES: usize = 16 << 10;
 const STAGED_ROW_BYTES: usize = 256;
 
 /// `x` broadcasts to the result.

@@ -99,6 +99,8 @@ fn rearrange<T: Element>(tier: Tier, from: Grid, to: Grid) {
 
 /// How much of each row of the source a transposition reads before it turns to other rows.
 const RUN_BYTES: usize = 4 * LINE;
+/// The most of a transposition's target that stays in the level 1 cache.
+pub const STAGE_BYTES: usize = 16 << 10;
 
 /// `from` runs down its columns, and `to` along its rows.
 #[inline(always)]
@@ -110,7 +112,7 @@ fn transposing<T: Element, const VECTORS: bool>(from: Grid, to: Grid) {
     // A band of blocks finishes each cache line of the target at once. But a source that crowds the
     // cache, or comes from memory into a stage, is read only eight rows at a time, in runs whose
     // targets stay in the level 1 cache.
-    let is_stage = rows * to_stride.unsigned_abs() * size_of::<T>() <= 64 * RUN_BYTES;
+    let is_stage = rows * to_stride.unsigned_abs() * size_of::<T>() <= STAGE_BYTES;
     let in_runs = !crowds_the_cache(to) && (is_stage || crowds_the_cache(from.transposed()));
     let (run, band) = match in_runs {
         true => (RUN_BYTES / size_of::<T>(), SIDE),

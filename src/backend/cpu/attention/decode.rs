@@ -24,7 +24,7 @@ const EXTRA: usize = 2;
 pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Result<()> {
     let (dtype, size, count) = (V::Lane::DTYPE, groups.size(), groups.count());
     let stride = groups.value_dim.saturating_add(EXTRA);
-    let tier = cpu.tier.for_reading(&cpu.hardware, groups.job.k.dtype(), size);
+    let tier = reading_tier(cpu, groups);
     let is_direct =
         |x: &Tensor| Grid::matrix(x, 0).has_rows_of(Kernels::get(tier, dtype, x.dtype()).source);
     let staged = if is_direct(groups.job.k) && is_direct(groups.job.v) {
@@ -52,7 +52,7 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
             let ([a, b, c, d, e, state], group) =
                 (buffers.map(|(dtype, count)| scratch.take(dtype, count)), groups.get(number));
             let state = state.grid(dtype, group.size(), stride);
-            attend(tier, simd, groups, &group, 0..groups.keys, [a, b, c, d, e], state);
+            attend(cpu, simd, groups, &group, 0..groups.keys, [a, b, c, d, e], state);
             finish::<V::Lane>(cpu.tier, &group, state);
         });
     }
@@ -65,7 +65,7 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
         let ([a, b, c, d, e, _], group) =
             (buffers.map(|(dtype, count)| scratch.take(dtype, count)), groups.get(task / parts));
         let keys = piece(groups.keys, groups.keys.div_ceil(parts), task % parts);
-        attend(tier, simd, groups, &group, keys, [a, b, c, d, e], state(task, &group));
+        attend(cpu, simd, groups, &group, keys, [a, b, c, d, e], state(task, &group));
     })?;
     for number in 0..count {
         let group = groups.get(number);
@@ -74,6 +74,10 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
         finish::<V::Lane>(cpu.tier, &group, part(0));
     }
     Ok(())
+}
+
+fn reading_tier(cpu: &Cpu, groups: &Groups) -> Tier {
+    cpu.tier.for_reading(&cpu.hardware, groups.job.k.dtype(), groups.size())
 }
 
 /// # Safety
@@ -89,7 +93,7 @@ unsafe fn state_row<'a, T: Element>(
 
 /// Sets `state` to that of the group after the keys in `range`.
 fn attend<V: Float>(
-    tier: Tier,
+    cpu: &Cpu,
     simd: Simd<V>,
     groups: &Groups,
     group: &Group,
@@ -99,18 +103,18 @@ fn attend<V: Float>(
 ) {
     let queries = queries.grid(V::Lane::DTYPE, group.size(), groups.dim);
     let later = later.grid(V::Lane::DTYPE, state.rows(), state.cols());
-    group.read_queries(tier, queries);
+    group.read_queries(cpu.tier, queries);
     let rooms = [&scores, &mask, &stage];
     let mut spans = pieces(range.clone(), span_of(range.len(), KEYS));
-    attend_span(tier, simd, group, queries, spans.next().unwrap_or(0..0), rooms, state);
+    attend_span(cpu, simd, group, queries, spans.next().unwrap_or(0..0), rooms, state);
     for span in spans {
-        attend_span(tier, simd, group, queries, span, rooms, later);
+        attend_span(cpu, simd, group, queries, span, rooms, later);
         merge::<V::Lane>(state, later);
     }
 }
 
 fn attend_span<V: Float>(
-    tier: Tier,
+    cpu: &Cpu,
     simd: Simd<V>,
     group: &Group,
     queries: Grid,
@@ -126,6 +130,7 @@ fn attend_span<V: Float>(
         *extra = [V::Lane::LOWEST, zero];
     }
 
+    let tier = reading_tier(cpu, groups);
     let (all_keys, all_values) = (group.keys(), group.values());
     let [key_kernels, value_kernels] =
         [all_keys, all_values].map(|all| Kernels::get(tier, dtype, all.dtype()));
@@ -133,7 +138,11 @@ fn attend_span<V: Float>(
         let (scores, mask) =
             (scores.grid(dtype, size, keys.len()), mask.grid(dtype, size, keys.len()));
         let tile = staged(tier, all_keys.some_rows(keys.clone()), key_kernels.source, stage);
-        key_kernels.multiply_transposed(queries, tile, scores, false);
+        key_kernels.multiply_transposed_on(
+            cpu.hardware.prefetches_well,
+            [queries, tile, scores],
+            false,
+        );
         if groups.job.mask.is_some() {
             group.read_mask(tier, keys.clone(), mask);
         }

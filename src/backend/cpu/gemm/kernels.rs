@@ -231,7 +231,19 @@ impl Kernels {
     }
 
     /// `c = a bᵀ`, or `c += a bᵀ`. The rows of `a` and `b` are slices.
+    #[inline]
     pub fn multiply_transposed(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) {
+        self.multiply_transposed_on(false, [a, b, c], accumulate);
+    }
+
+    /// As [`multiply_transposed`](Self::multiply_transposed). A core that `prefetches_well` is left
+    /// to fetch short rows of `b` that follow one another.
+    pub fn multiply_transposed_on(
+        &self,
+        prefetches_well: bool,
+        [a, b, c]: [Grid; 3],
+        accumulate: bool,
+    ) {
         assert!(a.col_stride() == 1 && (b.rows(), b.cols()) == (c.cols(), a.cols()));
         let mut operands = self.operands(a, b, c, accumulate);
         let bytes = self.source.item_bytes();
@@ -242,8 +254,7 @@ impl Kernels {
         let is_short = a.cols() <= 16 * self.lanes && a.cols() & (self.lanes - 1) == 0;
         let is_plain = c.cols().is_multiple_of(4) && c.col_stride() == 1 && !accumulate;
         if is_short && is_plain && c.rows() <= self.dot_rows.min(self.short_dots.len()) {
-            // Columns that follow one another are left to the hardware.
-            if step != length as isize {
+            if !prefetches_well || step != length as isize {
                 operands.ahead.distance = holding(2048) as isize * step;
             }
             // SAFETY: kernels exist only if the CPU has them, and the shapes were checked.

@@ -14,9 +14,11 @@ const MOST_ROWS: usize = 12;
 /// The rows of weights in a tile.
 const HEIGHT: usize = 6;
 
-/// With fewer rows, dot products are as quick. With more, so is a lane for each row.
+/// With fewer rows, dot products are as quick. With more, so is a lane for each row. It takes
+/// several tiles of weights to pay for staging `a`.
 pub fn suits(a: Grid, b: Grid) -> bool {
     (3..=MOST_ROWS).contains(&a.rows())
+        && b.rows() >= 8 * HEIGHT
         && a.cols().is_multiple_of(4)
         && a.has_rows_of(DType::F32)
         && b.has_rows_of(DType::F32)
@@ -59,6 +61,9 @@ pub unsafe fn multiply<V: Vector<Lane: Number>>(
 }
 
 /// Gives four partial sums for each row of weights and of `a`. The rows of weights are `stride` apart.
+///
+/// # Safety
+/// `V` has quads, and `a` and each row of weights are valid for `depth` steps.
 unsafe fn tile<V: Vector, const N: usize>(
     simd: Simd<V>,
     mut a: *const V::Lane,

@@ -8,7 +8,7 @@ use super::element::Element;
 use super::grid::Grid;
 use super::lines::{BLOCK, Batch, Lines, TOGETHER, lines_together};
 use super::simd::{Float, Simd, prefetch_far, with_real_simd};
-use super::writer::{Writer, is_worth_streaming};
+use super::writer::{SHORTEST_ROW_BYTES, Writer, is_worth_streaming};
 use crate::backend::job::Norm;
 use crate::error::Result;
 use crate::tensor::Tensor;
@@ -126,7 +126,10 @@ fn norm_lines<V: Float>(
         );
     };
     lines.run(cpu, &|batch, _| {
-        let Some(together) = short::lines_together(&batch) else { return along_lines(batch) };
+        // Writing past the cache saves more than the short kernel does.
+        let can_stream = streams && batch.length() * size_of::<V::Lane>() >= SHORTEST_ROW_BYTES;
+        let together = short::lines_together(&batch).filter(|_| !can_stream);
+        let Some(together) = together else { return along_lines(batch) };
         let missed = |part: &Batch| !short::norm(simd, part, norm, vectors);
         batch.parts(together).filter(missed).for_each(&along_lines);
     })

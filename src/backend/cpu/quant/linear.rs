@@ -211,7 +211,9 @@ impl Product<'_> {
         }
         let whole =
             panels.end.min(result.cols() / kernels.packing.rows).saturating_sub(panels.start);
-        let (streams, ahead) = match self.linear.cpu.hardware.prefetches_well {
+        // Narrower vectors take too long over each line for the hardware to run far enough ahead.
+        let is_wide = kernels.packing.rows == MOST_PANEL_ROWS;
+        let (streams, ahead) = match self.linear.cpu.hardware.prefetches_well && is_wide {
             true => (2, 0),
             false => (STREAMS, PREFETCH_DISTANCE / STREAMS),
         };

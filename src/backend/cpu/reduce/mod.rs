@@ -83,7 +83,8 @@ impl<'a> Plan<'a> {
         let is_narrow = (2..=WIDTH / JOINED_ROWS).contains(&along.size)
             && (along.strides[0], line.strides[0]) == (1, along.size as isize)
             && line.size >= 4 * JOINED_ROWS
-            && !matches!(op, Op::Argmax | Op::Argmin);
+            // Positions would be lost, and a product of distant rows could overflow.
+            && !matches!(op, Op::Argmax | Op::Argmin | Op::Prod);
         Self {
             cpu,
             op,

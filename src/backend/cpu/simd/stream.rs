@@ -2,7 +2,7 @@
 //! lines by themselves, so there these are plain stores.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
 pub const BYPASSES_CACHE: bool = cfg!(target_arch = "x86_64");
 /// The bytes in a cache line.
@@ -17,21 +17,30 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
     let end = bytes - (bytes - start) % LINE;
     // SAFETY: the caller's promise, and `to` is aligned from `start` on.
     unsafe {
-        #[cfg(target_arch = "x86_64")]
-        for at in (start..end).step_by(LINE) {
-            for i in 0..LINE / 16 {
-                _mm_stream_si128(
-                    to.add(at).cast::<__m128i>().add(i),
-                    _mm_loadu_si128(from.add(at).cast::<__m128i>().add(i)),
-                );
-            }
-        }
+        lines(from.add(start), to.add(start), end - start);
         if start > 0 {
             to.copy_from_nonoverlapping(from, start);
         }
         if end < bytes {
             to.add(end).copy_from_nonoverlapping(from.add(end), bytes - end);
         }
+    }
+}
+
+/// # Safety
+/// As for [`copy`], and the target is whole cache lines.
+#[inline(always)]
+pub unsafe fn lines(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        for line in 0..bytes / LINE {
+            for at in (0..LINE).step_by(16).map(|at| line * LINE + at) {
+                _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+            }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        to.copy_from_nonoverlapping(from, bytes);
     }
 }
 
