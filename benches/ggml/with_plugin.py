@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from write_gguf import gguf_for
 
 MODELS = {"q4_0": "SmolLM2 Q4_0", "q8_0": "SmolLM2 Q8_0", "q4_k_m": "seeded Q4_K_M"}
-# As a share of the logits' spread. Rounding activations in two ways gives up to 0.03.
+# As a share of the logits' spread. Rounding activations in two ways gives about 0.05.
 MOST_DRIFT = 0.1
 
 

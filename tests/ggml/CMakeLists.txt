@@ -33,3 +33,12 @@ add_test(NAME ggml/llama COMMAND ${TENON_TEST_PYTHON} -B -m unittest -v test_lla
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(ggml/llama PROPERTIES
   ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "OK \\(skipped=" TIMEOUT 900)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_test(NAME ggml/llama-on-stand-in
+    COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/with-stand-in.sh 32
+            ${TENON_TEST_PYTHON} -B -m unittest -v test_llama.SmallModel
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(ggml/llama-on-stand-in PROPERTIES
+    ENVIRONMENT "${environment};TENON_TEST_GGML_DEVICE=TENON_HIP0" TIMEOUT 900)
+endif()
