@@ -101,6 +101,7 @@
       (is (equalp '(#(1 2 3 1) #(1 2 3) #(2 3))
                   (mapcar #'tn:shape (list deep (tn:squeeze deep :axis -1) (tn:squeeze deep))))))
     (is (= 3 (tn:axis-size x -1)))
+    (is (equalp #(1 2 3) (tn:shape (tn:squeeze (tn:unsqueeze x) :axis #()))))
     (holds #(1 -1 127) (tn:cast (floats #(1.9 -1.9 1000)) :int8))
     (holds #2A((7 8 9) (7 8 9)) (tn:assign (floats #(7.5 8 9)) x))))
 
