@@ -95,7 +95,10 @@ pub unsafe extern "C" fn tenon_tensor_read(
     bytes: usize,
 ) -> tenon_status {
     inspect("tensor_read", tensor, |x| {
-        transfer::read(x, std::slice::from_raw_parts_mut(args::buffer(data, bytes)?, bytes))
+        transfer::read_to_host(
+            x,
+            std::ptr::slice_from_raw_parts_mut(args::buffer(data, bytes)?, bytes),
+        )
     })
 }
 
@@ -106,7 +109,12 @@ pub unsafe extern "C" fn tenon_tensor_write(
     data: *const c_void,
     bytes: usize,
 ) -> tenon_status {
-    inspect("tensor_write", tensor, |x| transfer::write(x, args::bytes(data, bytes)?))
+    inspect("tensor_write", tensor, |x| {
+        transfer::write_from_host(
+            x,
+            std::ptr::slice_from_raw_parts(args::buffer(data, bytes)?, bytes),
+        )
+    })
 }
 
 /// Lists the size of each axis. A capacity of `TENON_MAX_RANK` is always enough.

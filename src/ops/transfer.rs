@@ -30,23 +30,33 @@ pub fn from_bytes(
 
 /// Whether the backend can move the tensor's bytes straight to or from the host's `buffer`, which
 /// may be the very memory that the tensor borrows.
-fn moves_directly(tensor: &Tensor, buffer: &[u8]) -> bool {
+fn moves_directly(tensor: &Tensor, buffer: *const [u8]) -> bool {
     tensor.is_dense() && !tensor.may_overlap_host(buffer)
 }
 
 pub fn read(x: &Tensor, data: &mut [u8]) -> Result<()> {
-    check_bytes(x.dtype(), &x.shape(), data.len())?;
-    let backend = registry::get(x.storage().backend)?;
-    if moves_directly(x, data) {
-        return backend.download(x, data);
-    }
-    backend.download(&fresh(copy(x, None))?, data)
+    // SAFETY: a reference is valid.
+    unsafe { read_to_host(x, data) }
 }
 
-pub fn write(x: &Tensor, data: &[u8]) -> Result<()> {
+/// # Safety
+/// `data` may be written. It is no reference, since that would promise that `x` is elsewhere.
+pub unsafe fn read_to_host(x: &Tensor, data: *mut [u8]) -> Result<()> {
+    check_bytes(x.dtype(), &x.shape(), data.len())?;
+    let backend = registry::get(x.storage().backend)?;
+    let staged = (!moves_directly(x, data)).then(|| fresh(copy(x, None))).transpose()?;
+    // SAFETY: the caller's promise, and what is read from here on lies elsewhere.
+    backend.download(staged.as_ref().unwrap_or(x), unsafe { &mut *data })
+}
+
+/// # Safety
+/// `data` may be read. As for [`read_to_host`], it may be the memory of `x`.
+pub unsafe fn write_from_host(x: &Tensor, data: *const [u8]) -> Result<()> {
     check_writable("tensor", x)?;
     check_bytes(x.dtype(), &x.shape(), data.len())?;
     let backend = registry::get(x.storage().backend)?;
+    // SAFETY: the caller's promise, and its last use comes before any write to it.
+    let data = unsafe { &*data };
     if !moves_directly(x, data) {
         return copy(&from_bytes(backend, x.dtype(), &x.shape(), Some(data))?, Some(x)).map(drop);
     }

@@ -289,8 +289,8 @@ impl Tensor {
             && meet(self.addresses(), other.addresses())
     }
 
-    pub fn may_overlap_host(&self, buffer: &[u8]) -> bool {
-        let start = buffer.as_ptr().addr();
+    pub fn may_overlap_host(&self, buffer: *const [u8]) -> bool {
+        let start = buffer.addr();
         self.storage.backend == BackendId::CPU
             && meet(self.addresses(), start..start + buffer.len())
     }
