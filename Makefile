@@ -8,7 +8,7 @@ LISP = sbcl
 # Where `make install` installs. DESTDIR goes before it, for staging.
 PREFIX = /usr/local
 
-.PHONY: build install dist plugins demo repl test test-gpu bench lint header abi ops-table clean help
+.PHONY: build install dist plugins demo repl test test-gpu survive bench lint header abi ops-table clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -40,6 +40,9 @@ test: ## every test (PARTS="rust hosts gpu emulated" picks some)
 test-gpu: ## the tests that need a real GPU (PARTS="cases model" picks some)
 	@tests/gpu/pack.sh
 	@build/gpu-tests/run.py $(PARTS)
+
+survive: ## the fuzzer, sanitizers and Miri, 45 minutes (PARTS="fuzz miri" picks some)
+	@tests/survive/run.sh $(PARTS)
 
 bench: build ## time Tenon beside its peers into docs/performance.md, and the Lisp beside C
 	@benches/all.sh

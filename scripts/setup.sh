@@ -10,6 +10,7 @@ groups=" $* "
 # Only there does CPack make a .deb.
 [[ -f /etc/debian_version ]] || groups=${groups/ deb / }
 wants() { [[ $groups == *" $1 "* ]]; }
+if wants test && [[ $(uname) == Linux ]]; then groups+="memcheck "; fi
 
 has_header() {
     local folder

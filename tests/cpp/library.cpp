@@ -1,5 +1,7 @@
 #include "support.hpp"
 
+#include <cstdlib>
+
 TEST_CASE("an error carries the status and the message") {
     CHECK(failure([] { matmul(zeros({2, 3}), zeros({4, 2})); }) == Status::shape);
     CHECK_THROWS_WITH_AS(matmul(zeros({2, 3}), zeros({4, 2})),
@@ -83,7 +85,8 @@ TEST_CASE("memory") {
         CHECK(failure([&] { exp(x, into(x)) + (x * 2 + ones({3})); }) == Status::shape);
     }
     CHECK(cpu.memory().in_use == before);
-    CHECK(cpu.memory().cached > 0);
+    // Memory checkers run this with the cache off.
+    CHECK((cpu.memory().cached > 0) == (std::getenv("TENON_CPU_POOL") == nullptr));
     cpu.trim_memory();
     CHECK(cpu.memory().cached == 0);
 

@@ -1,0 +1,218 @@
+/* Eight threads share, write, revoke and free tensors, while the main thread forks, and closes and
+ * reopens the library. Sanitizers need "no-fork". With "no-races" the threads write only their own
+ * tensors, as ThreadSanitizer needs.
+ *
+ *   survive-threads LIBRARY SECONDS [no-fork [no-races]] */
+#include "loaded.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { threads = 8, side = 96, count = side * side, shelves = 4, rounds_a_second = 5 };
+enum kind { floats, indices, weights, kinds };
+
+static tenon_backend backends[2];
+/* Any thread may use or replace any of these, so each may be freed under a running call. */
+static tenon_tensor shared[2][kinds][shelves];
+static bool stop, may_race = true;
+static uint64_t loans, calls, refusals;
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define ADD(place, amount) __atomic_add_fetch(&(place), amount, __ATOMIC_RELAXED)
+
+typedef struct {
+    unsigned seed;
+    int side;
+    float room[count];
+} host_thread;
+
+static int below(host_thread *self, int limit) { return rand_r(&self->seed) % limit; }
+
+static tenon_tensor any(host_thread *self, enum kind kind) {
+    return LOAD(shared[self->side][kind][below(self, shelves)]);
+}
+
+/* All that a race may cause is a dead handle or a wrong index. */
+static bool worked(tenon_status status) {
+    ADD(calls, 1);
+    if (status == TENON_ERR_HANDLE || status == TENON_ERR_INDEX)
+        return ADD(refusals, 1), false;
+    OK(status);
+    return true;
+}
+
+static void put(host_thread *self, enum kind kind, tenon_tensor x) {
+    tenon_tensor *place = &shared[self->side][kind][below(self, shelves)];
+    OK(tenon.tensor_free(__atomic_exchange_n(place, x, __ATOMIC_ACQ_REL)));
+}
+
+static void release(void *buffer) {
+    free(buffer);
+    ADD(loans, -1);
+}
+
+static void replace(host_thread *self) {
+    const tenon_backend backend = backends[self->side];
+    const int64_t shape[] = {side, side};
+    tenon_tensor x, packed;
+    OK(tenon.full(backend, TENON_I32, shape, 1, 1, TENON_NEW, &x));
+    put(self, indices, x);
+    if (worked(tenon.cast(any(self, floats), TENON_Q4_0, TENON_NEW, &x))) {
+        OK(tenon.pack(x, &packed));
+        put(self, weights, x);
+        put(self, weights, packed);
+    }
+    if (self->side == 0 && below(self, 2) == 0) {
+        const size_t bytes = count * sizeof(float);
+        const tenon_borrow_options how = {sizeof how, release, calloc(1, bytes), NULL, 0, 0};
+        ADD(loans, 1);
+        OK(tenon.tensor_borrow(TENON_F32, shape, 2, how.context, bytes, &how, &x));
+    } else
+        OK(square_of(backend, TENON_F32, side, 1, &x));
+    put(self, floats, x);
+}
+
+/* An answer that no other thread can touch must be right. */
+static void compute_alone(host_thread *self) {
+    tenon_tensor x;
+    OK(square_of(backends[self->side], TENON_F32, side, 2, &x));
+    OK(tenon.matmul(x, x, x, NULL));
+    OK(check_values(x, self->room, count, 4 * side));
+    OK(tenon.tensor_free(x));
+}
+
+static tenon_status compute(host_thread *self, tenon_tensor into, tenon_tensor *out) {
+    const tenon_tensor a = any(self, floats), b = any(self, floats);
+    switch (below(self, 8)) {
+    case 0:
+        return tenon.matmul(a, b, into, out);
+    case 1:
+        return tenon.linear(a, any(self, weights), 0, into, out);
+    case 2:
+        return tenon.take(below(self, 2) ? a : any(self, weights), any(self, indices), 0, into,
+                          out);
+    case 3:
+        return tenon.scatter_add(a, any(self, indices), b, below(self, 2), into, out);
+    case 4:
+        return tenon.softmax(a, below(self, 2), into, out);
+    case 5:
+        return tenon.attention(a, b, b, NULL, into, out);
+    default:
+        return tenon.binary(TENON_OP_MAXIMUM, a, b, into, out);
+    }
+}
+
+static void scribble(host_thread *self) {
+    int32_t picks[side];
+    const int32_t most = below(self, 4) == 0 ? INT32_MAX : side;
+    for (int i = 0; i < side; i++)
+        picks[i] = below(self, most);
+    worked(tenon.tensor_write(any(self, indices), picks, sizeof picks));
+    memset(self->room, below(self, 256), sizeof self->room);
+    worked(tenon.tensor_write(any(self, floats), self->room, sizeof self->room));
+    worked(tenon.cast(any(self, floats), TENON_Q4_0, any(self, weights), NULL));
+    worked(compute(self, any(self, floats), NULL));
+}
+
+static void step(host_thread *self) {
+    tenon_tensor x = any(self, floats), result;
+    self->side = below(self, 4) == 0;
+    switch (below(self, 12)) {
+    case 0:
+    case 1:
+        replace(self);
+        break;
+    case 2:
+        compute_alone(self);
+        break;
+    case 3:
+        if (worked(tenon.transpose(any(self, floats), NULL, 0, &result)))
+            put(self, floats, result);
+        break;
+    case 4:
+        if (worked(tenon.argsort(x, below(self, 2), false, TENON_NEW, &result)))
+            OK(tenon.tensor_free(result));
+        worked(tenon.tensor_read(x, self->room, sizeof self->room));
+        break;
+    case 5:
+        /* Most tensors are not borrowed, and that is refused. */
+        CHECK(tenon.tensor_revoke(x) <= TENON_ERR_HANDLE);
+        worked(tenon.tensor_declare_constant(any(self, weights)));
+        OK(tenon.set_threads(1 + (size_t)below(self, 4)));
+        OK(tenon.memory_trim(backends[self->side]));
+        break;
+    case 6:
+    case 7:
+    case 8:
+        if (may_race)
+            scribble(self);
+        break;
+    default:
+        if (worked(compute(self, TENON_NEW, &result)))
+            put(self, floats, result);
+    }
+}
+
+static void *work(void *self) {
+    while (!LOAD(stop))
+        step(self);
+    return NULL;
+}
+
+static void work_in_a_child(host_thread *self) {
+    int status;
+    const pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        alarm(600); /* A child that hangs must not outlive the test. */
+        for (int i = 0; i < 40; i++)
+            step(self);
+        compute_alone(self);
+        _exit(0);
+    }
+    self->seed++;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+int main(int argc, char **argv) {
+    static host_thread hosts[threads + 1];
+    pthread_t running[threads];
+    void *library;
+    long rounds;
+    CHECK(argc >= 3);
+    may_race = argc < 5;
+    library = load(argv[1]);
+    rounds = rounds_a_second * strtol(argv[2], NULL, 10);
+    OK(tenon.backend_open("cpu", &backends[0]));
+    OK(tenon.backend_open("auto", &backends[1]));
+    /* Every shelf is filled, since an `into` of 0 would ask for a new tensor. */
+    for (int i = 0; i < 200; i++) {
+        hosts[threads].side = i % 2;
+        replace(&hosts[threads]);
+    }
+
+    for (int i = 0; i < threads; i++) {
+        hosts[i].seed = (unsigned)i + 1;
+        CHECK(pthread_create(&running[i], NULL, work, &hosts[i]) == 0);
+    }
+    for (long round = 0; round < rounds; round++) {
+        CHECK(dlclose(library) == 0);
+        usleep(1000000 / rounds_a_second);
+        library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL);
+        CHECK(library != NULL && dlsym(library, "tenon_matmul") == *(void **)&tenon.matmul);
+        if (argc < 4)
+            work_in_a_child(&hosts[threads]);
+    }
+    __atomic_store_n(&stop, true, __ATOMIC_RELEASE);
+    for (int i = 0; i < threads; i++)
+        CHECK(pthread_join(running[i], NULL) == 0);
+
+    for (int i = 0; i < 2 * kinds * shelves; i++)
+        OK(tenon.tensor_free(shared[i % 2][i / 2 % kinds][i / 2 / kinds]));
+    CHECK(loans == 0 && bytes_in_use(backends[0]) == 0 && refusals > 0 && refusals < calls / 2);
+    printf("%llu calls on shared tensors, of which %llu lost a race and said so\n",
+           (unsigned long long)calls, (unsigned long long)refusals);
+    return 0;
+}
