@@ -111,7 +111,8 @@ impl Cpu {
         scratch: usize,
         task: &(dyn Fn(usize, Scratch) + Sync),
     ) -> Result<()> {
-        let threads = threads.min(count).min(self.cores.load(Relaxed)).max(1);
+        let cores = self.cores.load(Relaxed);
+        let threads = threads.min(count).min(cores).max(1);
         let storage = (scratch > 0)
             .then(|| Storage::allocate(self, scratch.saturating_mul(threads)))
             .transpose()?;
@@ -135,7 +136,7 @@ impl Cpu {
         }
         // Past the pool's limit on tasks, each of its tasks is several of ours.
         let group = count.div_ceil(u32::MAX as usize);
-        self.pool.run(threads, count.div_ceil(group), &|number, thread| {
+        self.pool.run(threads, cores, count.div_ceil(group), &|number, thread| {
             super::grid::piece(count, group, number).for_each(|number| run(number, thread));
         })
     }

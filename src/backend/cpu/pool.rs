@@ -42,11 +42,14 @@ struct Worker {
 }
 
 /// The workers of one process. A forked child has none of its parent's, and starts a new crew.
+#[derive(Default)]
 struct Crew {
     epoch: u32,
     board: Board,
     /// Held for the length of a job.
     workers: Mutex<Vec<Worker>>,
+    /// The callers that are running their tasks alone, each on a core that a worker then can't have.
+    loners: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -63,20 +66,22 @@ impl Pool {
             if let Some(crew) = existing.filter(|crew| crew.epoch == fork::epoch()) {
                 return crew;
             }
-            let crew =
-                Crew { epoch: fork::epoch(), board: Board::default(), workers: Mutex::default() };
+            let crew = Crew { epoch: fork::epoch(), ..Crew::default() };
             let _ = self.crew.compare_exchange(current, Box::leak(Box::new(crew)), AcqRel, Acquire);
         }
     }
 
-    /// Runs tasks `0..count` on up to `threads` threads, and returns when all are done.
-    pub fn run(&self, threads: usize, count: usize, task: Task) -> Result<()> {
+    /// Runs tasks `0..count` on up to `threads` of the process's `cores`, and returns when all are done.
+    pub fn run(&self, threads: usize, cores: usize, count: usize, task: Task) -> Result<()> {
         assert!(threads <= MAX_THREADS && u32::try_from(count).is_ok());
         let crew = self.crew();
         let Ok(mut workers) = crew.workers.try_lock() else {
-            (0..count).for_each(|number| task(number, 0));
-            return Ok(());
+            crew.loners.fetch_add(1, Relaxed);
+            let outcome = panics::catch(|| (0..count).for_each(|number| task(number, 0)));
+            crew.loners.fetch_sub(1, Relaxed);
+            return outcome;
         };
+        let threads = threads.min(cores.saturating_sub(crew.loners.load(Relaxed))).max(1);
         // If the system refuses a thread, the rest of us do its share.
         while workers.len() + 1 < threads
             && let Some(worker) = Worker::start(&crew.board, workers.len() + 1)
@@ -164,7 +169,7 @@ mod tests {
                 let first = AtomicPtr::new(runs.as_mut_ptr());
                 // SAFETY: each task has an element of its own.
                 let task = |number, _| unsafe { *first.load(Relaxed).add(number) += 1 };
-                pool.run(2 + round % 2, runs.len(), &task).unwrap();
+                pool.run(2 + round % 2, 4, runs.len(), &task).unwrap();
                 assert_eq!(runs, [1; 5]);
                 if round % 3 == 2 {
                     thread::sleep(2 * SPIN);
