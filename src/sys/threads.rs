@@ -1,14 +1,19 @@
 //! Starting a thread of our own, in a host that may be short of memory.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{Builder, Thread};
+use std::time::{Duration, Instant};
 
 use super::{fork, pages, signals};
 
 const STACK_BYTES: usize = 1 << 20;
 /// Far more than the few pages that a new thread takes besides its stack.
 const SPARE_BYTES: usize = 1 << 20;
+/// A thread can't start while its creator holds the loader's lock, as a library's constructor does.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
+
+/// The threads that have been made and have not yet run.
+static STARTING: AtomicUsize = AtomicUsize::new(0);
 
 /// `None` if the system has no thread or no memory to give.
 ///
@@ -18,14 +23,19 @@ pub fn start(name: String, body: impl FnOnce() + Send + 'static) -> Option<Threa
     if !pages::can_map(STACK_BYTES + SPARE_BYTES) {
         return None;
     }
-    let is_running = Arc::new(AtomicBool::new(false));
-    let flag = is_running.clone();
+    let is_one_late = STARTING.fetch_add(1, Relaxed) > 0;
     let run = move || {
-        flag.store(true, Ordering::Release);
+        STARTING.fetch_sub(1, Relaxed);
         body()
     };
     let builder = Builder::new().name(name).stack_size(STACK_BYTES);
-    let handle = signals::blocked(|| builder.spawn(run)).ok()?;
-    fork::wait_until(|| is_running.load(Ordering::Acquire));
+    let Ok(handle) = signals::blocked(|| builder.spawn(run)) else {
+        STARTING.fetch_sub(1, Relaxed);
+        return None;
+    };
+    let made = Instant::now();
+    fork::wait_until(|| {
+        is_one_late || STARTING.load(Relaxed) == 0 || made.elapsed() > LONGEST_WAIT
+    });
     Some(handle.thread().clone())
 }

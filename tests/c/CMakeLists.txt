@@ -1,6 +1,6 @@
 add_compile_definitions(_GNU_SOURCE)
 
-# c_test(NAME COMMAND...). Four threads make the pool run on any machine. Any output fails the
+# c_test(NAME COMMAND...). Four threads cut each op up on any machine. Any output fails the
 # test, since the library never prints unasked.
 function(c_test name)
   add_test(NAME c/${name} COMMAND ${ARGN})
@@ -27,6 +27,13 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_include_directories(c-loading PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(c-loading PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   c_test(loading c-loading $<TARGET_FILE:tenon>)
+
+  add_library(c-constructor MODULE constructor.c)
+  target_link_libraries(c-constructor PRIVATE tenon::tenon)
+  add_executable(c-constructor-host constructor.c)
+  target_compile_definitions(c-constructor-host PRIVATE HOST)
+  target_link_libraries(c-constructor-host PRIVATE ${CMAKE_DL_LIBS})
+  c_test(constructor c-constructor-host $<TARGET_FILE:c-constructor>)
 
   c_test(exports ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:tenon>
     -DHEADER=${PROJECT_SOURCE_DIR}/include/tenon.h -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)

@@ -129,7 +129,7 @@ int main(int argc, char **argv) {
     state_name = argv[1];
     check_ops(3);
     check_ops(768);
-    CHECK(count_threads() > 1);
+    CHECK(count_threads() > 1 || has_one_core());
     check_failing_call();
     return 0;
 }

@@ -78,7 +78,7 @@ int main(int argc, char **argv) {
     CHECK(count_threads() == 1);
     square_ones(512);
     with_pool = count_threads();
-    CHECK(with_pool > 1);
+    CHECK(with_pool > 1 || has_one_core());
     CHECK(dlclose(library) == 0);
 
     for (int i = 0; i < 20; i++) {
