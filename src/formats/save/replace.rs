@@ -25,14 +25,18 @@ fn unwritable(shown: &str, cause: io::Error) -> Error {
 }
 
 /// Where an ordinary write would go, also through a link to a file that is not there yet.
-fn past_links(mut path: PathBuf) -> PathBuf {
+fn past_links(mut path: PathBuf) -> io::Result<PathBuf> {
+    if path.exists() {
+        // A link in /proc can lead to a file that has no name, and its text is then no path.
+        return fs::canonicalize(path);
+    }
     // The limit of Linux. Past it, opening the path reports the loop.
     const MOST_LINKS: usize = 40;
     for _ in 0..MOST_LINKS {
         let Ok(next) = fs::read_link(&path) else { break };
         path.set_file_name(next);
     }
-    path
+    Ok(path)
 }
 
 /// The facts of the file that is there, if it is one that an ordinary write could overwrite.
@@ -94,7 +98,7 @@ impl<'a> Replacement<'a> {
     pub fn start(path: &Path, shown: &'a str) -> Result<Self> {
         let start = || {
             // Another thread may change the working folder.
-            let target = past_links(std::path::absolute(path)?);
+            let target = past_links(std::path::absolute(path)?)?;
             let old = replaceable(&target)?;
             let (file, temporary) =
                 create_beside(&target, if old.is_some() { 0o600 } else { 0o666 })?;

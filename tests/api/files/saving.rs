@@ -1,6 +1,7 @@
 //! Saving: what is refused, and that an old file is never lost.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::ptr::null;
@@ -111,6 +112,14 @@ fn a_save_keeps_links_and_permissions_and_spares_what_is_no_file() {
     let circle = scratch.0.join("circle.npy");
     symlink(&circle, &circle).unwrap();
     fails(save(&circle, None, &[("", &floats(&[2]))], &[]), Io, "levels of symbolic links");
+
+    if cfg!(target_os = "linux") {
+        let nameless = fs::File::open(&target).unwrap();
+        fs::remove_file(&target).unwrap();
+        let path = format!("/proc/self/fd/{}", nameless.as_raw_fd());
+        let saved = save(path.as_ref(), Some(FileFormat::Npy), &[("", &floats(&[2]))], &[]);
+        fails(saved, Io, "can't be written");
+    }
 
     let pipe = scratch.0.join("pipe.npy");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
