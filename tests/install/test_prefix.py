@@ -40,6 +40,13 @@ class Prefix(Installed):
             for folder in [ROOT, BUILD, self.prefix.parent]:
                 self.assertNotIn(f"{folder}/", path.read_text(), path)
 
+    def test_a_staged_install_is_for_everyone_whatever_the_umask(self) -> None:
+        stage = self.scratch()
+        script = 'umask 077; cmake --install "$0" --prefix /opt/tenon'
+        run("sh", "-ec", script, BUILD, DESTDIR=stage)
+        self.assertTrue((stage / "opt/tenon/include/tenon.h").is_file())
+        self.assertEqual([it for it in stage.rglob("*") if not it.stat().st_mode & 0o004], [])
+
     def test_every_part_has_the_same_version(self) -> None:
         self.assertEqual(self.pkg_config("--modversion"), [VERSION])
         self.assertIn(f"Tenon {VERSION},", run(self.prefix / "bin/tenon-info"))
