@@ -75,6 +75,10 @@ def takes_every_call(old: str, new: str) -> bool:
 def keeps(key: str, old: str, new: str, is_generic: bool) -> bool:
     if old.startswith("at least ") and new.startswith("at least "):
         return int(new.split()[-1]) >= int(old.split()[-1])
+    if key.startswith("parameters "):
+        # Two of one type could trade places unseen. A new name for one breaks nothing.
+        before, after = re.findall(r"\w+", old), re.findall(r"\w+", new)
+        return all(after.index(it) == i for i, it in enumerate(before) if it in after)
     if key.startswith("lisp-") and old.startswith("("):
         # Others' methods must have the same parameters and take each key.
         return old == new if is_generic else takes_every_call(old, new)

@@ -84,6 +84,8 @@ def c_facts(header: str) -> Facts:
         elif match := re.fullmatch(r"(.+?)\((.*)\)", text):
             result, name = split_name(match[1])
             facts[f"function {name}"] = signature(result, match[2])
+            names = [split_name(it)[1] for it in match[2].split(",") if it != "void"]
+            facts[f"parameters {name}"] = f"({', '.join(names)})"
         else:
             raise ValueError(f"{__file__} can't read the declaration `{text}`")
     facts |= {f"constant {name}": f"{{{name}}}" for name in constants}

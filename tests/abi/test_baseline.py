@@ -3,7 +3,7 @@
 import re
 import unittest
 
-from baseline import HERE, breaks, recorded
+from baseline import HERE, breaks, parse, recorded
 from c_interface import c_facts
 
 HEADER = (HERE / "1.0/tenon.h").read_text()
@@ -18,6 +18,7 @@ BREAKS = [
         r"\1, bool now",
         "function tenon_tensor_free was",
     ),
+    (r"(double) start,(\s+double) stop", r"\1 stop,\2 start", "parameters tenon_arange was"),
     (r"uint32_t tenon_abi_version", "uint64_t tenon_abi_version", "function tenon_abi_version was"),
     (r"TENON_F32 = 12", "TENON_F32 = 99", "constant TENON_F32 was `12`, and is now `99`"),
     (r"TENON_OP_ERF = 10,", "", "constant TENON_OP_ERF is gone"),
@@ -33,6 +34,7 @@ BREAKS = [
 
 ADDITIONS = [
     (r"tenon_status tenon_synchronize", r"int tenon_x(void); \g<0>", "function tenon_x"),
+    (r"double start,", "double first,", "parameters tenon_arange"),
     (r"TENON_F32 = 12,", r"\g<0> TENON_F8 = 99,", "constant TENON_F8"),
     (r"#define TENON_OK 0", "\\g<0>\n#define TENON_FLAG 16", "constant TENON_FLAG"),
     (r"define TENON_ABI_VERSION 1", "define TENON_ABI_VERSION 2", "constant TENON_ABI_VERSION"),
@@ -66,8 +68,9 @@ class Check(unittest.TestCase):
         self.assertEqual(count, 1)
         return c_facts(text)
 
-    def test_the_baseline_still_has_all_of_the_first_header(self) -> None:
-        self.assertEqual(breaks(self.first, recorded()), [])
+    def test_the_baseline_still_has_all_of_the_first_release(self) -> None:
+        first = parse((HERE / "1.0/baseline.txt").read_text().splitlines())
+        self.assertEqual(breaks(self.first | first, recorded()), [])
 
     def test_no_name_in_the_header_is_missed(self) -> None:
         code = re.sub(r"/\*.*?\*/", "", HEADER, flags=re.S)
