@@ -114,7 +114,7 @@ part_backends() {
     find_mlx || die "MLX could not be installed"
     scripts/plugins.sh mlx
     say "Sequences of calls on MLX"
-    TENON_MLX_PLUGIN=$mlx_plugin TENON_TEST_BACKEND=mlx $programs/survive-calls 0 1000
+    TENON_MLX_PLUGIN=$mlx_plugin TENON_TEST_BACKEND=mlx $programs/survive-calls 0 7000
 }
 
 scripts/setup.sh build python test

@@ -173,6 +173,9 @@ Form any_form(tenon_dtype dtype, size_t least_rank) {
     Form form{dtype, any_shape(rank > least_rank ? rank : least_rank)};
     if (block > 1)
         form.shape.back() = block * (form.shape.back() % 3 + !one_in(16));
+    // That may have taken the 0 from a shape with a huge axis.
+    if (count_of(form.shape) > 1024 * most_elements)
+        form.shape.back() = 0;
     return form;
 }
 
