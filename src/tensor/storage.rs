@@ -135,8 +135,9 @@ impl Storage {
         part
     }
 
+    /// The storage that owns the memory.
     #[inline]
-    fn whole(&self) -> &Self {
+    pub fn whole(&self) -> &Self {
         if let Owner::Part(whole) = &self.owner { whole } else { self }
     }
 

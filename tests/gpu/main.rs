@@ -16,6 +16,7 @@ mod any_gpu {
     mod calls;
     mod hosts;
     mod products;
+    mod reinterpret;
     mod sizes;
 }
 mod beside_cpu;

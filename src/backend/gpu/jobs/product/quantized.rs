@@ -36,9 +36,9 @@ fn bytes_of(format: DType, values: usize) -> usize {
 }
 
 /// Whether the blocks of a line are aligned neighbours, and every chunk that holds one is all inside
-/// the storage.
+/// the allocation. A view of another tensor's bytes may itself start and end anywhere in that.
 fn is_readable(weights: &Tensor) -> bool {
-    let (Block { address, bytes }, layout) = (weights.storage().block, weights.layout());
+    let (Block { address, bytes }, layout) = (weights.storage().whole().block, weights.layout());
     (layout.shape[1] == 1 || layout.strides[1] == 1)
         && weights.address().addr().is_multiple_of(alignment(weights.dtype()))
         && (address.addr() | bytes).is_multiple_of(CHUNK)
@@ -122,7 +122,7 @@ fn few_rows(queue: &Queue, format: DType, plan: &Plan) -> Option<Result<()>> {
     let grid =
         Grid { blocks: [n.div_ceil(share), 1, 1], threads, shared_bytes: shared_bytes(threads) };
     let values = [format as usize, rows, most_threads, sharing, team, spans, chunks];
-    // SAFETY: the shares cover the weights. Their storage is whole chunks.
+    // SAFETY: the shares cover the weights. Their allocation is whole chunks.
     Some(unsafe { queue.launch_early(&GEMV, values.map(|value| value as i32), grid, &args) })
 }
 
@@ -189,6 +189,6 @@ fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
     };
     let grid = Grid { shared_bytes, ..split.grid(LINES * across) };
     let values = [format as usize, has_mma.into(), across, each, sharing];
-    // SAFETY: the tiles cover the operands. The weights' storage is whole chunks.
+    // SAFETY: the tiles cover the operands. The weights' allocation is whole chunks.
     unsafe { queue.launch_early(&GEMM, values.map(|value| value as i32), grid, &args) }
 }
