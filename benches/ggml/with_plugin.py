@@ -15,6 +15,11 @@ from tokenizers import Tokenizer
 from write_gguf import gguf_for
 
 MODELS = {"q4_0": "SmolLM2 Q4_0", "q8_0": "SmolLM2 Q8_0", "q4_k_m": "seeded Q4_K_M"}
+# For each way to run the plugin: its settings, and the device that then computes.
+MODES = {
+    "--device TENON_CPU": ({"LLAMA_ARG_DEVICE": "TENON_CPU"}, "TENON_CPU"),
+    "no --device": ({}, "TENON_HOST"),
+}
 # As a share of the logits' spread. Rounding activations in two ways gives about 0.05.
 MOST_DRIFT = 0.1
 
@@ -26,9 +31,9 @@ def reported(run: Run, name: str) -> list[float]:
     return [float(word) for word in found[1].split()]
 
 
-def check_agreement(kind: str, ours: Run, theirs: Run) -> None:
-    if not re.search(r"TENON_HOST ran [1-9]\d* MUL_MAT", ours.log):
-        sys.exit(f"The plugin computed no product:\n{ours.log}")
+def check_agreement(kind: str, device: str, ours: Run, theirs: Run) -> None:
+    if not re.search(rf"{device} ran [1-9]\d* MUL_MAT", ours.log):
+        sys.exit(f"{device} computed no product:\n{ours.log}")
     got, wanted = (np.array(reported(run, "logits")) for run in [ours, theirs])
     drift = (got - wanted).std() / wanted.std()
     if not drift < MOST_DRIFT:
@@ -49,12 +54,14 @@ def race(options: argparse.Namespace, kind: str, gguf: Path) -> dict[str, list[R
         return generate([*program, attention, str(NEW_TOKENS), *map(str, ids)], environment)
 
     loaded = {"GGML_BACKEND_PATH": options.plugin, "LD_PRELOAD": options.library, "TENON_LOG": "1"}
-    runs: dict[str, list[Run]] = {name: [] for name in ["plugin", *ATTENTIONS]}
+    runs: dict[str, list[Run]] = {name: [] for name in [*MODES, *ATTENTIONS]}
     for _ in range(options.rounds):
-        runs["plugin"].append(run("auto", **loaded))
+        for mode, (settings, _) in MODES.items():
+            runs[mode].append(run("auto", **loaded, **settings))
         for attention in ATTENTIONS:
             runs[attention].append(run(attention))
-            check_agreement(kind, runs["plugin"][-1], runs[attention][-1])
+            for mode, (_, device) in MODES.items():
+                check_agreement(kind, device, runs[mode][-1], runs[attention][-1])
     return runs
 
 
@@ -62,8 +69,9 @@ def print_rows(kind: str, runs: dict[str, list[Run]]) -> None:
     def row(title: str, measure: Callable[[Run], float], is_cost: bool = False) -> None:
         medians = {name: statistics.median(map(measure, runs[name])) for name in runs}
         best = min(ATTENTIONS, key=lambda name: medians[name] * (1 if is_cost else -1))
-        ours, theirs = medians["plugin"], medians[best]
-        cells = [MODELS[kind], title, f"{ours:.0f}", f"{theirs:.0f}", best, f"{ours / theirs:.2f}"]
+        cells = [MODELS[kind], title, f"{medians[best]:.0f}", best]
+        for mode in MODES:
+            cells += [f"{medians[mode]:.0f}", f"{medians[mode] / medians[best]:.2f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
     prompt, decode = PHASES
@@ -96,12 +104,14 @@ def main() -> None:
         else gguf_for(options.model, kind, options.ggufs)
         for kind in ([options.only] if options.only else MODELS)
     }
-    os.environ.pop("GGML_BACKEND_PATH", None)
+    for name in ["GGML_BACKEND_PATH", "LLAMA_ARG_DEVICE"]:
+        os.environ.pop(name, None)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
     cpu = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     print(f"- CPU: {cpu[1] if cpu else os.uname().machine}\n- Threads: {options.threads}\n")
-    print("| Model | Measure | With the plugin | Without | Its best attention | Ratio |")
-    print("| --- | --- | ---: | ---: | --- | ---: |")
+    titles = "".join(f" With it, {mode} | Ratio |" for mode in MODES)
+    print(f"| Model | Measure | Without the plugin | Its best attention |{titles}")
+    print("| --- | --- | ---: | --- |" + " ---: | ---: |" * len(MODES))
     for kind, gguf in ggufs.items():
         print_rows(kind, race(options, kind, gguf))
 

@@ -4,6 +4,7 @@
 #include <llama.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <exception>
 #include <iostream>
@@ -22,11 +23,25 @@ auto owned(T *pointer, void (*release)(T *), const std::string &what) {
     return std::unique_ptr<T, void (*)(T *)>(pointer, release);
 }
 
+/// `device` is as llama.cpp's option --device, or null.
+inline llama_model *load_model(const std::string &path, const char *device) {
+    llama_model_params parameters = llama_model_default_params();
+    std::array<ggml_backend_dev_t, 2> devices{};
+    if (device != nullptr) {
+        devices[0] = ggml_backend_dev_by_name(device);
+        if (devices[0] == nullptr) {
+            throw std::runtime_error(std::string("llama.cpp has no device ") + device);
+        }
+        parameters.devices = devices.data();
+    }
+    return llama_model_load_from_file(path.c_str(), parameters);
+}
+
 class Decoder {
 public:
-    Decoder(const std::string &path, const llama_context_params &parameters)
-        : model_(owned(llama_model_load_from_file(path.c_str(), llama_model_default_params()),
-                       llama_model_free, "a model from " + path)),
+    Decoder(const std::string &path, const llama_context_params &parameters,
+            const char *device = nullptr)
+        : model_(owned(load_model(path, device), llama_model_free, "a model from " + path)),
           context_(owned(llama_init_from_model(model_.get(), parameters), llama_free, "a context")),
           batch_(owned(llama_batch_ext_init(context_.get()), llama_batch_ext_free, "a batch")) {}
 

@@ -2,8 +2,10 @@
 //
 // tenon-generate's loop on llama.cpp. It prints the ids that it generates, and reports its speed
 // in tenon-generate's words, then some of the logits after the prompt, and its peak memory.
+// As in llama.cpp's own programs, LLAMA_ARG_DEVICE may name a device.
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <fstream>
 #include <iostream>
 #include <stdexcept>
@@ -47,7 +49,7 @@ void run(const std::vector<std::string> &arguments) {
         parameters.flash_attn_type = arguments[2] == "flash" ? LLAMA_FLASH_ATTN_TYPE_ENABLED
                                                              : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     }
-    Decoder decoder(arguments[0], parameters);
+    Decoder decoder(arguments[0], parameters, std::getenv("LLAMA_ARG_DEVICE"));
 
     // llama.cpp's own programs warm up too, which pages the weights in.
     decoder.predict({prompt[0], prompt[0]});
