@@ -83,6 +83,18 @@ void translate_scale(Program &program, const ggml_tensor &node) {
     });
 }
 
+void translate_clamp(Program &program, const ggml_tensor &node) {
+    const View x(node.src[0]), y(&node);
+    require(x.is_float() && x.dtype == y.dtype, "floats of one type");
+    for (const Op op : {Op::minimum, Op::maximum})
+        program.needs(node, op, {x.dtype});
+    program.add([least = scalar(float_parameter(node, 0)), most = scalar(float_parameter(node, 1)),
+                 x = program.input(x), y = program.output(y)] {
+        call(tenon_binary, TENON_OP_MINIMUM, x, most, y);
+        call(tenon_binary, TENON_OP_MAXIMUM, y, least, y);
+    });
+}
+
 void translate_unary(Program &program, const ggml_tensor &node) {
     const View x(node.src[0]), y(&node);
     require(x.is_float() && x.dtype == y.dtype, "floats of one type");

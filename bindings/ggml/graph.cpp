@@ -27,11 +27,14 @@ constexpr Row rows[] = {
     {GGML_OP_MUL, 2, "MUL", translate_binary},
     {GGML_OP_DIV, 2, "DIV", translate_binary},
     {GGML_OP_SCALE, 1, "SCALE", translate_scale},
+    {GGML_OP_CLAMP, 1, "CLAMP", translate_clamp},
     {GGML_OP_UNARY, 1, "UNARY", translate_unary},
     {GGML_OP_GLU, 2, "GLU", translate_glu},
     {GGML_OP_DUP, 1, "DUP", translate_copy},
     {GGML_OP_CONT, 1, "CONT", translate_copy},
     {GGML_OP_CPY, 2, "CPY", translate_copy},
+    {GGML_OP_FILL, 1, "FILL", translate_fill},
+    {GGML_OP_SET, 2, "SET", translate_set},
     {GGML_OP_GET_ROWS, 2, "GET_ROWS", translate_get_rows},
     {GGML_OP_SET_ROWS, 3, "SET_ROWS", translate_set_rows},
     {GGML_OP_MUL_MAT, 2, "MUL_MAT", translate_product},
@@ -101,13 +104,20 @@ Translation translate_once(Backend backend, const ggml_cgraph &graph) {
 bool supports(Backend backend, const ggml_tensor &node) noexcept {
     try {
         const Row *row = row_of(node);
+        if (row == nullptr || !has_work(*row, node))
+            return row != nullptr;
         Program trial(backend);
-        if (row != nullptr && has_work(*row, node))
-            translate_node(trial, *row, node);
-        return row != nullptr;
+        translate_node(trial, *row, node);
+        return true;
     } catch (const std::exception &) {
         return false;
     }
+}
+
+bool writes_into_declined(Backend backend, const ggml_tensor &node) noexcept {
+    const Row *row = row_of(node);
+    return row != nullptr && has_work(*row, node) && node.view_src != nullptr &&
+           node.view_src->buffer == nullptr && !supports(backend, *node.view_src);
 }
 
 void check_host_numbering() {

@@ -8,6 +8,9 @@ namespace tenon::ggml {
 /// Whether `backend` computes the node exactly as ggml defines it.
 bool supports(Backend backend, const ggml_tensor &node) noexcept;
 
+/// Whether the node works in place on a result that ggml will compute, and so hold in its memory.
+bool writes_into_declined(Backend backend, const ggml_tensor &node) noexcept;
+
 /// Builds of one API version may still number their ops differently. This throws if the host does,
 /// as far as it lets us see.
 void check_host_numbering();

@@ -1,4 +1,4 @@
-// Copies, and reading and writing rows at indices.
+// Copies, fills, and reading and writing rows at indices.
 #include "ops.hpp"
 
 namespace tenon::ggml {
@@ -45,6 +45,35 @@ void translate_copy(Program &program, const ggml_tensor &node) {
     program.add([shape = y.shape, x = program.input(x), y = program.output(y)] {
         y.assign(x.reshape(shape));
     });
+}
+
+void translate_fill(Program &program, const ggml_tensor &node) {
+    const View y(&node);
+    require(y.is_float(), "floats");
+    program.needs(node, Op::cast, {DType::f32, y.dtype});
+    program.add(
+        [value = scalar(float_parameter(node, 0)), y = program.output(y)] { y.assign(value); });
+}
+
+/// The first source, with the second in the part that three strides and an offset describe.
+void translate_set(Program &program, const ggml_tensor &node) {
+    const View x(node.src[0]), values(node.src[1]), y(&node);
+    require(!y.is_quantized() && y.is_contiguous() && values.dtype == y.dtype,
+            "a contiguous result, and elements of one type");
+    program.needs(node, Op::copy, {y.dtype});
+    const int64_t bytes = item_of(y.dtype).bytes;
+    for (int i = 0; i < 4; ++i)
+        require(node.op_params[i] >= 0 && node.op_params[i] % bytes == 0, "aligned views");
+    View part = y.dense(values.shape);
+    for (size_t axis = 0; axis < 3; ++axis)
+        if (part.shape[axis] > 1)
+            part.strides[axis] = node.op_params[2 - axis] / bytes;
+    part.offset = node.op_params[3];
+    require(part.offset + part.span() <= y.span(), "a part inside the result");
+    if (const bool is_in_place = node.op_params[4] != 0; !is_in_place)
+        program.add([x = program.input(x), y = program.output(y)] { y.assign(x); });
+    program.add(
+        [values = program.input(values), part = program.output(part)] { part.assign(values); });
 }
 
 /// Each matrix of `x` has its own row of indices.

@@ -116,18 +116,23 @@ void translate_softmax(Program &program, const ggml_tensor &node) {
     for (const Op op : {Op::mul, Op::softmax})
         program.needs(node, op, {x.dtype});
     Tensor mask;
+    bool overwrites_mask = false;
     if (node.src[1] != nullptr) {
         View rows = View(node.src[1]).sliced(2, 0, x.shape[2]);
         require(rows.is_float(), "a float mask");
         program.needs(node, Op::add, {x.dtype, rows.dtype});
         split_repeats(rows, x, y);
         mask = program.input(rows);
+        overwrites_mask = y.may_overlap(rows);
     }
     const float scale = float_parameter(node, 0);
     program.add([scale = scale == 1 ? Tensor() : scalar(scale), mask = std::move(mask),
-                 x = program.input(x), y = program.output(y)] {
+                 overwrites_mask, x = program.input(x), y = program.output(y)] {
+        const Tensor scaled = scale.has_value() && overwrites_mask ? x * scale : Tensor();
         const Tensor *scores = &x;
-        if (scale.has_value())
+        if (scaled.has_value())
+            scores = &scaled;
+        else if (scale.has_value())
             call(tenon_binary, TENON_OP_MUL, *std::exchange(scores, &y), scale, y);
         if (mask.has_value())
             call(tenon_binary, TENON_OP_ADD, *std::exchange(scores, &y), mask, y);
@@ -148,13 +153,16 @@ void translate_rope(Program &program, const ggml_tensor &node) {
     program.needs(node, Op::rope, {x.dtype, positions.dtype, DType::f64});
     for (const Op op : {Op::copy, Op::mul})
         program.needs(node, op, {x.dtype});
+    std::function<void()> copy;
     if (rope.start > 0 || rope.dim == 0) {
-        program.add([x = program.input(x), y = program.output(y)] { y.assign(x); });
+        copy = [x = program.input(x), y = program.output(y)] { y.assign(x); };
         x = y = y.sliced(3, rope.start, rope.dim);
     }
     // That is how llama.cpp asks where a model's frequency factors may go.
-    if (rope.dim == 0)
+    if (rope.dim == 0) {
+        program.add(std::move(copy));
         return;
+    }
     require(std::isfinite(rope.base) && rope.base > 0 && std::isfinite(rope.scale) &&
                 rope.scale > 0,
             "a positive base and scale");
@@ -177,10 +185,13 @@ void translate_rope(Program &program, const ggml_tensor &node) {
     options.scale = is_plain ? rope.scale : 1;
     options.dim = rope.dim;
     options.interleaved = rope.mode == 0 ? 1 : 0;
-    program.add([options, factors = std::move(factors), frequencies = std::move(frequencies),
-                 positions = program.input(positions), x = program.input(x),
-                 y = program.output(y)]() mutable {
+    program.add([options, copy = std::move(copy), factors = std::move(factors),
+                 frequencies = std::move(frequencies), positions = program.input(positions),
+                 x = program.input(x), y = program.output(y)]() mutable {
         const Tensor divided = factors.has_value() ? frequencies / factors : Tensor();
+        // Only now, since the result may lie over the factors.
+        if (copy)
+            copy();
         options.positions = positions.handle();
         options.frequencies = factors.has_value() ? divided.handle() : frequencies.handle();
         call(tenon_rope, x, &options, y);

@@ -1,4 +1,7 @@
 // The translation of each of ggml's ops. Each adds a node's calls to a program, or throws Declined.
+//
+// ggml's allocator may give a result the memory of any source with its layout. One call to Tenon
+// allows for that, but a translation of several must not read a source after it writes the result.
 #pragma once
 
 #include "program.hpp"
@@ -8,11 +11,14 @@ namespace tenon::ggml {
 // elementwise.cpp
 void translate_binary(Program &program, const ggml_tensor &node);
 void translate_scale(Program &program, const ggml_tensor &node);
+void translate_clamp(Program &program, const ggml_tensor &node);
 void translate_unary(Program &program, const ggml_tensor &node);
 void translate_glu(Program &program, const ggml_tensor &node);
 
 // moves.cpp
 void translate_copy(Program &program, const ggml_tensor &node);
+void translate_fill(Program &program, const ggml_tensor &node);
+void translate_set(Program &program, const ggml_tensor &node);
 void translate_get_rows(Program &program, const ggml_tensor &node);
 void translate_set_rows(Program &program, const ggml_tensor &node);
 

@@ -69,6 +69,9 @@ struct Device {
     bool takes(const ggml_tensor &node) const {
         if (is_cpu && (is_flash_attention_trial(node) || is_short_product_on_plain_weights(node)))
             return false;
+        // The scheduler copies a node's sources to its device, but never its result back.
+        if (!is_cpu && writes_into_declined(backend, node))
+            return false;
         return supports(backend, node);
     }
 
@@ -152,9 +155,12 @@ struct Registry {
             std::deque<Device> &all = static_cast<Registry *>(self->context)->devices;
             return index < all.size() ? &all[index].device : nullptr;
         };
-        registry.iface.get_proc_address = [](ggml_backend_reg_t, const char *name) {
-            const bool is_known = std::strcmp(name, "ggml_backend_set_n_threads") == 0;
-            return is_known ? reinterpret_cast<void *>(set_thread_count) : nullptr;
+        registry.iface.get_proc_address = [](ggml_backend_reg_t, const char *name) -> void * {
+            if (std::strcmp(name, "ggml_backend_set_n_threads") == 0)
+                return reinterpret_cast<void *>(set_thread_count);
+            if (std::strcmp(name, "ggml_backend_set_abort_callback") == 0)
+                return reinterpret_cast<void *>(set_abort_callback);
+            return nullptr;
         };
     }
 

@@ -23,6 +23,11 @@ public:
 
     void set_thread_count(int threads) { threads_ = std::clamp(threads, 0, most_threads); }
 
+    void set_abort_callback(ggml_abort_callback callback, void *data) {
+        abort_callback_ = callback;
+        abort_data_ = data;
+    }
+
     /// The scheduler has split a new graph, so it will not run the old splits again.
     void forget_plans() {
         awaits_first_graph = awaits_first_graph && !is_cpu_;
@@ -32,23 +37,31 @@ public:
         takes_turns_ = false;
     }
 
-    void compute(const ggml_cgraph &graph) {
-        // Only the scheduler's graphs have ids, and it changes one whenever it changes the graph.
-        const auto known = plans_.find(graph.uid);
+    /// False if the host's callback stopped it.
+    bool compute(const ggml_cgraph &graph) {
+        // The scheduler's splits are views, which have no size, and get new ids whenever they
+        // change. It gives the caller's own graph an id too, but that one outlives a rebuilding.
+        const uint64_t uid = graph.size == 0 ? graph.uid : 0;
+        const auto known = plans_.find(uid);
         const bool is_new = known == plans_.end();
-        if (graph.uid == 0 || (is_new ? plans_.size() >= most_plans : known->second.is_stale()))
+        if (uid == 0 || (is_new ? plans_.size() >= most_plans : known->second.is_stale()))
             forget_plans();
-        auto place = plans_.find(graph.uid);
+        auto place = plans_.find(uid);
         if (place == plans_.end()) {
-            place = plans_.emplace(graph.uid, Plan{translate(backend_, graph)}).first;
+            place = plans_.emplace(uid, Plan{translate(backend_, graph)}).first;
             // Then the first split follows ggml too: the last of the run before.
             takes_turns_ = takes_turns_ || (is_cpu_ && follows_ggml(graph));
         }
         Plan &plan = place->second;
 
+        bool is_aborted = false;
         const auto run = [&] {
-            for (const std::function<void()> &call : plan.translation.steps->calls)
+            for (const std::function<void()> &call : plan.translation.steps->calls) {
+                is_aborted = abort_callback_ != nullptr && abort_callback_(abort_data_);
+                if (is_aborted)
+                    return;
                 call();
+            }
         };
         if (is_cpu_ && threads_ >= 0)
             set_threads(static_cast<size_t>(threads_));
@@ -58,7 +71,8 @@ public:
             run();
         // A GPU finds a bad index or a fault only now, and this is the one call with a status.
         backend_.synchronize();
-        ++plan.runs;
+        plan.runs += is_aborted ? 0 : 1;
+        return !is_aborted;
     }
 
     void report(const char *name) {
@@ -93,6 +107,8 @@ private:
     /// Negative until the host sets it.
     int threads_ = -1;
     bool takes_turns_ = false;
+    ggml_abort_callback abort_callback_ = nullptr;
+    void *abort_data_ = nullptr;
     std::unordered_map<uint64_t, Plan> plans_;
     std::map<std::string, uint64_t> executed_;
 };
@@ -116,7 +132,10 @@ ggml_backend_i interface() {
         delete stream;
     };
     calls.graph_compute = [](ggml_backend_t stream, ggml_cgraph *graph) {
-        return guarded("computing a graph", [&] { Stream::behind(stream).compute(*graph); });
+        bool is_aborted = false;
+        const ggml_status status = guarded(
+            "computing a graph", [&] { is_aborted = !Stream::behind(stream).compute(*graph); });
+        return is_aborted ? GGML_STATUS_ABORTED : status;
     };
     calls.graph_optimize = note_new_graph;
     return calls;
@@ -138,6 +157,10 @@ ggml_backend_t make_stream(ggml_backend_dev_t device, Backend backend) noexcept 
 
 void set_thread_count(ggml_backend_t stream, int threads) {
     Stream::behind(stream).set_thread_count(threads);
+}
+
+void set_abort_callback(ggml_backend_t stream, ggml_abort_callback callback, void *data) {
+    Stream::behind(stream).set_abort_callback(callback, data);
 }
 
 bool is_awaiting_first_graph() { return awaits_first_graph; }

@@ -100,6 +100,13 @@ bool View::overlaps_itself() const {
     return false;
 }
 
+bool View::may_overlap(const View &other) const {
+    const auto start = [](const View &view) {
+        return reinterpret_cast<intptr_t>(view.tensor->data) + view.offset;
+    };
+    return start(*this) < start(other) + other.span() && start(other) < start(*this) + span();
+}
+
 View View::sliced(size_t axis, int64_t first, int64_t count, int64_t step) const {
     const Item item = item_of(dtype);
     View view = *this;

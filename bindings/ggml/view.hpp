@@ -47,6 +47,8 @@ struct View {
     bool is_quantized() const { return item_of(dtype).elements > 1; }
     bool is_contiguous() const;
     bool overlaps_itself() const;
+    /// Whether the two spans meet. Tensors in different buffers of a GPU may seem to.
+    bool may_overlap(const View &other) const;
 
     /// `count` positions of `axis`, `step` apart. Blocks must stay whole.
     View sliced(size_t axis, int64_t first, int64_t count, int64_t step = 1) const;

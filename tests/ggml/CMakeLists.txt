@@ -40,5 +40,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
             ${TENON_TEST_PYTHON} -B -m unittest -v test_llama.SmallModel
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(ggml/llama-on-stand-in PROPERTIES
-    ENVIRONMENT "${environment};TENON_TEST_GGML_DEVICE=TENON_HIP0" TIMEOUT 900)
+    ENVIRONMENT "${environment};TENON_TEST_GGML_DEVICE=TENON_HIP0"
+    SKIP_REGULAR_EXPRESSION "OK \\(skipped=" TIMEOUT 900)
 endif()

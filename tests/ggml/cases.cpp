@@ -4,8 +4,10 @@
 #include <ggml-backend-impl.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 namespace {
 
@@ -59,6 +61,40 @@ ggml_tensor *scale(Graph &g) {
     ggml_tensor *x = g.leaf(f32, g.sizes());
     const float factor = g.pick({0.0F, 0.125F, -3.0F});
     return ggml_scale_bias(g, x, factor, g.pick({0.0F, 0.7F}));
+}
+
+ggml_tensor *clamp(Graph &g) {
+    const ggml_type type = g.pick({f32, f16});
+    ggml_tensor *x = g.leaf(type, g.sizes());
+    const float least = g.pick({-INFINITY, -FLT_MAX, -0.3F, 0.6F});
+    g.tolerance = 0;
+    return ggml_clamp(g, x, least, g.pick({INFINITY, 0.4F}));
+}
+
+/// In place, it is how llama.cpp clears one recurrent state of a cache, or none.
+ggml_tensor *fill(Graph &g) {
+    const ggml_type type = GGML_BACKEND_API_VERSION >= 3 ? g.pick({f32, f16}) : f32;
+    ggml_tensor *x = g.leaf(type, g.sizes());
+    const float value = g.pick({0.0F, 0.3F, -FLT_MAX, -INFINITY});
+    g.tolerance = 0;
+    if (g.one_in(3))
+        return ggml_fill(g, x, value);
+    const int64_t count = g.one_in(4) ? 0 : x->ne[0], row = g.number(0, ggml_nrows(x) - 1);
+    return ggml_fill_inplace(g, ggml_view_1d(g, x, count, row * x->nb[1]), value);
+}
+
+ggml_tensor *set(Graph &g) {
+    const Sizes sizes = g.sizes();
+    ggml_tensor *x = g.leaf(f32, sizes);
+    Sizes part{};
+    size_t offset = 0;
+    for (size_t axis = 0; axis < 4; ++axis) {
+        part.at(axis) = g.number(1, sizes.at(axis));
+        offset += g.number(0, sizes.at(axis) - part.at(axis)) * x->nb[axis];
+    }
+    g.tolerance = 0;
+    ggml_tensor *values = g.input(f32, part);
+    return g.pick({ggml_set, ggml_set_inplace})(g, x, values, x->nb[1], x->nb[2], x->nb[3], offset);
 }
 
 ggml_tensor *unary(Graph &g) {
@@ -226,6 +262,37 @@ ggml_tensor *rope(Graph &g) {
     return y;
 }
 
+/// ggml's allocator keeps an output, so it gives the result the memory of a later source.
+ggml_tensor *over_a_source(Graph &g) {
+    const Sizes sizes{64, 1, 1, 1};
+    ggml_tensor *x = g.leaf(f32, sizes);
+    ggml_tensor *later = g.leaf(f32, sizes, [&](int64_t) { return g.number(1, 8); });
+    ggml_set_output(x);
+    if (g.one_in(2))
+        return ggml_soft_max_ext(g, x, later, 5, 0);
+    ggml_tensor *at = g.leaf(i32, {1, 1, 1, 1}, [](int64_t) { return 7; });
+    ggml_tensor *y = ggml_rope_ext(g, x, at, later, 32, 0, 512, 1e4F, 1, 0, 1, 32, 1);
+#if GGML_BACKEND_API_VERSION >= 3
+    ggml_rope_set_offset(y, 32);
+#endif
+    return y;
+}
+
+#if GGML_BACKEND_API_VERSION >= 3
+/// Lists of rows, and their mask. Any row but the last may be negative, which is padding.
+std::pair<ggml_tensor *, ggml_tensor *> padded_rows(Graph &g, const Sizes &scores) {
+    const int64_t keys = scores[0], each = keys * scores[1] * scores[2];
+    std::vector<bool> is_padding;
+    ggml_tensor *rows = g.leaf(i32, {keys, scores[3], 1, 1}, [&](int64_t i) {
+        is_padding.push_back(i % keys < keys - 1 && g.one_in(3));
+        return is_padding.back() ? g.pick<int64_t>({-1, -1000}) : g.number(0, keys - 1);
+    });
+    return {rows, g.leaf(f16, scores, [&](int64_t i) {
+                return is_padding[i / each * keys + i % keys] ? -INFINITY : 0.0F;
+            })};
+}
+#endif
+
 ggml_tensor *attention(Graph &g) {
     const ggml_type type = g.one_in(4) ? short_blocks(g) : g.pick({f16, f16, f32, bf16});
     const int64_t dim = g.pick({32, 64}), value_dim = g.pick<int64_t>({dim, dim, 96});
@@ -246,6 +313,8 @@ ggml_tensor *attention(Graph &g) {
     if (mask != nullptr && g.one_in(3)) {
         ggml_tensor *k = cache(dim, 1), *v = cache(value_dim, 1);
         ggml_tensor *rows = indices(g, {keys, sequences, 1, 1}, keys);
+        if (g.one_in(2))
+            std::tie(rows, mask) = padded_rows(g, scores);
         return ggml_flash_attn_ext_rows(g, q, k, v, mask, rows, 0.6F, 0, 0);
     }
 #endif
@@ -266,6 +335,9 @@ const std::vector<Case> accepted_cases = {
     {"binary", binary},
     {"in place", in_place},
     {"scale", scale},
+    {"clamp", clamp},
+    {"fill", fill},
+    {"set", set},
     {"unary", unary},
     {"glu", glu},
     {"copy", copy},
@@ -277,6 +349,7 @@ const std::vector<Case> accepted_cases = {
     {"norm", norm},
     {"softmax", softmax},
     {"rope", rope},
+    {"over a source", over_a_source},
     {"attention", attention},
 };
 

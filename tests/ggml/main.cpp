@@ -35,7 +35,13 @@ void check_accepted(ggml_backend_t backend, const Case &kind, uint32_t seed) {
 
     ggml_backend_buffer_type_t plain = ggml_backend_cpu_buffer_type();
     const bool borrows = seed % 2 == 1 && ggml_backend_supports_buft(backend, plain);
-    ours.place(borrows ? plain : ggml_backend_get_default_buffer_type(backend));
+    ggml_backend_buffer_type_t type =
+        borrows ? plain : ggml_backend_get_default_buffer_type(backend);
+    const bool is_tight = seed % 3 == 2;
+    if (is_tight)
+        ours.place_tightly(type, graph);
+    else
+        ours.place(type);
     theirs.place(plain);
     expect(ggml_backend_graph_compute(ggml_cpu().get(), theirs.graph_of(reference)) ==
                GGML_STATUS_SUCCESS,
@@ -46,8 +52,11 @@ void check_accepted(ggml_backend_t backend, const Case &kind, uint32_t seed) {
     else
         compare(result->view_src, reference->view_src, ours.tolerance);
     // Nothing else was written.
-    for (size_t i = 0; i < ours.leaves().size(); ++i)
-        compare(ours.leaves()[i].first, theirs.leaves()[i].first, ours.tolerance);
+    for (size_t i = 0; i < ours.leaves().size(); ++i) {
+        const ggml_tensor *leaf = ours.leaves()[i].first;
+        if (!is_tight || (leaf->data != nullptr && (leaf->flags & GGML_TENSOR_FLAG_OUTPUT) != 0))
+            compare(leaf, theirs.leaves()[i].first, ours.tolerance);
+    }
 }
 
 void check_declined(ggml_backend_t backend, const Case &kind) {

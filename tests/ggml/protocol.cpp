@@ -29,6 +29,14 @@ void compute(ggml_backend_t backend, ggml_cgraph *graph) {
            "a graph was computed");
 }
 
+template <class Pointer>
+Pointer extension(ggml_backend_t backend, const char *name) {
+    void *function = ggml_backend_reg_get_proc_address(
+        ggml_backend_dev_backend_reg(ggml_backend_get_device(backend)), name);
+    expect(function != nullptr, std::string("the plugin has ") + name);
+    return reinterpret_cast<Pointer>(function);
+}
+
 /// "TENON_CUDA1" is "cuda:1".
 tenon_backend in_tenon(ggml_backend_t backend) {
     std::string name;
@@ -145,6 +153,55 @@ void writes_reach_the_next_run(ggml_backend_t backend) {
     }
 }
 
+/// It keeps the id that the scheduler gave it.
+void a_rebuilt_graph_is_translated_again(ggml_backend_t backend) {
+    const Product product(backend, own_type(backend), 1);
+    product.run();
+    compute(backend, product.graph);
+    Graph g(8, false);
+    ggml_tensor *y = ggml_neg(g, g.leaf(f32, {1, 1, 1, 1}, [](int64_t) { return 3; }));
+    g.place(own_type(backend));
+    ggml_graph_clear(product.graph);
+    ggml_build_forward_expand(product.graph, y);
+    compute(backend, product.graph);
+    expect(values_of(y)[0] == -3, "the new node was computed");
+}
+
+/// Each result that is changed in place is made on one side and read on the other.
+void work_in_place_follows_its_memory(ggml_backend_t backend) {
+    Graph g(10, false), nodes(0, false);
+    ggml_tensor *w = g.leaf(f32, {1, 1, 1, 1}, [](int64_t) { return 3; });
+    g.place(own_type(backend));
+    ggml_backend_buffer_set_usage(w->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    ggml_tensor *x = ggml_sum_rows(nodes, ggml_clamp(nodes, ggml_mul(nodes, w, w), 0, 5));
+    x = ggml_mul(nodes, ggml_scale_inplace(nodes, x, 2), w);
+    const ggml_backend_ptr cpu = ggml_cpu();
+    std::array<ggml_backend_t, 2> all{backend, cpu.get()};
+    const ggml_backend_sched_ptr scheduler(
+        ggml_backend_sched_new(all.data(), nullptr, 2, 64, false, true));
+    expect(ggml_backend_sched_graph_compute(scheduler.get(), nodes.graph_of(x)) ==
+               GGML_STATUS_SUCCESS,
+           "the scheduler computed the graph");
+    expect(values_of(x)[0] == 30, "both changes count");
+}
+
+void the_host_can_abort(ggml_backend_t backend) {
+    const auto set_callback =
+        extension<ggml_backend_set_abort_callback_t>(backend, "ggml_backend_set_abort_callback");
+    Graph g(9, false);
+    ggml_tensor *x = g.leaf(f32, {1, 1, 1, 1}, [](int64_t) { return 1; });
+    ggml_cgraph *graph = g.graph_of(ggml_scale_inplace(g, ggml_scale_inplace(g, x, 2), 3));
+    g.place(own_type(backend));
+    int polls = 0;
+    set_callback(
+        backend, [](void *count) { return ++*static_cast<int *>(count) == 2; }, &polls);
+    const ggml_status status = ggml_backend_graph_compute(backend, graph);
+    set_callback(backend, nullptr, nullptr);
+    expect(status == GGML_STATUS_ABORTED && values_of(x)[0] == 2, "it stopped after one node");
+    compute(backend, graph);
+    expect(values_of(x)[0] == 12, "the next run is whole");
+}
+
 void a_short_product_on_plain_weights_stays(ggml_backend_t backend) {
     const Product product(backend, ggml_backend_cpu_buffer_type(), 1);
     product.run();
@@ -213,9 +270,7 @@ void no_memory_is_a_status(ggml_backend_t backend) {
 /// The plugin has OpenMP's threads sleep during a split that follows one of ggml's.
 void splits_take_turns(ggml_backend_t backend) {
     const auto set_threads =
-        reinterpret_cast<ggml_backend_set_n_threads_t>(ggml_backend_reg_get_proc_address(
-            ggml_backend_dev_backend_reg(ggml_backend_get_device(backend)),
-            "ggml_backend_set_n_threads"));
+        extension<ggml_backend_set_n_threads_t>(backend, "ggml_backend_set_n_threads");
     const auto run = [&](bool is_reference, int threads) {
         Graph g(7, is_reference), nodes(0, false);
         ggml_tensor *w = g.leaf(f32, {64, 64, 1, 1}), *x = g.leaf(f32, {64, 5, 1, 1});
@@ -255,6 +310,9 @@ const std::vector<Check> protocol_checks = {
     {"bytes come back", bytes_come_back},
     {"weights are held once", weights_are_held_once},
     {"writes reach the next run", writes_reach_the_next_run},
+    {"a rebuilt graph is translated again", a_rebuilt_graph_is_translated_again},
+    {"work in place follows its memory", work_in_place_follows_its_memory},
+    {"the host can abort", the_host_can_abort},
     {"a short product on plain weights stays", a_short_product_on_plain_weights_stays},
     {"the source keeps its bytes", the_source_keeps_its_bytes},
     {"failures are statuses", failures_are_statuses},

@@ -123,6 +123,20 @@ void Graph::place(ggml_backend_buffer_type_t type) {
         ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
 }
 
+void Graph::place_tightly(ggml_backend_buffer_type_t type, ggml_cgraph *graph) {
+    ggml_set_output(ggml_graph_node(graph, -1));
+    for (const auto &[tensor, bytes] : leaves_) {
+        ggml_set_input(tensor);
+        if (one_in(3))
+            ggml_set_output(tensor);
+    }
+    allocator_.reset(ggml_gallocr_new(type));
+    expect(ggml_gallocr_alloc_graph(allocator_.get(), graph), "the graph was allocated");
+    for (const auto &[tensor, bytes] : leaves_)
+        if (tensor->data != nullptr)
+            ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
+}
+
 ggml_cgraph *Graph::graph_of(ggml_tensor *result) const {
     ggml_cgraph *graph = ggml_new_graph(*this);
     ggml_build_forward_expand(graph, result);

@@ -60,6 +60,9 @@ public:
 
     /// Allocates every tensor and gives the leaves their values.
     void place(ggml_backend_buffer_type_t type);
+    /// As `place`, with ggml's graph allocator. That reuses the memory of every tensor but the
+    /// outputs, which are the last node and some of the leaves.
+    void place_tightly(ggml_backend_buffer_type_t type, ggml_cgraph *graph);
     ggml_cgraph *graph_of(ggml_tensor *result) const;
     const std::vector<std::pair<ggml_tensor *, Bytes>> &leaves() const { return leaves_; }
 
@@ -69,6 +72,7 @@ public:
 private:
     ggml_context_ptr context_;
     std::vector<ggml_backend_buffer_ptr> buffers_;
+    ggml_gallocr_ptr allocator_;
     std::mt19937 random_;
     bool is_reference_;
     std::vector<std::pair<ggml_tensor *, Bytes>> leaves_;

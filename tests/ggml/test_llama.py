@@ -94,7 +94,7 @@ class RealModel(LlamaCase):
             # By default llama.cpp keeps flash attention on, and the plugin gets each graph whole.
             self.assertEqual(run.count("FLASH_ATTN_EXT"), chunks * layers)
             self.assertEqual(run.count("RMS_NORM"), chunks * (2 * layers + 1))
-            self.assertLessEqual(run.count("graphs"), chunks * (2 if len(MODES) == 1 else 1))
+            self.assertLessEqual(run.count("graphs"), chunks)
 
 
 class SmallModel(LlamaCase):
@@ -122,14 +122,33 @@ class SmallModel(LlamaCase):
         for run in self.with_plugin(0.05, "--model", model, *self.text):
             self.assertGreater(run.count("graphs"), 8)
 
+    def test_a_recurrent_model(self) -> None:
+        """llama.cpp clears and writes a Mamba's states in place, and ggml computes its scan."""
+        model, random = TinyLlama(hidden_size=32), np.random.default_rng(0)
+        shapes = {"attn_norm.weight": [32], "ssm_in.weight": [128, 32], "ssm_out.weight": [32, 64]}
+        shapes |= {"ssm_conv1d.weight": [64, 4], "ssm_conv1d.bias": [64], "ssm_x.weight": [34, 64]}
+        shapes |= {"ssm_dt.weight": [64, 2], "ssm_dt.bias": [64], "ssm_a": [64, 16], "ssm_d": [64]}
+        weights = {name: random.uniform(-1, 1, it).astype("f4") for name, it in shapes.items()}
+        weights["ssm_a"] -= 1
+        model.weights = {name: it for name, it in model.weights.items() if "layers" not in name}
+        model.weights |= {f"blk.0.{name}": it for name, it in weights.items()}
+        keys = {"context_length": 64, "embedding_length": 32, "block_count": 1}
+        keys |= {"ssm.conv_kernel": 4, "ssm.inner_size": 64, "ssm.state_size": 16}
+        keys |= {"ssm.time_step_rank": 2, "attention.layer_norm_rms_epsilon": 1e-5}
+        keys = {f"mamba.{key}": it for key, it in keys.items()} | {"general.architecture": "mamba"}
+        for run in self.with_plugin(0.01, "--model", self.write(model, keys), *self.text):
+            self.assertGreater(min(run.count("CPY"), run.count("MUL_MAT")), 0)
+
     def test_generating_past_the_end_of_the_context(self) -> None:
         """llama.cpp then turns the cached keys in place."""
         options = ["--model", self.source, "--prompt", "abc" * 80, "--ctx-size", 256]
-        options += ["--predict", 24, "--context-shift", "--temp", 0, "--ignore-eos", "-no-cnv"]
+        options += ["--predict", 96, "--context-shift", "--temp", 0, "--ignore-eos", "-no-cnv"]
         options += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
         theirs = llama("completion", None, "--device", "none", *options).output
         for mode in MODES:
             ours = llama("completion", "PLUGIN", *mode, *options)
+            # The shift is at token 256. The prompt's 240 are a byte each, and no token is over two.
+            self.assertGreater(min(len(ours.output), len(theirs)), 240 + 2 * 24)
             self.assertEqual(ours.output[: len(theirs)], theirs[: len(ours.output)])
             self.assertEqual(ours.count("ROPE"), ours.count("SET_ROWS") + 2)
 
