@@ -56,9 +56,9 @@
   "Out of line, since decoding a string takes much code."
   (%last-error))
 
-(defun free-handles (handles)
+(defun free-scalars (scalars)
   (without-interrupts
-    (dolist (handle handles)
+    (dolist (handle (shiftf (car scalars) '()))
       (%tensor-free handle))))
 
 (eval-when (:compile-toplevel :load-toplevel :execute)
@@ -96,8 +96,7 @@
   (defun plan-operand (plan name form optional)
     (let ((operand (plan-object plan form)))
       (plan-argument plan `(cond ,@(when optional `(((null ,operand) 0)))
-                                 ((realp ,operand)
-                                  (first (push (scalar-handle ,name ,operand) ,(plan-scalars plan))))
+                                 ((realp ,operand) (scalar-handle ,name ,operand ,(plan-scalars plan)))
                                  (t (handle-of ,name ,operand))))))
 
   (defun plan-list (plan form)
@@ -149,9 +148,12 @@
                      ,@(when (plan-makes-tensor-p plan) '((unless *scope* (collect-if-due))))
                      (values ,@(reverse (plan-results plan))))))
         (if (member scalars (a:flatten (plan-bindings plan)))
-            `(let ((,scalars '()))
-               (unwind-protect ,form
-                 (when ,scalars (free-handles ,scalars))))
+            `(let ((,scalars (list '())))
+               (declare (dynamic-extent ,scalars))
+               ;; Not left to the cleanup, which an interrupt that landed at its start would abandon.
+               (unwind-protect (multiple-value-prog1 ,form
+                                 (when (car ,scalars) (free-scalars ,scalars)))
+                 (when (car ,scalars) (free-scalars ,scalars))))
             form)))))
 
 (defmacro call (function &rest arguments)
@@ -173,15 +175,19 @@ type needs (a number where C takes a tensor becomes a weak scalar), or one of th
     (assert (null parameters) () "~S has too few arguments." function)
     (expand-plan plan function)))
 
-(defun scalar-handle (name number)
-  (typecase number
-    ((signed-byte 64) (call %scalar-i64 number :out))
-    ((unsigned-byte 64) (call %scalar-u64 number :out))
-    (t (call %scalar-f64
-             (or (and (not (integerp number)) (nearest-double number))
-                 (fail 'tenon:dtype-error "~A is ~S, which fits no dtype~:[~; as an integer; make ~
-                                           it a float~]" name number (integerp number)))
-             :out))))
+(defun scalar-handle (name number scalars)
+  "A weak scalar's handle. It joins the list in the car of SCALARS before any interrupt can lose it."
+  (let ((value (cond ((typep number '(or (signed-byte 64) (unsigned-byte 64))) number)
+                     ((and (not (integerp number)) (nearest-double number)))
+                     (t (fail 'tenon:dtype-error "~A is ~S, which fits no dtype~:[~; as an integer; ~
+                                                  make it a float~]" name number (integerp number))))))
+    (cffi:with-foreign-object (out 'tenon-tensor)
+      (run-call (typecase value
+                  ((signed-byte 64) (%scalar-i64 value out))
+                  ((unsigned-byte 64) (%scalar-u64 value out))
+                  (t (%scalar-f64 value out)))
+        (push (cffi:mem-ref out 'tenon-tensor) (car scalars))))
+    (first (car scalars))))
 
 (defmacro with-struct ((pointer type &rest fields) &body body)
   "Binds POINTER to a struct that is zero but for its size and for FIELDS, each (name value)."
