@@ -253,10 +253,12 @@ private:
             arguments.emplace(DNNL_ARG_SHIFT, input(2));
         }
         const Desc desc = describe(output);
+        // The analyser objects to a union of flags, and in oneDNN's operator| can't be told not to.
+        const auto flags = static_cast<Flags>( // NOLINT(*.EnumCastOutOfRange)
+            dnnl_use_scale | (centred ? dnnl_use_shift : dnnl_rms_norm));
         add("",
             dnnl::layer_normalization_forward::primitive_desc(
-                engine_, inference, desc, desc, type_of(work_.dtype), norm_epsilon,
-                Flags::use_scale | (centred ? Flags::use_shift : Flags::rms_norm)),
+                engine_, inference, desc, desc, type_of(work_.dtype), norm_epsilon, flags),
             {arguments}, output);
     }
 
