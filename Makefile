@@ -22,7 +22,7 @@ install: build ## install under PREFIX, which is /usr/local unless you name anot
 
 dist: build ## a tarball in build/dist/, and on Debian and its kin a .deb
 	@scripts/setup.sh deb
-	@cpack --config build/CPackConfig.cmake
+	@umask 022 && cpack --config build/CPackConfig.cmake
 
 plugins: ## the llama.cpp and MLX plugins in build/ (GGML_SOURCE=folder, MLX_ROOT=folder; PARTS=ggml picks one)
 	@scripts/plugins.sh $(PARTS)

@@ -11,7 +11,6 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
 # Not the plugins: each fits only the MLX or the llama.cpp that it was built against.
 set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} tenon tenon /)
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
 
 if(EXISTS /etc/debian_version)
   list(APPEND CPACK_GENERATOR DEB)

@@ -11,6 +11,8 @@ stage=$(expand_home "${DESTDIR:-}")
 
 command=$(printf '%q --install %q --prefix %q' "$(command -v cmake)" "$PWD/build" "$prefix")
 [[ -z $stage ]] || command="DESTDIR=$(printf %q "$stage") $command"
+# CMake's folders take their permissions from the umask, and sudo keeps a strict one.
+command="umask 022 && $command"
 
 existing=$stage$prefix
 until [[ -e $existing ]]; do existing=$(dirname "$existing"); done

@@ -42,8 +42,8 @@ class Prefix(Installed):
 
     def test_a_staged_install_is_for_everyone_whatever_the_umask(self) -> None:
         stage = self.scratch()
-        script = 'umask 077; cmake --install "$0" --prefix /opt/tenon'
-        run("sh", "-ec", script, BUILD, DESTDIR=stage)
+        script = ROOT / "scripts/install.sh"
+        run("sh", "-c", 'umask 077 && "$0"', script, DESTDIR=stage, TENON_PREFIX="/opt/tenon")
         self.assertTrue((stage / "opt/tenon/include/tenon.h").is_file())
         self.assertEqual([it for it in stage.rglob("*") if not it.stat().st_mode & 0o004], [])
 
