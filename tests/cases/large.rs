@@ -2,16 +2,18 @@
 //! The values are small whole numbers, so that every answer is exact.
 
 use tenon::ffi::DType::{self, *};
-use tenon::ffi::Op;
+use tenon::ffi::{Op, tenon_attention_options};
 
 use crate::common::abi::{Tensor, cpu, set_threads};
 
 pub const CHECKS: &[(&str, fn())] = &[
     ("few_rows_by_large_weights", few_rows_by_large_weights),
+    ("few_rows_by_large_matrix", few_rows_by_large_matrix),
     ("transposes", transposes),
     ("streamed_casts", streamed_casts),
     ("product_of_alternating_rows", product_of_alternating_rows),
     ("attention_over_many_keys", attention_over_many_keys),
+    ("causal_edge_near_a_span", causal_edge_near_a_span),
 ];
 
 fn item(row: usize, col: usize) -> f64 {
@@ -37,6 +39,25 @@ fn few_rows_by_large_weights() {
             set_threads(1 + m % 2);
             let x = matrix(F32, m, k, activation);
             let got = compute!(tenon_linear(x.0, w.0, bias.0)).unwrap().values();
+            assert!(got == want[..m * n], "{m} x {k} x {n}");
+        }
+    }
+    set_threads(0);
+}
+
+/// As above, with the large operand's rows along the result's. The depths take one group and several.
+fn few_rows_by_large_matrix() {
+    let left = |row, col| item(row + 1000, col + 1);
+    for (k, n, dtype) in [(3, 180_001, F32), (603, 1030, F32), (2307, 523, F16), (1101, 257, F64)] {
+        let b = matrix(dtype, k, n, item);
+        let want: Vec<f64> =
+            (0..3 * n).map(|i| (0..k).map(|j| left(i / n, j) * item(j, i % n)).sum()).collect();
+        for (m, threads, narrow) in [(1, 1, F32), (1, 3, I8), (2, 1, F32), (2, 2, I8), (3, 1, F32)]
+        {
+            set_threads(threads);
+            // An i8 operand is staged. Beside f16 it would give a result too narrow to be exact.
+            let a = matrix(if dtype == F16 { F32 } else { narrow }, m, k, left);
+            let got = compute!(tenon_matmul(a.0, b.0)).unwrap().values();
             assert!(got == want[..m * n], "{m} x {k} x {n}");
         }
     }
@@ -95,5 +116,18 @@ fn attention_over_many_keys() {
             (cpu().full(F32, &[queries, 1], 1.0).unwrap(), sized!(tenon_attention_options));
         let got = compute!(tenon_attention(q.0, k.0, v.0, &options)).unwrap().values();
         assert!(got.iter().all(|mean| (mean - 0.51).abs() < 1e-5), "{got:?}");
+    }
+}
+
+/// The first 6144 keys are summed apart, and the last keys are hidden from half of the queries. With
+/// equal scores, a query gets the mean of the values that it sees.
+fn causal_edge_near_a_span() {
+    let q = cpu().full(F32, &[64, 1], 0.0).unwrap();
+    let options = tenon_attention_options { causal: 1, ..sized!(tenon_attention_options) };
+    for keys in [6144, 6148, 6152, 6160, 6176, 6200] {
+        let v = matrix(F32, keys, 1, |key, _| key as f64);
+        let got = compute!(tenon_attention(q.0, v.0, v.0, &options)).unwrap().values();
+        let is_mean = |(got, last): (&f64, usize)| (got - last as f64 / 2.0).abs() < 0.01;
+        assert!(got.len() == 64 && got.iter().zip(keys - 64..).all(is_mean), "{keys}: {got:?}");
     }
 }

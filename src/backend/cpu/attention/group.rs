@@ -128,6 +128,11 @@ impl<'a> Group<'a> {
         }
     }
 
+    /// The most keys that any of the first `rows` queries sees.
+    pub fn most_visible(&self, rows: usize) -> usize {
+        self.visible(rows.min(self.queries.len()) - 1)
+    }
+
     /// For each head, its part of `operand` and its rows of `own`.
     fn by_head<'b>(
         &self,

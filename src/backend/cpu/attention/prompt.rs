@@ -95,19 +95,24 @@ fn attend<V: Float>(
     };
     let (all_keys, all_values) = (group.keys(), group.values());
     let (count, earlier) = (group.visible(size - 1), earlier.slice((groups.value_dim + 2) * width));
-    let span = span_of(count, KEYS);
-    for keys in pieces(0..count, KEYS) {
+    // The causal rule hides the last keys from the first half of the lanes, which then skip them.
+    let half = width / (2 * V::LANES) * V::LANES;
+    let shared = if half == 0 { count } else { group.most_visible(half) };
+    let tiles = pieces(0..shared, KEYS).map(|keys| (keys, 0..width));
+    let (span, mut has_earlier) = (span_of(count, KEYS), false);
+    for (keys, lanes) in tiles.chain(pieces(shared..count, KEYS).map(|keys| (keys, half..width))) {
         if keys.start > 0 && keys.start.is_multiple_of(span) {
-            if keys.start > span {
+            if has_earlier {
                 softmax.take_back(all_of(results), earlier);
             }
             softmax.set_aside(all_of(results), earlier);
+            has_earlier = true;
         }
         let scores = scores.grid(dtype, keys.len(), width);
         kernels.multiply(
             tile(all_keys, &keys).unwrap_or(all_keys.some_rows(keys.clone())),
-            queries,
-            scores,
+            queries.some_cols(lanes.clone()),
+            scores.some_cols(lanes.clone()),
             false,
         );
 
@@ -132,14 +137,18 @@ fn attend<V: Float>(
                     apply_mask(all_of(scores), all_of(mask), dtype);
                 }
                 hide_later_keys(simd, all_of(scores), all_see, visible);
-                softmax.absorb(all_of(scores), all_of(results));
+                softmax.absorb(all_of(scores), all_of(results), lanes.start);
             },
         );
+        // After the last tile, the next group is likely to start on the same keys.
+        let next = keys.end % count..count;
+        let next = [all_keys, all_values].map(|all| all.some_rows(next.clone()));
         let values = tile(all_values, &keys).unwrap_or(all_values.some_rows(keys));
-        kernels.multiply(values.transposed(), scores, results, true);
+        let [scores, results] = [scores, results].map(|grid| grid.some_cols(lanes.clone()));
+        kernels.add_product_fetching(values.transposed(), scores, results, &next);
     }
 
-    if count > span {
+    if has_earlier {
         softmax.take_back(all_of(results), earlier);
     }
     softmax.sums.iter_mut().for_each(|sum| *sum = reciprocal(sum.to()));
@@ -214,12 +223,13 @@ impl<V: Float> Softmax<'_, V> {
         }
     }
 
-    /// Turns a tile of scores into weights, and rescales the results so far to match them.
+    /// Turns a tile of scores into weights, and rescales the results so far to match them, from the
+    /// lane `first` on.
     #[inline(always)]
-    fn absorb(&mut self, scores: &mut [V::Lane], results: &mut [V::Lane]) {
+    fn absorb(&mut self, scores: &mut [V::Lane], results: &mut [V::Lane], first: usize) {
         let (simd, width) = (self.simd, self.sums.len());
         let lowest = simd.splat(V::Lane::LOWEST);
-        for at in (0..width).step_by(V::LANES) {
+        for at in (first..width).step_by(V::LANES) {
             let before = simd.load(&self.largest[at..]);
             // Two maxima take turns, to halve the chain of dependent instructions.
             let (mut largest, mut other) = (before, lowest);

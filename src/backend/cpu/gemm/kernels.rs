@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::micro::{self, Ahead, Operands, STRIP_ROWS};
 use super::quads;
 use super::small::{self, TALL_ROWS};
+use super::streams::{self, STREAMS};
 use crate::backend::cpu::copy::copy;
 use crate::backend::cpu::element::{Bf16, Element, F16, Number};
 use crate::backend::cpu::grid::{Grid, pieces};
@@ -30,11 +31,13 @@ pub struct Kernels {
     /// By the number of rows, from 1.
     strips: [Kernel; STRIP_ROWS],
     dots: [Kernel; STRIP_ROWS],
-    pair_of_dots: Kernel,
+    streamed_dots: [Kernel; streams::MOST_ROWS],
+    add_rows: [Kernel; streams::MOST_ROWS],
     /// For up to four rows.
     short_dots: [Kernel; 4],
     /// A panel wide, and half that. They take a `b` of the working dtype.
     small_tiles: [unsafe fn(&Operands, usize); 2],
+    fetching_tiles: unsafe fn(&Operands, usize, &[Grid; 2]),
     quads: Option<QuadKernel>,
     pack: Kernel,
 }
@@ -42,8 +45,8 @@ pub struct Kernels {
 /// The right operand of [`Kernels::multiply_fetching`].
 #[derive(Clone, Copy)]
 pub enum Right<'a> {
-    /// Its rows are slices.
-    Rows(Grid<'a>),
+    /// Its rows are slices. If it `is_far`, it is not in the level 2 cache.
+    Rows { b: Grid<'a>, is_far: bool },
     /// One row of the grid for each panel, which holds that panel's columns row after row.
     Panels(Grid<'a>),
 }
@@ -74,7 +77,8 @@ impl Kernels {
                     strip::<V, S, 6>,
                 ],
                 dots: [few[0], few[1], few[2], many[0], many[1], many[2]],
-                pair_of_dots: micro::pair_of_dots::<V, S>,
+                streamed_dots: [streams::dots::<V, S, 1>, streams::dots::<V, S, 2>],
+                add_rows: [streams::add_rows::<V, S, 1>, streams::add_rows::<V, S, 2>],
                 short_dots: [
                     small::short_dots::<V, S, 1>,
                     small::short_dots::<V, S, 2>,
@@ -82,6 +86,7 @@ impl Kernels {
                     if dot_rows > 3 { small::short_dots::<V, S, 4> } else { few[0] },
                 ],
                 small_tiles: [small::tiles::<V, false>, small::tiles::<V, true>],
+                fetching_tiles: small::fetching_tiles::<V>,
                 quads: if V::HAS_QUADS { Some(quads::multiply::<V>) } else { None },
                 pack: micro::pack::<V, S>,
             }
@@ -143,6 +148,7 @@ impl Kernels {
             c_step: c.col_stride(),
             accumulate,
             fetches_c: false,
+            fetches_b: false,
             ahead: Ahead::NOTHING,
         }
     }
@@ -153,6 +159,20 @@ impl Kernels {
     pub fn multiply(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) {
         // SAFETY: there is only this product.
         unsafe { self.multiply_each(a, b, c, accumulate, Axis::default()) }
+    }
+
+    /// `c += a b` as [`multiply`](Self::multiply) has it, while fetching as many rows of each of `next`
+    /// as `b` has.
+    pub fn add_product_fetching(&self, a: Grid, b: Grid, c: Grid, next: &[Grid; 2]) {
+        assert!(c.col_stride() == 1 && (b.rows(), b.cols()) == (a.cols(), c.cols()));
+        let has_tiles = self.source == self.working && c.cols().is_multiple_of(self.panel);
+        let whole = if has_tiles { rows_in_full_strips(c.rows()) } else { 0 };
+        if whole > 0 {
+            // SAFETY: as in `multiply_fetching`, and the tiles are whole.
+            unsafe { (self.fetching_tiles)(&self.operands(a, b, c, true), whole, next) };
+        }
+        let rest = whole..c.rows();
+        self.multiply(a.some_rows(rest.clone()), b, c.some_rows(rest), true);
     }
 
     /// As [`multiply`](Self::multiply) for large operands, fetching each row of `next` while it works
@@ -167,9 +187,9 @@ impl Kernels {
     ) {
         assert!(c.col_stride() == 1);
         let mut operands = match b {
-            Right::Rows(b) => {
+            Right::Rows { b, is_far } => {
                 assert!((b.rows(), b.cols()) == (a.cols(), c.cols()));
-                self.operands(a, b, c, accumulate)
+                Operands { fetches_b: is_far, ..self.operands(a, b, c, accumulate) }
             }
             Right::Panels(b) => {
                 assert!(b.rows() * self.panel >= c.cols() && b.cols() == a.cols() * self.panel);
@@ -193,6 +213,7 @@ impl Kernels {
             operands.ahead.start = next.map_or(std::ptr::null(), |next| next.at(rows.start, 0));
             // SAFETY: kernels exist only if the CPU has them, and the shapes were checked.
             unsafe { self.strips[rows.len() - 1](&operands) };
+            operands.fetches_b = false;
         }
     }
 
@@ -283,20 +304,40 @@ impl Kernels {
         }
     }
 
-    /// As [`multiply_transposed`](Self::multiply_transposed), for one row and a `b` in memory. It
-    /// takes a row from each half of `b` at a time, and leaves those two streams to the hardware.
+    /// As [`multiply_transposed`](Self::multiply_transposed), for one or two rows and a `b` in
+    /// memory. It takes a row from each half or quarter of `b` at a time.
     pub fn stream_transposed(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) {
-        assert!(a.col_stride() == 1 && (b.rows(), b.cols(), 1) == (c.cols(), a.cols(), c.rows()));
-        let (mut operands, half) = (self.operands(a, b, c, accumulate), c.cols() / 2);
-        operands.b_step *= half as isize;
-        operands.c_step *= half as isize;
-        for col in 0..half {
+        assert!(a.col_stride() == 1 && (b.rows(), b.cols()) == (c.cols(), a.cols()));
+        let (kernel, parts) = (self.streamed_dots[c.rows() - 1], 2 * c.rows());
+        let (mut operands, each) = (self.operands(a, b, c, accumulate), c.cols() / parts);
+        operands.b_step *= each as isize;
+        operands.c_step *= each as isize;
+        for col in 0..each {
             (operands.b, operands.c) = (b.at(col, 0), c.at(0, col));
-            // SAFETY: as in `multiply_transposed`, for this column and the one a half further on.
-            unsafe { (self.pair_of_dots)(&operands) };
+            // SAFETY: as in `multiply_transposed`, for this column of each part.
+            unsafe { kernel(&operands) };
         }
-        let rest = 2 * half..c.cols();
+        let rest = parts * each..c.cols();
         self.multiply_transposed(a, b.some_rows(rest.clone()), c.some_cols(rest), accumulate);
+    }
+
+    /// As [`multiply`](Self::multiply), for one or two rows and a `b` in memory. It takes a row from
+    /// each quarter of `b` at a time.
+    pub fn stream(&self, a: Grid, b: Grid, c: Grid, accumulate: bool) {
+        assert!(c.col_stride() == 1 && (b.rows(), b.cols()) == (a.cols(), c.cols()));
+        let (mut operands, each) = (self.operands(a, b, c, accumulate), b.rows() / STREAMS);
+        operands.a_step *= each as isize;
+        operands.b_step *= each as isize;
+        for row in 0..each {
+            (operands.a, operands.b) = (a.at(0, row), b.at(row, 0));
+            // SAFETY: as in `multiply_fetching`, for this row of each quarter.
+            unsafe { self.add_rows[c.rows() - 1](&operands) };
+            operands.accumulate = true;
+        }
+        let rest = STREAMS * each..b.rows();
+        if !rest.is_empty() {
+            self.multiply(a.some_cols(rest.clone()), b.some_rows(rest), c, operands.accumulate);
+        }
     }
 
     pub fn has_quads(&self) -> bool {

@@ -10,6 +10,9 @@ use crate::backend::cpu::simd::{Isa, Source, Vector, opaque, prefetch, prefetch_
 /// The rows of a full strip. With [`panel_vectors`] it fills the registers: 12 or 24 sums.
 pub const STRIP_ROWS: usize = 6;
 
+/// In bytes, along a row of `b` that is read in place.
+const B_AHEAD: usize = 512;
+
 pub const fn panel_vectors<V: Vector>() -> usize {
     V::Isa::REGISTERS / 8
 }
@@ -39,6 +42,8 @@ pub struct Operands {
     pub accumulate: bool,
     /// Whether `c` may be far from the level 1 cache, so that `strip` should ask for it early.
     pub fetches_c: bool,
+    /// Whether the same goes for a `b` that is read in place.
+    pub fetches_b: bool,
     pub ahead: Ahead,
 }
 
@@ -137,6 +142,15 @@ unsafe fn tile<V: Vector, S: Source<V>, const R: usize, const N: usize, const PA
             };
         }
         let mut done = 0;
+        if const { N == panel_vectors::<V>() && R >= 3 } && operands.fetches_b {
+            while done < depth as isize {
+                for line in (0..N * V::LANES * size_of::<S::Item>()).step_by(LINE) {
+                    prefetch_far(b.wrapping_byte_add(B_AHEAD + line));
+                }
+                step!(done * a_step);
+                done += 1;
+            }
+        }
         // The tiles that do most of the work are unrolled, to spare the loop's own instructions.
         if const { R == STRIP_ROWS && size_of::<S::Item>() == size_of::<V::Lane>() } && a_step == 1
         {
@@ -201,48 +215,6 @@ pub unsafe fn dots<V: Vector<Lane: Number>, S: Source<V>, const R: usize>(operan
                     } else {
                         four_dots::<V, S, R, 1>(operands, col)
                     }
-                }
-            },
-        );
-    }
-}
-
-/// As [`dots`] for one row and exactly two columns, with no prefetching.
-///
-/// # Safety
-/// The CPU has `V`, and the operands are valid.
-pub unsafe fn pair_of_dots<V: Vector<Lane: Number>, S: Source<V>>(operands: &Operands) {
-    let &Operands { depth, b_step, c_step, accumulate, .. } = operands;
-    // SAFETY: the caller's promise.
-    unsafe {
-        V::Isa::enable(
-            #[inline(always)]
-            || {
-                let (a, b) = (operands.a.cast::<V::Lane>(), operands.b.cast::<S::Item>());
-                // The two columns' sums at even steps, and then at odd ones.
-                let (mut sums, mut at) = ([V::splat(V::Lane::default()); 4], 0);
-                macro_rules! step {
-                    ($first:literal, $read_a:expr, $read_b:expr $(, $lanes:expr)?) => {
-                        let items = $read_a(a.add(at) $(, $lanes)?);
-                        for col in 0..2 {
-                            let column = $read_b(b.offset(col as isize * b_step).add(at) $(, $lanes)?);
-                            sums[$first + col] = items.mul_add(column, sums[$first + col]);
-                        }
-                        at += V::LANES;
-                    };
-                }
-                while at + 2 * V::LANES <= depth {
-                    step!(0, V::read, S::read);
-                    step!(2, V::read, S::read);
-                }
-                while at < depth {
-                    step!(0, V::read_part, S::read_part, (depth - at).min(V::LANES));
-                }
-                let totals = V::sums(sums);
-                for col in 0..2 {
-                    let total = totals[col].plus(totals[col + 2]);
-                    let to = operands.c.cast::<V::Lane>().offset(col as isize * c_step);
-                    *to = if accumulate { total.plus(*to) } else { total };
                 }
             },
         );
@@ -346,7 +318,9 @@ pub unsafe fn pack<V: Vector, S: Source<V>>(operands: &Operands) {
                     let mut from = operands.b.cast::<S::Item>().offset(row as isize * b_step);
                     let mut to = operands.c.cast::<V::Lane>().add(row * width);
                     for _ in 0..cols / width {
-                        prefetch(from.wrapping_offset(4 * b_step));
+                        for line in (0..width * size_of::<S::Item>()).step_by(LINE) {
+                            prefetch(from.wrapping_offset(4 * b_step).wrapping_byte_add(line));
+                        }
                         for at in (0..width).step_by(V::LANES) {
                             S::read(from.add(at)).write(to.add(at));
                         }

@@ -7,6 +7,7 @@ mod plan;
 mod quads;
 mod small;
 mod split;
+mod streams;
 
 use self::direct::Direct;
 use self::kernels::Kernels;

@@ -2,7 +2,7 @@
 
 use super::kernels::{Kernels, Right};
 use super::micro::STRIP_ROWS;
-use super::quads;
+use super::{quads, streams};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::copy::{add_row, copy, staged};
 use crate::backend::cpu::element::with_type;
@@ -59,8 +59,10 @@ pub struct Plan {
     stages_c: bool,
     /// Whether the columns past the last whole vector are dot products, rather than idle lanes.
     dots_rest: bool,
-    /// Whether dot products read `b` as two long streams.
-    streams: bool,
+    /// Whether `b` is read as a few long streams.
+    pub streams: bool,
+    /// Whether `b` has long rows, and passes the level 2 cache.
+    has_far_rows: bool,
     /// The depth that is summed apart before it joins the rest, if the whole is too deep.
     group: Option<usize>,
     /// An estimate, good enough to choose by.
@@ -72,7 +74,7 @@ const SMALL_BYTES: usize = 24 << 10;
 /// The least depth of a packed block. Each block adds to `c` once, so deeper means less traffic.
 const LEAST_DEPTH: usize = 384;
 const MOST_DEPTH: usize = 1024;
-/// A shorter column is not worth a call of its own.
+/// A shorter row or column is not worth a call of its own.
 const LEAST_STREAMED_BYTES: usize = 1 << 10;
 /// Past this many blocks along the depth, they are summed in groups, or rounding errors pile up.
 const MOST_BLOCKS: usize = 256;
@@ -174,9 +176,18 @@ impl Plan {
             }
         }
         let item = b.dtype().item_bytes();
-        let is_far = k * item >= LEAST_STREAMED_BYTES && k.saturating_mul(n) > l2 / item;
-        let streams = is_far && cpu.hardware.prefetches_well && m == 1;
-        if is_far && reader.has_quads() && quads::suits(a, b.transposed()) {
+        let is_far = |length: usize| {
+            length * item >= LEAST_STREAMED_BYTES && k.saturating_mul(n) > l2 / item
+        };
+        let streams = m <= streams::MOST_ROWS
+            && match method {
+                Method::Dots => is_far(k) && cpu.hardware.prefetches_well,
+                Method::InPlace if cpu.threads() == 1 => is_far(n),
+                // Threads share out the columns, which leaves gaps in each one's streams.
+                Method::InPlace => is_far(n / (2 * cpu.threads())),
+                Method::Packed | Method::Quads => false,
+            };
+        if is_far(k) && reader.has_quads() && quads::suits(a, b.transposed()) {
             (method, cols, most_depth) = (Method::Quads, n.min(4096), 4 * MOST_DEPTH);
             staged_rows = Some(m.next_multiple_of(4));
             cycles = m.next_multiple_of(4) as f32 * n as f32 * vectors(k) * 0.5;
@@ -185,10 +196,13 @@ impl Plan {
         if stages_c {
             cycles += copying(c.transposed()).max(copying(c)) + 50.0;
         }
-        let depth = even_block(k, most_depth, 8);
+        let adds_rows = streams && method == Method::InPlace;
+        let depth = if adds_rows { streams::STREAMS } else { even_block(k, most_depth, 8) };
         let blocks = k.div_ceil(depth);
         let group = (blocks > MOST_BLOCKS && working.is_float())
             .then(|| blocks.isqrt().max(MOST_BLOCKS / 2) * depth);
+        // That kernel steps through a whole group itself, which keeps its streams far apart.
+        let depth = if adds_rows { group.unwrap_or(k) } else { depth };
         let rows = if stages_c || group.is_some() {
             even_block(m, (block_items / cols).max(512), STRIP_ROWS)
         } else {
@@ -197,6 +211,7 @@ impl Plan {
         Self {
             group,
             streams,
+            has_far_rows: is_far(n),
             transposed,
             method,
             reader,
@@ -294,7 +309,11 @@ impl Plan {
             Method::Quads => {
                 return self.reader.multiply_in_quads([a, b.transposed(), c], accumulate, a_room);
             }
-            Method::InPlace => (self.reader, Right::Rows(b)),
+            Method::InPlace if self.streams => {
+                let a = if a.dtype() == working { a } else { staged(tier, a, working, a_room) };
+                return self.reader.stream(a, b, c, accumulate);
+            }
+            Method::InPlace => (self.reader, Right::Rows { b, is_far: self.has_far_rows }),
             Method::Packed => {
                 (self.kernels, self.reader.pack(tier, b.some_cols(whole.clone()), b_room))
             }

@@ -13,6 +13,8 @@ use crate::tensor::DType;
 const MOST_ROWS: usize = 12;
 /// The rows of weights in a tile.
 const HEIGHT: usize = 6;
+/// How many items ahead each row is fetched. Four times as far is a sixth slower (Zen 5).
+const AHEAD: usize = 256;
 
 /// With fewer rows, dot products are as quick. With more, so is a lane for each row. It takes
 /// several tiles of weights to pay for staging `a`.
@@ -45,13 +47,15 @@ pub unsafe fn multiply<V: Vector<Lane: Number>>(
         quads[row..].iter_mut().step_by(4 * vectors).zip(source).for_each(|(to, from)| *to = *from);
     }
     let tile = [tile::<V, 1>, tile::<V, 2>, tile::<V, 3>][vectors - 1];
-    for first in (0..b.rows()).step_by(HEIGHT) {
-        let weights =
-            std::array::from_fn(|i| b.row::<V::Lane>((first + i).min(b.rows() - 1)).as_ptr());
+    // A tile takes a row from each part of the weights, which are then read as a few long streams.
+    let each = b.rows().div_ceil(HEIGHT);
+    for first in 0..each {
+        let weights = std::array::from_fn(|i| {
+            b.row::<V::Lane>((first + i * each).min(b.rows() - 1)).as_ptr()
+        });
         // SAFETY: the caller's promise, and the weights and `quads` are all `depth` deep.
-        let sums =
-            unsafe { tile(Simd::new(), quads.as_ptr().cast(), weights, depth, b.row_stride()) };
-        for (col, sums) in (first..b.rows()).zip(&sums) {
+        let sums = unsafe { tile(Simd::new(), quads.as_ptr().cast(), weights, depth) };
+        for (col, sums) in (first..b.rows()).step_by(each).zip(&sums) {
             for (row, &[w, x, y, z]) in sums[..a.rows()].iter().enumerate() {
                 let total = w.plus(x).plus(y.plus(z));
                 c.set(row, col, if accumulate { total.plus(c.get(row, col)) } else { total });
@@ -60,7 +64,7 @@ pub unsafe fn multiply<V: Vector<Lane: Number>>(
     }
 }
 
-/// Gives four partial sums for each row of weights and of `a`. The rows of weights are `stride` apart.
+/// Gives four partial sums for each row of weights and of `a`.
 ///
 /// # Safety
 /// `V` has quads, and `a` and each row of weights are valid for `depth` steps.
@@ -69,7 +73,6 @@ unsafe fn tile<V: Vector, const N: usize>(
     mut a: *const V::Lane,
     weights: [*const V::Lane; HEIGHT],
     depth: usize,
-    stride: isize,
 ) -> [[[V::Lane; 4]; MOST_ROWS]; HEIGHT] {
     // SAFETY: the caller's promise.
     simd.run(
@@ -92,18 +95,9 @@ unsafe fn tile<V: Vector, const N: usize>(
                     at += 4;
                 };
             }
-            // The next tile's rows are fetched one after another. A little of each at a time is a
-            // fifth slower (Zen 5).
-            let mut next = weights[0].wrapping_offset(HEIGHT as isize * stride);
-            let mut row_end = next.wrapping_add(depth);
             while at + V::LANES <= depth {
-                for _ in 0..HEIGHT {
-                    prefetch_far(next);
-                    next = next.wrapping_add(V::LANES);
-                }
-                if next >= row_end {
-                    next = next.wrapping_offset(stride - depth as isize);
-                    row_end = row_end.wrapping_offset(stride);
+                for row in weights {
+                    prefetch_far(row.wrapping_add(at + AHEAD));
                 }
                 step!();
                 step!();

@@ -1,9 +1,11 @@
 //! Microkernels for operands in the cache, whose tiles are so short that setting one up would cost
-//! a fifth as much as its arithmetic. Each call takes many whole tiles, and fetches nothing ahead.
+//! a fifth as much as its arithmetic. Each call takes many whole tiles.
 
 use super::micro::{Operands, STRIP_ROWS, panel_vectors};
 use crate::backend::cpu::element::Number;
-use crate::backend::cpu::simd::{Isa, Source, Vector, opaque, prefetch};
+use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::simd::stream::LINE;
+use crate::backend::cpu::simd::{Isa, Source, Vector, opaque, prefetch, prefetch_far};
 
 /// The rows of a tile that is half a panel wide.
 pub const TALL_ROWS: usize = 8;
@@ -18,22 +20,57 @@ pub unsafe fn tiles<V: Vector, const TALL: bool>(operands: &Operands, rows: usiz
         V::Isa::enable(
             #[inline(always)]
             || match const { (TALL, panel_vectors::<V>()) } {
-                (false, 4) => each_tile::<V, STRIP_ROWS, 4>(operands, rows),
-                (false, _) => each_tile::<V, STRIP_ROWS, 2>(operands, rows),
-                (true, 4) => each_tile::<V, TALL_ROWS, 2>(operands, rows),
-                (true, _) => each_tile::<V, TALL_ROWS, 1>(operands, rows),
+                (false, 4) => each_tile::<V, STRIP_ROWS, 4>(operands, rows, None),
+                (false, _) => each_tile::<V, STRIP_ROWS, 2>(operands, rows, None),
+                (true, 4) => each_tile::<V, TALL_ROWS, 2>(operands, rows, None),
+                (true, _) => each_tile::<V, TALL_ROWS, 1>(operands, rows, None),
             },
         );
     }
 }
 
+/// As [`tiles`] of a panel's width. Each tile also fetches a column of cache lines from one of `next`,
+/// a row for each step along the depth.
+///
+/// # Safety
+/// As for [`tiles`].
+pub unsafe fn fetching_tiles<V: Vector>(operands: &Operands, rows: usize, next: &[Grid; 2]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        V::Isa::enable(
+            #[inline(always)]
+            || match const { panel_vectors::<V>() } {
+                4 => each_tile::<V, STRIP_ROWS, 4>(operands, rows, Some(next)),
+                _ => each_tile::<V, STRIP_ROWS, 2>(operands, rows, Some(next)),
+            },
+        );
+    }
+}
+
+/// The first of the lines that a tile fetches, and the bytes between them. With none left, it is one
+/// line over and over.
 #[inline(always)]
-unsafe fn each_tile<V: Vector, const R: usize, const N: usize>(operands: &Operands, rows: usize) {
+fn lines_of(next: &[Grid; 2], tile: usize) -> (*const u8, isize) {
+    let (grid, offset) = (&next[tile % 2], tile / 2 * LINE);
+    let (start, bytes) = (grid.at::<u8>(0, 0), grid.dtype().item_bytes());
+    if grid.col_stride() == 1 && offset < grid.cols() * bytes {
+        (start.wrapping_add(offset), grid.row_stride().wrapping_mul(bytes as isize))
+    } else {
+        (start, 0)
+    }
+}
+
+#[inline(always)]
+unsafe fn each_tile<V: Vector, const R: usize, const N: usize>(
+    operands: &Operands,
+    rows: usize,
+    later: Option<&[Grid; 2]>,
+) {
     let &Operands { depth, cols, a_row, a_step, b_step, c_row, accumulate, .. } = operands;
     // SAFETY: the caller's promise.
     unsafe {
         let zero = V::splat(V::Lane::default());
-        let mut col = 0;
+        let (mut col, mut tile) = (0, 0);
         while col < cols {
             let (mut next, mut c) =
                 (operands.a.cast::<V::Lane>(), operands.c.cast::<V::Lane>().add(col));
@@ -44,7 +81,15 @@ unsafe fn each_tile<V: Vector, const R: usize, const N: usize>(operands: &Operan
                 }
                 let (mut sums, mut b, mut at) =
                     ([[zero; N]; R], operands.b.cast::<V::Lane>().add(col), 0);
+                let mut fetched = None;
+                if let Some(later) = later {
+                    (fetched, tile) = (Some(lines_of(later, tile)), tile + 1);
+                }
                 for _ in 0..depth {
+                    if let Some((line, distance)) = &mut fetched {
+                        prefetch_far(*line);
+                        *line = line.wrapping_offset(*distance);
+                    }
                     let mut line = [zero; N];
                     for (i, vector) in line.iter_mut().enumerate() {
                         *vector = V::read(b.add(i * V::LANES));

@@ -27,6 +27,8 @@ pub fn split(plan: &Plan, [count, rows, cols]: [usize; 3], threads: usize) -> [C
     // What a column of `b` and a row of `a` cost to bring in, in rows and columns of arithmetic.
     let (unit, per_col, per_row) = match plan.method {
         Method::Packed => (plan.kernels.panel, 8.0, plan.kernels.panel as f32 / 4.0),
+        // Narrow parts would break each stream into short pieces.
+        Method::InPlace if plan.streams => (plan.kernels.panel, 4.0, 1024.0),
         Method::InPlace => (plan.kernels.panel, 4.0, plan.kernels.panel as f32 / 2.0),
         Method::Dots | Method::Quads => (16, 8.0, 4.0),
     };
