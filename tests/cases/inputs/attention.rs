@@ -117,6 +117,7 @@ pub fn edges(suite: &mut Suite) {
         suite.check(if masking.is_some() { case } else { case.without(3) });
     }
     halves(suite);
+    uniform_tiles(suite);
     // Enough work that a GPU has the heads of a group share their reads.
     let shared = [(F16, [12, 2], 1, 3100, [128, 128]), (Bf16, [5, 1], 3, 2400, [40, 64])];
     for &(dtype, heads, queries, keys, dims) in &shared[..if suite.run.is_full { 2 } else { 0 }] {
@@ -127,6 +128,23 @@ pub fn edges(suite: &mut Suite) {
     }
     for queries in [1, 3, 40] {
         hard_scores(suite, Sizes { heads: [2, 1], queries, keys: 150, dims: [16, 16] });
+    }
+}
+
+/// Masks that have one value over whole tiles of keys: hidden, kept, or a bias that must not be dropped.
+/// Only the last head's last query sees the very last key.
+fn uniform_tiles(suite: &mut Suite) {
+    let sizes = Sizes { heads: [2, 1], queries: 16, keys: 480, dims: [8, 8] };
+    for dtype in [Bool, F32] {
+        let (shape, source) = ([2, sizes.queries, sizes.keys], &mut suite.source);
+        let last = shape.iter().product::<usize>() - 1;
+        let bias = |i: usize| [HIDDEN, 0.0, 1.5, 0.0, HIDDEN][i % sizes.keys / 96];
+        let mut operands = operands(source, sizes, [F32; 2]);
+        operands[3] = source.array_of(dtype, &shape, &|_, i| {
+            let bias = if i == last { 3.0 } else { bias(i) };
+            if dtype == Bool { f64::from(u8::from(bias != HIDDEN)) } else { bias }
+        });
+        suite.check(Case::of(operands).reals(&[0.0]).flags(&[false]));
     }
 }
 

@@ -1,9 +1,12 @@
 //! A group: the queries, from one or more heads, that a task takes through one head of keys.
 
-use std::ops::Range;
+use std::ops::{BitOr, BitXor, Range};
 
 use crate::backend::cpu::copy::copy;
+use crate::backend::cpu::element::{Element, with_bits};
 use crate::backend::cpu::grid::{Grid, piece};
+use crate::backend::cpu::simd::prefetch_far;
+use crate::backend::cpu::simd::stream::LINE;
 use crate::backend::cpu::tier::Tier;
 use crate::backend::cpu::walk::Walk;
 use crate::backend::job::Attention;
@@ -156,7 +159,37 @@ impl<'a> Group<'a> {
         self.by_head(MASK, to).for_each(|(from, to)| copy(tier, from.some_cols(keys.clone()), to));
     }
 
+    /// The mask's value over `keys`, if it is plain to see that it has only one.
+    pub fn uniform_mask(&self, tier: Tier, keys: Range<usize>) -> Option<f64> {
+        let part = |head| self.matrix(MASK, head).part(self.queries.clone(), keys.clone());
+        let (corner, mut value) = (part(self.heads.start).part(0..1, 0..1), [0.0]);
+        let is_uniform = with_bits!(corner.dtype().item_bytes(), T => {
+            let first = corner.get::<T>(0, 0);
+            self.heads.clone().all(|head| holds_only(part(head), first))
+        });
+        is_uniform.then(|| {
+            copy(tier, corner, Grid::over(&mut value));
+            value[0]
+        })
+    }
+
     pub fn write_result(&self, tier: Tier, from: Grid) {
         self.by_head(RESULT, from).for_each(|(to, from)| copy(tier, from, to));
     }
+}
+
+/// False too if the grid's rows are not slices. It fetches as many items again after each row.
+fn holds_only<T>(grid: Grid, value: T) -> bool
+where
+    T: Element + PartialEq + BitOr<Output = T> + BitXor<Output = T>,
+{
+    let is_same = |row| {
+        let items = grid.row::<T>(row);
+        for at in (0..items.len()).step_by(LINE / size_of::<T>()) {
+            prefetch_far(items.as_ptr().wrapping_add(items.len() + at));
+        }
+        items.iter().fold(T::default(), |bits, &item| bits | (item ^ value)) == T::default()
+    };
+    let rows = if grid.row_stride() == 0 { 1 } else { grid.rows() };
+    grid.col_stride() == 1 && (0..rows).all(is_same)
 }

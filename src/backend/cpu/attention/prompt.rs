@@ -15,6 +15,7 @@ use crate::backend::cpu::simd::{Float, Simd};
 use crate::backend::cpu::softmax::{reciprocal, shift_for};
 use crate::backend::cpu::tier::Tier;
 use crate::error::Result;
+use crate::tensor::{DType, Tensor};
 
 /// Keys in a tile: whole strips, and few enough that the scores stay in the level 1 cache.
 const KEYS: usize = 96;
@@ -108,6 +109,13 @@ fn attend<V: Float>(
             softmax.set_aside(all_of(results), earlier);
             has_earlier = true;
         }
+        // Most tiles of a window, a triangle or padding are hidden whole, or not at all.
+        let mut mask_dtype = groups.job.mask.map(Tensor::dtype);
+        match mask_dtype.and_then(|dtype| Some((dtype, group.uniform_mask(tier, keys.clone())?))) {
+            Some((DType::Bool, 0.0) | (_, f64::NEG_INFINITY)) => continue,
+            Some((DType::Bool, _) | (_, 0.0)) => mask_dtype = None,
+            _ => {}
+        }
         let scores = scores.grid(dtype, keys.len(), width);
         kernels.multiply(
             tile(all_keys, &keys).unwrap_or(all_keys.some_rows(keys.clone())),
@@ -116,11 +124,11 @@ fn attend<V: Float>(
             false,
         );
 
-        let mask = groups.job.mask.map(|tensor| {
+        let mask = mask_dtype.map(|mask_dtype| {
             let staged = mask.grid(dtype, keys.len(), width);
             fill_zeros(tier, staged.some_cols(size..width));
             group.read_mask(tier, keys.clone(), staged.some_cols(0..size).transposed());
-            (staged, tensor.dtype())
+            (staged, mask_dtype)
         });
         let all_see = group.visible(0).saturating_sub(keys.start);
         if all_see < keys.len() {
