@@ -1,11 +1,21 @@
 //! Softmax, and the parts of it that attention shares.
 
+use std::ops::RangeInclusive;
+use std::ptr::null_mut;
+
 use super::Cpu;
 use super::element::{Element, Number};
+use super::grid::pieces;
 use super::lines::{BLOCK, Lines, TOGETHER, lines_together};
+use super::parallel::Scratch;
+use super::simd::stream::LINE;
 use super::simd::{Float, Simd, prefetch, with_real_simd};
+use super::writer::{Writer, is_worth_streaming};
 use crate::error::Result;
 use crate::tensor::Tensor;
+
+/// Shorter lines gain more from being taken together, and a longer one's stage leaves the cache.
+const STREAMED_LENGTHS: RangeInclusive<usize> = 512..=1 << 16;
 
 /// The largest of `values`, or minus infinity. Unspecified if one is NaN.
 #[inline(always)]
@@ -33,23 +43,42 @@ pub fn exponentials<V: Float>(
     ahead: usize,
     output: &mut [V::Lane],
 ) -> f64 {
-    let (shift, mut total) = (simd.splat(shift), 0.0);
-    for (input, output) in input.chunks(BLOCK).zip(output.chunks_mut(BLOCK)) {
-        let (mut sources, mut targets) =
-            (input.chunks_exact(V::LANES), output.chunks_exact_mut(V::LANES));
-        let mut sum = simd.zero();
-        for (source, target) in (&mut sources).zip(&mut targets) {
+    assert!(input.len() == output.len());
+    // SAFETY: the output is as long as the input.
+    unsafe { exponentials_beside(simd, input, shift, ahead, output.as_mut_ptr(), |_| {}) }
+}
+
+/// As [`exponentials`], calling `beside` with the place of each whole vector before that is written.
+///
+/// # Safety
+/// `output` is valid for as many items as `input` has, and apart from it.
+#[inline(always)]
+unsafe fn exponentials_beside<V: Float>(
+    simd: Simd<V>,
+    input: &[V::Lane],
+    shift: V::Lane,
+    ahead: usize,
+    output: *mut V::Lane,
+    mut beside: impl FnMut(usize),
+) -> f64 {
+    let (shift, mut total, mut at) = (simd.splat(shift), 0.0, 0);
+    for input in input.chunks(BLOCK) {
+        let (mut sources, mut sum) = (input.chunks_exact(V::LANES), simd.zero());
+        for source in &mut sources {
+            beside(at);
             prefetch(source.as_ptr().wrapping_add(ahead));
             let value = (simd.load(source) - shift).exp_negative();
-            value.store(target);
-            sum = sum + value;
+            // SAFETY: the caller's promise.
+            unsafe { value.write(output.add(at)) };
+            (sum, at) = (sum + value, at + V::LANES);
         }
         let rest = sources.remainder();
         if !rest.is_empty() {
             let value = simd
                 .keep_first(simd.load(rest) - shift, rest.len(), V::Lane::LOWEST)
                 .exp_negative();
-            value.store(targets.into_remainder());
+            // SAFETY: the caller's promise.
+            unsafe { value.write_part(output.add(at), rest.len()) };
             sum = sum + value;
         }
         total += sum.sum().to::<f64>();
@@ -78,12 +107,81 @@ pub fn softmax(
     result: &Tensor,
 ) -> Result<()> {
     let dtype = result.dtype().working();
-    with_real_simd!(cpu.tier, dtype, |simd| softmax_lines(
-        cpu,
-        simd,
-        &Lines::new(x, result, axis, dtype, 0.5),
-        log
-    ))
+    let (lines, length) = (Lines::new(x, result, axis, dtype, 0.5), x.layout().shape[axis]);
+    let is_direct = |x: &Tensor| x.dtype() == dtype && x.layout().strides[axis] == 1;
+    let streams = !log
+        && STREAMED_LENGTHS.contains(&length)
+        && is_direct(x)
+        && is_direct(result)
+        && result.address() != x.address()
+        && is_worth_streaming(cpu, &[x], result);
+    if streams {
+        let lines = Lines { scratch: Scratch::size(&[(dtype, length)]), ..lines };
+        return with_real_simd!(cpu.tier, dtype, |simd| stream_lines(cpu, simd, &lines));
+    }
+    with_real_simd!(cpu.tier, dtype, |simd| softmax_lines(cpu, simd, &lines, log))
+}
+
+/// Writes past the cache. A line's exponentials wait in a stage, and leave it one vector at a time
+/// as the next line's arrive, so that memory and arithmetic are busy at once.
+fn stream_lines<V: Float>(cpu: &'static Cpu, simd: Simd<V>, lines: &Lines) -> Result<()> {
+    lines.run(cpu, &|mut batch, mut scratch| {
+        simd.run(
+            #[inline(always)]
+            || {
+                let (length, per_line) = (batch.length(), LINE / size_of::<V::Lane>());
+                let (stage, writer) = (scratch.slice::<V::Lane>(length), Writer::new(true));
+                let mut waiting: Option<(&mut [V::Lane], V)> = None;
+                for (input, output, _) in batch.lines::<_, V::Lane>() {
+                    // The waiting line's whole cache lines. Its two ends are written first.
+                    let (mut middle, mut to, mut factor) = (0..0, null_mut(), simd.zero());
+                    if let Some((output, scale)) = waiting {
+                        let start = output.as_ptr().align_offset(LINE).min(length);
+                        middle = start..length - (length - start) % per_line;
+                        for at in
+                            pieces(0..start, V::LANES).chain(pieces(middle.end..length, V::LANES))
+                        {
+                            (simd.load(&stage[at.clone()]) * scale).store(&mut output[at]);
+                        }
+                        (to, factor) = (output.as_mut_ptr(), scale);
+                    }
+                    // A plain store that missed the cache would hold up the streamed ones behind it.
+                    let end = output.as_ptr_range().end;
+                    if !end.addr().is_multiple_of(LINE) {
+                        prefetch(end);
+                    }
+                    let (shift, stage) = (shift_for(largest(simd, input)), stage.as_mut_ptr());
+                    // SAFETY: the stage is a line long, `middle` is aligned, and the writer fences.
+                    let sum = unsafe {
+                        exponentials_beside(
+                            simd,
+                            input,
+                            shift,
+                            length,
+                            stage,
+                            #[inline(always)]
+                            |at| {
+                                let at = middle.start + at;
+                                if at < middle.end {
+                                    (V::read(stage.add(at)) * factor).stream(to.add(at));
+                                }
+                            },
+                        )
+                    };
+                    waiting = Some((output, simd.splat(reciprocal(sum))));
+                }
+                if let Some((output, scale)) = waiting {
+                    writer.map(
+                        simd,
+                        [stage],
+                        output,
+                        #[inline(always)]
+                        |[x]| x * scale,
+                    );
+                }
+            },
+        );
+    })
 }
 
 fn softmax_lines<V: Float>(
