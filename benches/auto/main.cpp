@@ -92,10 +92,14 @@ bool report(const Program &program, std::optional<Backend> gpu) {
     const double ops = static_cast<double>(scheduler::totals(Backend()).ops) + ops_on_gpu;
     const double ours = median(on_auto.turns);
     const double best = std::fmin(median(on_cpu.turns), median(on_gpu.turns));
-    std::printf("| %s | %.3f | %.3f | %.3f | %.2f | %.0f | %.0f%% | %.0f%% |\n",
-                program.name.c_str(), 1e3 * median(on_cpu.turns), 1e3 * median(on_gpu.turns),
-                1e3 * ours, ours / best, 1e9 * (ours - best) / ops, 100 * ops_on_gpu / ops,
-                100 * estimate_error(on_auto));
+    std::printf("| %s | %.3f | ", program.name.c_str(), 1e3 * median(on_cpu.turns));
+    if (gpu) {
+        std::printf("%.3f", 1e3 * median(on_gpu.turns));
+    } else {
+        std::printf("no GPU");
+    }
+    std::printf(" | %.3f | %.2f | %.0f | %.0f%% | %.0f%% |\n", 1e3 * ours, ours / best,
+                1e9 * (ours - best) / ops, 100 * ops_on_gpu / ops, 100 * estimate_error(on_auto));
     std::fflush(stdout);
     const auto agrees = [&](double result) { return std::abs(result / on_cpu.result - 1) < 1e-3; };
     return agrees(on_auto.result) && (!gpu || agrees(on_gpu.result));
