@@ -9,6 +9,7 @@ use crate::common::abi::{Tensor, cpu, set_threads};
 pub const CHECKS: &[(&str, fn())] = &[
     ("few_rows_by_large_weights", few_rows_by_large_weights),
     ("few_rows_by_large_matrix", few_rows_by_large_matrix),
+    ("one_row_by_very_deep_matrix", one_row_by_very_deep_matrix),
     ("transposes", transposes),
     ("streamed_casts", streamed_casts),
     ("product_of_alternating_rows", product_of_alternating_rows),
@@ -62,6 +63,19 @@ fn few_rows_by_large_matrix() {
         }
     }
     set_threads(0);
+}
+
+/// Equal terms round the same way every time, and this wide a matrix is summed a few rows at a time.
+fn one_row_by_very_deep_matrix() {
+    let (row, k) = (matrix(F32, 1, 256, |_, col| 0.9 + col as f64 / 1279.0), 1 << 22);
+    let a = cpu().full(F32, &[1], 1.0).unwrap().broadcast(&[1, k]).unwrap();
+    let b = row.broadcast(&[k, 256]).unwrap();
+    set_threads(1);
+    let got = compute!(tenon_matmul(a.0, b.0)).unwrap().values();
+    set_threads(0);
+    for (got, term) in got.iter().zip(row.values()) {
+        assert!((got / (term * k as f64) - 1.0).abs() <= 2e-5, "{got} from {term}");
+    }
 }
 
 /// Rows that are a power of two apart, on either side, and a result that is written past the cache.

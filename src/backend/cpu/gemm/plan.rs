@@ -78,6 +78,8 @@ const MOST_DEPTH: usize = 1024;
 const LEAST_STREAMED_BYTES: usize = 1 << 10;
 /// Past this many blocks along the depth, they are summed in groups, or rounding errors pile up.
 const MOST_BLOCKS: usize = 256;
+/// Past this many, groups are not enough either, so shallow blocks are made deeper.
+const MOST_GROUPED_BLOCKS: usize = 512 * 512;
 
 /// The size of equal blocks of at most about `most`, in multiples of `unit`, that cover `size`.
 fn even_block(size: usize, most: usize, unit: usize) -> usize {
@@ -130,8 +132,8 @@ impl Plan {
         if in_place {
             // Few rows at a time, so that the prefetcher can follow each of them.
             (method, cols) = (Method::InPlace, even_block(n, 4096, kernels.panel));
-            most_depth =
-                (SMALL_BYTES / bytes / cols).clamp(if m <= 2 { 8 } else { 16 }, MOST_DEPTH);
+            let least = (k / MOST_GROUPED_BLOCKS).clamp(if m <= 2 { 8 } else { 16 }, MOST_DEPTH);
+            most_depth = (SMALL_BYTES / bytes / cols).clamp(least, MOST_DEPTH);
         }
         // Walking a large `a` down its columns would use a few items of each cache line.
         let a_is_usable =
@@ -182,6 +184,7 @@ impl Plan {
         let streams = m <= streams::MOST_ROWS
             && match method {
                 Method::Dots => is_far(k) && cpu.hardware.prefetches_well,
+                Method::InPlace if k / streams::STREAMS > MOST_GROUPED_BLOCKS => false,
                 Method::InPlace if cpu.threads() == 1 => is_far(n),
                 // Threads share out the columns, which leaves gaps in each one's streams.
                 Method::InPlace => is_far(n / (2 * cpu.threads())),
