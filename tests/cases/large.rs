@@ -26,19 +26,27 @@ fn matrix(dtype: DType, rows: usize, cols: usize, item: fn(usize, usize) -> f64)
     cpu().upload(F32, &[rows, cols], &values.collect::<Vec<_>>()).unwrap().cast(dtype).unwrap()
 }
 
-/// The weights pass any level 2 cache. The deeper ones take two blocks, and end inside a vector.
+/// All weights but the first pass any level 2 cache. The deeper ones take two blocks, and end inside
+/// a vector. In bf16 the activations are too, and the exact sums are rounded once.
 fn few_rows_by_large_weights() {
     let activation = |row, col| item(row + 1000, col + 1);
-    for (n, k, dtype) in [(601, 1024, F32), (131, 4116, F32), (261, 4117, F16)] {
-        let (w, bias) = (matrix(dtype, n, k, item), cpu().counting(F32, &[n]));
-        let want: Vec<f64> = (0..13 * n)
-            .map(|i| {
-                (0..k).fold((i % n) as f64, |sum, j| sum + activation(i / n, j) * item(i % n, j))
-            })
-            .collect();
-        for m in [1, 2, 3, 4, 5, 8, 11, 12, 13] {
+    let weights = [
+        (53, 516, F32),
+        (601, 1024, F32),
+        (3070, 260, F32),
+        (131, 4116, F32),
+        (261, 4117, F16),
+        (131, 8232, Bf16),
+    ];
+    for (n, k, dtype) in weights {
+        let result = if dtype == Bf16 { Bf16 } else { F32 };
+        let (w, bias) = (matrix(dtype, n, k, item), cpu().counting(result, &[n]));
+        let sum = |i: usize| (0..k).map(|j| activation(i / n, j) * item(i % n, j)).sum::<f64>();
+        let sums: Vec<f64> = (0..29 * n).map(|i| (i % n) as f64 + sum(i)).collect();
+        let want = cpu().tensor(F32, &[29, n], &sums).cast(result).unwrap().values();
+        for m in [1, 2, 3, 4, 5, 8, 11, 12, 13, 16, 17, 22, 25, 28, 29] {
             set_threads(1 + m % 2);
-            let x = matrix(F32, m, k, activation);
+            let x = matrix(result, m, k, activation);
             let got = compute!(tenon_linear(x.0, w.0, bias.0)).unwrap().values();
             assert!(got == want[..m * n], "{m} x {k} x {n}");
         }

@@ -91,10 +91,10 @@ impl Plan {
     pub fn new(cpu: &Cpu, product: Product, readers: &dyn Fn(DType) -> &'static Kernels) -> Self {
         let direct = Self::oriented(cpu, product, readers, false);
         // Nothing beats reading a small `b` in place into whole vectors of `c`.
-        if direct.method == Method::InPlace
+        let is_plain = direct.method == Method::InPlace
             && !direct.stages_c
-            && product.c.cols() >= direct.kernels.panel
-        {
+            && product.c.cols() >= direct.kernels.panel;
+        if is_plain || direct.method == Method::Quads {
             return direct;
         }
         let transposed = Self::oriented(cpu, product.transposed(), readers, true);
@@ -115,7 +115,9 @@ impl Plan {
         let copying = |grid: Grid| match (grid.row_stride(), grid.col_stride()) {
             (_, 1) => grid.rows() as f32 * (vectors(grid.cols()) * 1.5 + 4.0),
             (1, _) if grid.rows().min(grid.cols()) >= 8 => {
-                grid.rows() as f32 * vectors(grid.cols()) * 4.0
+                // One that also converts takes two passes, the first on narrow items.
+                let per_vector = if grid.dtype() == working { 4.0 } else { 20.0 };
+                grid.rows() as f32 * vectors(grid.cols()) * per_vector
             }
             _ => grid.rows() as f32 * grid.cols() as f32 * 1.2,
         };
@@ -190,7 +192,7 @@ impl Plan {
                 Method::InPlace => is_far(n / (2 * cpu.threads())),
                 Method::Packed | Method::Quads => false,
             };
-        if is_far(k) && reader.has_quads() && quads::suits(a, b.transposed()) {
+        if reader.has_quads() && quads::suits(a, b.transposed(), is_far(k)) {
             (method, cols, most_depth) = (Method::Quads, n.min(4096), 4 * MOST_DEPTH);
             staged_rows = Some(m.next_multiple_of(4));
             cycles = m.next_multiple_of(4) as f32 * n as f32 * vectors(k) * 0.5;

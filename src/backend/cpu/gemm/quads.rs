@@ -1,25 +1,32 @@
-//! f32 `linear` with a few rows, on AVX-512, for weights that come from memory.
+//! `linear` with a few rows on AVX-512, in f32 or in pairs of bf16.
 //!
 //! Dot products would load a vector for every two multiply-adds, from the level 2 cache, and a lane
 //! for each row would leave most lanes idle. Here a vector holds four steps of four rows, and meets
 //! four weights that are repeated along it.
 
-use crate::backend::cpu::element::Number;
-use crate::backend::cpu::grid::Grid;
+use super::micro::STRIP_ROWS;
+use crate::backend::cpu::element::{Element, Number};
+use crate::backend::cpu::grid::{Grid, pieces};
 use crate::backend::cpu::parallel::Scratch;
 use crate::backend::cpu::simd::{Simd, Vector, opaque, prefetch_far};
 use crate::tensor::DType;
 
-const MOST_ROWS: usize = 12;
+const MOST_ROWS: usize = 28;
+/// Of rows of `a`, in a tile.
+const MOST_VECTORS: usize = 4;
+const NEAR_ITEMS: usize = 8 << 10;
 /// The rows of weights in a tile.
 const HEIGHT: usize = 6;
 /// How many items ahead each row is fetched. Four times as far is a sixth slower (Zen 5).
 const AHEAD: usize = 256;
 
-/// With fewer rows, dot products are as quick. With more, so is a lane for each row. It takes
-/// several tiles of weights to pay for staging `a`.
-pub fn suits(a: Grid, b: Grid) -> bool {
+/// Dot products are quicker for fewer rows, and for one pass of rows that stay in the level 1 cache.
+/// With more rows, a lane for each is. It takes several tiles of weights to pay for staging `a`,
+/// and more rows unless the weights are `far`, beyond the level 2 cache.
+pub fn suits(a: Grid, b: Grid, far: bool) -> bool {
     (3..=MOST_ROWS).contains(&a.rows())
+        && (far || a.rows() >= 15 && a.cols() >= 512)
+        && (a.rows() > STRIP_ROWS || a.rows() * a.cols() > NEAR_ITEMS)
         && b.rows() >= 8 * HEIGHT
         && a.cols().is_multiple_of(4)
         && a.has_rows_of(DType::F32)
@@ -38,42 +45,55 @@ pub unsafe fn multiply<V: Vector<Lane: Number>>(
 ) {
     let (vectors, depth) = (a.rows().div_ceil(4), a.cols());
     assert!(depth.is_multiple_of(4) && (b.rows(), b.cols()) == (c.cols(), depth));
+    assert!(c.rows() == a.rows() && c.dtype() == V::Lane::DTYPE);
     let staged = room.grid(a.dtype(), 1, 4 * vectors * depth);
     // SAFETY: the room is this task's own.
-    let quads = unsafe { staged.row_mut::<V::Lane>(0) }.as_chunks_mut::<4>().0;
-    for row in 0..4 * vectors {
-        // Spare lanes repeat the last row.
-        let source = a.row::<V::Lane>(row.min(a.rows() - 1)).as_chunks().0;
-        quads[row..].iter_mut().step_by(4 * vectors).zip(source).for_each(|(to, from)| *to = *from);
+    let staged = unsafe { staged.row_mut::<V::Lane>(0) };
+    let height = 4 * vectors.div_ceil(vectors.div_ceil(MOST_VECTORS));
+    for (rows, staged) in pieces(0..a.rows(), height).zip(staged.chunks_mut(height * depth)) {
+        let (quads, lines) = (staged.as_chunks_mut::<4>().0, rows.len().next_multiple_of(4));
+        for line in 0..lines {
+            // Spare lanes repeat the last row.
+            let source = a.row::<V::Lane>((rows.start + line).min(rows.end - 1)).as_chunks().0;
+            quads[line..].iter_mut().step_by(lines).zip(source).for_each(|(to, from)| *to = *from);
+        }
     }
-    let tile = [tile::<V, 1>, tile::<V, 2>, tile::<V, 3>][vectors - 1];
     // A tile takes a row from each part of the weights, which are then read as a few long streams.
-    let each = b.rows().div_ceil(HEIGHT);
+    let mut each = b.rows().div_ceil(HEIGHT);
+    if each.is_multiple_of(512) {
+        // Or all of a tile's results would fall in two cache sets.
+        each += V::LANES;
+    }
     for first in 0..each {
         let weights = std::array::from_fn(|i| {
             b.row::<V::Lane>((first + i * each).min(b.rows() - 1)).as_ptr()
         });
-        // SAFETY: the caller's promise, and the weights and `quads` are all `depth` deep.
-        let sums = unsafe { tile(Simd::new(), quads.as_ptr().cast(), weights, depth) };
-        for (col, sums) in (first..b.rows()).step_by(each).zip(&sums) {
-            for (row, &[w, x, y, z]) in sums[..a.rows()].iter().enumerate() {
-                let total = w.plus(x).plus(y.plus(z));
-                c.set(row, col, if accumulate { total.plus(c.get(row, col)) } else { total });
+        for rows in pieces(0..a.rows(), height) {
+            let tiles = [tile::<V, 1>, tile::<V, 2>, tile::<V, 3>, tile::<V, 4>];
+            let (tile, a) = (tiles[rows.len().div_ceil(4) - 1], &staged[rows.start * depth..]);
+            // SAFETY: the caller's promise, and the weights and these rows of `a` are `depth` deep.
+            let sums = unsafe { tile(Simd::new(), a.as_ptr(), weights, depth) };
+            for (col, sums) in (first..b.rows()).step_by(each).zip(&sums) {
+                for (row, &sum) in rows.clone().zip(sums) {
+                    // SAFETY: the shape and dtype of `c` were checked.
+                    let to = unsafe { &mut *c.at::<V::Lane>(row, col) };
+                    *to = if accumulate { sum.plus(*to) } else { sum };
+                }
             }
         }
     }
 }
 
-/// Gives four partial sums for each row of weights and of `a`.
+/// Gives the sum for each row of weights and of `a`.
 ///
 /// # Safety
 /// `V` has quads, and `a` and each row of weights are valid for `depth` steps.
-unsafe fn tile<V: Vector, const N: usize>(
+unsafe fn tile<V: Vector<Lane: Number>, const N: usize>(
     simd: Simd<V>,
     mut a: *const V::Lane,
     weights: [*const V::Lane; HEIGHT],
     depth: usize,
-) -> [[[V::Lane; 4]; MOST_ROWS]; HEIGHT] {
+) -> [[V::Lane; 4 * MOST_VECTORS]; HEIGHT] {
     // SAFETY: the caller's promise.
     simd.run(
         #[inline(always)]
@@ -107,10 +127,14 @@ unsafe fn tile<V: Vector, const N: usize>(
             while at < depth {
                 step!();
             }
-            let mut result = [[[V::Lane::default(); 4]; MOST_ROWS]; HEIGHT];
+            let mut result = [[V::Lane::default(); 4 * MOST_VECTORS]; HEIGHT];
             for (sums, result) in sums.into_iter().zip(&mut result) {
+                let mut lanes = [[V::Lane::default(); 4]; 4 * MOST_VECTORS];
                 for (i, sum) in sums.into_iter().enumerate() {
-                    sum.store(&mut result.as_flattened_mut()[i * V::LANES..]);
+                    sum.store(&mut lanes.as_flattened_mut()[i * V::LANES..]);
+                }
+                for (total, [w, x, y, z]) in result.iter_mut().zip(lanes) {
+                    *total = w.plus(x).plus(y.plus(z));
                 }
             }
             result

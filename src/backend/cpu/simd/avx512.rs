@@ -27,10 +27,12 @@ macro_rules! f32_lanes {
     () => {
         type Lane = f32;
         const LANES: usize = 16;
+        const HAS_QUADS: bool = true;
 
         intrinsics! {
             unsafe fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
             unsafe fn read(from: *const f32) -> Self { Self(_mm512_loadu_ps(from)) }
+            unsafe fn read_quad(from: *const f32) -> Self { Self(_mm512_broadcast_f32x4(_mm_loadu_ps(from))) }
             unsafe fn write(self, to: *mut f32) { _mm512_storeu_ps(to, self.0) }
             unsafe fn stream(self, to: *mut f32) { _mm512_stream_ps(to, self.0) }
             unsafe fn read_part(from: *const f32, count: usize) -> Self { Self(_mm512_maskz_loadu_ps(first(count), from)) }
@@ -51,10 +53,8 @@ intrinsics! {
 
 impl Vector for F32 {
     type Isa = Avx512;
-    const HAS_QUADS: bool = true;
     f32_lanes!();
     intrinsics! {
-        unsafe fn read_quad(from: *const f32) -> Self { Self(_mm512_broadcast_f32x4(_mm_loadu_ps(from))) }
         fn mul_add(self, factor: Self, addend: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, addend.0)) }
     }
 }
