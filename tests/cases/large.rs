@@ -5,11 +5,13 @@ use tenon::ffi::DType::{self, *};
 use tenon::ffi::{Op, tenon_attention_options};
 
 use crate::common::abi::{Tensor, cpu, set_threads};
+use crate::common::rng::Rng;
 
 pub const CHECKS: &[(&str, fn())] = &[
     ("few_rows_by_large_weights", few_rows_by_large_weights),
     ("few_rows_by_large_matrix", few_rows_by_large_matrix),
     ("one_row_by_very_deep_matrix", one_row_by_very_deep_matrix),
+    ("products_of_normal_values", products_of_normal_values),
     ("transposes", transposes),
     ("streamed_casts", streamed_casts),
     ("product_of_alternating_rows", product_of_alternating_rows),
@@ -83,6 +85,26 @@ fn one_row_by_very_deep_matrix() {
     set_threads(0);
     for (got, term) in got.iter().zip(row.values()) {
         assert!((got / (term * k as f64) - 1.0).abs() <= 2e-5, "{got} from {term}");
+    }
+}
+
+/// Their running sums wander further from the result than those of the table's uniform values do.
+fn products_of_normal_values() {
+    let mut rng = Rng(1);
+    let mut normal = |count: usize| -> Vec<f64> {
+        let mut one = || (0..3).map(|_| rng.signed_unit()).sum::<f64>() as f32;
+        (0..count).map(|_| one().into()).collect()
+    };
+    for (m, k, n) in [(12, 4096, 1000), (64, 4096, 1000)] {
+        let (x, w) = (normal(m * k), normal(n * k));
+        let (left, right) = (cpu().tensor(F32, &[m, k], &x), cpu().tensor(F32, &[n, k], &w));
+        let got = compute!(tenon_linear(left.0, right.0, 0)).unwrap().values();
+        for (i, got) in got.iter().enumerate() {
+            let want: f64 =
+                x[i / n * k..][..k].iter().zip(&w[i % n * k..]).map(|(x, w)| x * w).sum();
+            let bound = 2e-5 * want.abs().max((k as f64).sqrt() / 8.0);
+            assert!((got - want).abs() <= bound, "{m} x {k} x {n}: {got} for {want}");
+        }
     }
 }
 

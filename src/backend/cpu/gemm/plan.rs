@@ -73,7 +73,10 @@ pub struct Plan {
 const SMALL_BYTES: usize = 24 << 10;
 /// The least depth of a packed block. Each block adds to `c` once, so deeper means less traffic.
 const LEAST_DEPTH: usize = 384;
-const MOST_DEPTH: usize = 1024;
+/// One running sum of twice as many normally distributed terms can pass the error bound.
+const MOST_DEPTH: usize = 512;
+/// For dot products, which spread it over their lanes.
+const DOTS_DEPTH: usize = 4096;
 /// A shorter row or column is not worth a call of its own.
 const LEAST_STREAMED_BYTES: usize = 1 << 10;
 /// Past this many blocks along the depth, they are summed in groups, or rounding errors pile up.
@@ -174,8 +177,7 @@ impl Plan {
             let staging = if a.has_rows_of(working) { 0.0 } else { copying(a) };
             let dots = dots(m, n) + staging;
             if dots < cycles {
-                (method, cycles, cols, most_depth) =
-                    (Method::Dots, dots, n.min(4096), 4 * MOST_DEPTH);
+                (method, cycles, cols, most_depth) = (Method::Dots, dots, n.min(4096), DOTS_DEPTH);
                 staged_rows = (staging > 0.0).then_some(m);
             }
         }
@@ -193,7 +195,7 @@ impl Plan {
                 Method::Packed | Method::Quads => false,
             };
         if reader.has_quads() && quads::suits(a, b.transposed(), is_far(k)) {
-            (method, cols, most_depth) = (Method::Quads, n.min(4096), 4 * MOST_DEPTH);
+            (method, cols, most_depth) = (Method::Quads, n.min(4096), DOTS_DEPTH);
             staged_rows = Some(m.next_multiple_of(4));
             cycles = m.next_multiple_of(4) as f32 * n as f32 * vectors(k) * 0.5;
         }

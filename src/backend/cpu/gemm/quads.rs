@@ -15,6 +15,8 @@ const MOST_ROWS: usize = 28;
 /// Of rows of `a`, in a tile.
 const MOST_VECTORS: usize = 4;
 const NEAR_ITEMS: usize = 8 << 10;
+/// The depth that a tile sums at once, which bounds its rounding error.
+const RUN: usize = 2048;
 /// The rows of weights in a tile.
 const HEIGHT: usize = 6;
 /// How many items ahead each row is fetched. Four times as far is a sixth slower (Zen 5).
@@ -65,14 +67,18 @@ pub unsafe fn multiply<V: Vector<Lane: Number>>(
         each += V::LANES;
     }
     for first in 0..each {
-        let weights = std::array::from_fn(|i| {
+        let weights: [_; HEIGHT] = std::array::from_fn(|i| {
             b.row::<V::Lane>((first + i * each).min(b.rows() - 1)).as_ptr()
         });
-        for rows in pieces(0..a.rows(), height) {
+        for (rows, run) in pieces(0..depth, RUN)
+            .flat_map(|run| pieces(0..a.rows(), height).map(move |rows| (rows, run.clone())))
+        {
             let tiles = [tile::<V, 1>, tile::<V, 2>, tile::<V, 3>, tile::<V, 4>];
-            let (tile, a) = (tiles[rows.len().div_ceil(4) - 1], &staged[rows.start * depth..]);
-            // SAFETY: the caller's promise, and the weights and these rows of `a` are `depth` deep.
-            let sums = unsafe { tile(Simd::new(), a.as_ptr(), weights, depth) };
+            let (count, accumulate) = (rows.len().div_ceil(4), accumulate || run.start > 0);
+            let a = &staged[rows.start * depth + 4 * count * run.start..];
+            let weights = weights.map(|row| row.wrapping_add(run.start));
+            // SAFETY: the caller's promise, and the weights and these rows of `a` have the whole run.
+            let sums = unsafe { tiles[count - 1](Simd::new(), a.as_ptr(), weights, run.len()) };
             for (col, sums) in (first..b.rows()).step_by(each).zip(&sums) {
                 for (row, &sum) in rows.clone().zip(sums) {
                     // SAFETY: the shape and dtype of `c` were checked.
