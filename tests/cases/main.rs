@@ -101,7 +101,7 @@ impl Checks {
         if run.backend != cpu() && run.backend != auto() {
             self.check("long_attention", &|| long::attention(run));
         }
-        for (name, check) in known::CHECKS {
+        for (name, check) in known::GROUPS.concat() {
             self.check(&format!("known_{name}"), &|| check(run.backend));
         }
         println!(
