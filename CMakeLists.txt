@@ -5,7 +5,7 @@ file(STRINGS Cargo.toml version REGEX "^version = " LIMIT_COUNT 1)
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(tenon VERSION ${version} DESCRIPTION "Fast tensors behind a stable C ABI" LANGUAGES C CXX)
 
-option(TENON_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
+option(TENON_EXAMPLES "Build the examples and the tools" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_INSTALL "Define what `cmake --install` installs" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_TESTS "Build the C and C++ tests, which cover the examples too" OFF)
 
@@ -34,6 +34,7 @@ add_compile_options(-Wall -Wextra -pedantic)
 
 if(TENON_EXAMPLES OR TENON_TESTS)
   add_subdirectory(examples)
+  add_subdirectory(tools)
 endif()
 add_subdirectory(bindings/ggml)
 add_subdirectory(kernels/mlx)

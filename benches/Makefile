@@ -23,11 +23,11 @@ $(out)/ggml-graphs: $(wildcard tests/ggml/*pp) $(PEERS)/llama.cpp/holds
 	    $(filter %.cpp,$^) $(LIBRARY) -L$(PEERS)/llama.cpp/lib -Wl,-rpath,$(PEERS)/llama.cpp/lib \
 	    -lggml-cpu -lggml-base -ldl
 
-$(out)/tenon-score: $(out)/model/tenon_score.o build/examples/generate/libgenerate.a
+$(out)/tenon-score: $(out)/model/tenon_score.o build/tools/generate/libgenerate.a
 	$(CXX) -o $@ $^ $(LIBRARY)
 
 .SECONDARY:
-$(out)/model/tenon_score.o: flags += -Iexamples -Ibindings/cpp/include
+$(out)/model/tenon_score.o: flags += -Itools -Ibindings/cpp/include
 $(out)/harness/limits.o: flags += -march=native -ffp-contract=fast -fopenmp
 
 $(out)/scaling: $(out)/threads/scaling.o

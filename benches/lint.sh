@@ -12,6 +12,6 @@ fetch_llama_source "$llama_version"
 say "clang-tidy on the benchmarks"
 find benches -name '*.cpp' -not -path '*/mlx/*' -print0 | xargs -0 -P "$jobs" -I {} \
     clang-tidy --quiet --header-filter='benches/' {} -- -std=c++17 -fopenmp -Ibenches -Iinclude \
-    -isystem examples -isystem bindings/cpp/include \
+    -isystem tools -isystem bindings/cpp/include \
     -isystem "$peers/conda/include" -isystem "$llama_source/include" \
     -isystem "$llama_source/ggml/include"

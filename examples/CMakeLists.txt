@@ -8,15 +8,3 @@ target_link_libraries(pagerank PRIVATE tenon::tenon)
 
 add_executable(orbits orbits.cpp)
 target_link_libraries(orbits PRIVATE tenon::tenon)
-
-add_executable(tenon-info info.cpp list_file.cpp)
-target_link_libraries(tenon-info PRIVATE tenon::tenon)
-
-add_subdirectory(generate)
-
-add_custom_target(tenon-programs)
-add_dependencies(tenon-programs hello tenon-info tenon-generate)
-
-if(TENON_INSTALL)
-  tenon_install_programs(tenon-info tenon-generate)
-endif()

@@ -50,5 +50,6 @@ add_test(NAME examples/python
   COMMAND ${TENON_TEST_PYTHON} -B ${PROJECT_SOURCE_DIR}/examples/python/with_numpy.py)
 # Python only reports an error in a destructor, and goes on.
 set_tests_properties(examples/python PROPERTIES
-  ENVIRONMENT TENON_LIBRARY=$<TARGET_FILE:tenon> FAIL_REGULAR_EXPRESSION Traceback)
+  ENVIRONMENT "TENON_LIBRARY=$<TARGET_FILE:tenon>;PYTHONPATH=${PROJECT_SOURCE_DIR}/bindings/python"
+  FAIL_REGULAR_EXPRESSION Traceback)
 add_subdirectory(../bindings/lisp lisp)

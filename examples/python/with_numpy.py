@@ -1,6 +1,6 @@
 """Shares memory between NumPy and Tenon through DLPack, and checks each step.
 
-Usage: python3 examples/python/with_numpy.py
+Usage: PYTHONPATH=bindings/python python3 examples/python/with_numpy.py
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Shares GPU memory between PyTorch and Tenon through DLPack, and checks each step.
 
-Usage: python3 examples/python/with_torch.py
+Usage: PYTHONPATH=bindings/python python3 examples/python/with_torch.py
 """
 
 import contextlib

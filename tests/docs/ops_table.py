@@ -12,7 +12,7 @@ from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint64
 
 from pages import ROOT
 
-sys.path.insert(0, str(ROOT / "examples/python"))
+sys.path.insert(0, str(ROOT / "bindings/python"))
 from tenon import ask, call, library
 
 PAGE = ROOT / "docs/ops.md"

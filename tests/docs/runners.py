@@ -110,7 +110,7 @@ def run_c_or_cpp(sample, folder):
 
 
 def run_python(sample, folder):
-    command, path = [sys.executable, "-B", "-"], str(ROOT / "examples/python")
+    command, path = [sys.executable, "-B", "-"], str(ROOT / "bindings/python")
     check_output(sample, execute(sample, command, folder, sample.code, PYTHONPATH=path))
 
 

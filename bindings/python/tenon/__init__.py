@@ -11,7 +11,7 @@ from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void
 from pathlib import Path
 from typing import Any
 
-BUILT = Path(__file__).parent / "../../target/release/libtenon.so"
+BUILT = Path(__file__).parent / "../../../target/release/libtenon.so"
 library = ctypes.CDLL(os.environ.get("TENON_LIBRARY") or str(BUILT))
 library.tenon_last_error.restype = c_char_p
 
