@@ -15,9 +15,11 @@ use crate::tensor::{DType, Scalar, Shape, Tensor};
 pub fn fill(cpu: &'static Cpu, value: Scalar, result: &Tensor) -> Result<()> {
     let mut source = Tensor::allocate(cpu, value.dtype(), &Shape::default())?;
     value.store(source.unshared_bytes());
+    if result.dtype().is_quantized() {
+        return super::quant::fill(cpu, &source, result);
+    }
     // Converting the one value first leaves nothing but stores.
-    let dtype = if result.dtype().is_quantized() { DType::F32 } else { result.dtype() };
-    cast(cpu, &dense_copy(cpu, &source, dtype)?, result)
+    cast(cpu, &dense_copy(cpu, &source, result.dtype())?, result)
 }
 
 /// The result of a sum of no terms, such as a product with an inner size of 0.

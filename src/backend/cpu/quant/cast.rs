@@ -1,9 +1,12 @@
 //! Casts in which the source, the result or both are quantized.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use super::blocks::{block_at, dequantize_row, quantize_row};
 use super::format::LONGEST_BLOCK;
 use super::packed::Panels;
 use super::panel::Direction;
+use super::range::{check_range, may_not_fit};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::copy::{copy, staged};
 use crate::backend::cpu::grid::{Grid, SINGLE, piece, pieces};
@@ -11,7 +14,7 @@ use crate::backend::cpu::parallel::{Scratch, Stack};
 use crate::backend::cpu::tier::Tier;
 use crate::backend::cpu::walk::Walk;
 use crate::error::Result;
-use crate::tensor::{DType, Layout, Tensor};
+use crate::tensor::{DType, Layout, Shape, Tensor};
 
 /// The most values that pass through f32 at once: whole blocks of any dtype.
 const STAGED: usize = 4 * LONGEST_BLOCK;
@@ -30,20 +33,39 @@ pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
     let (length, [source, target]) = (shape[last], operands.map(|it| Panels::of(cpu, it)));
     let across = length.div_ceil(STAGED);
 
-    cpu.ranges(rows.count() * across, length.min(STAGED) as f32 * 0.5, 0, &|units, _| {
+    let (units, values_each) = (rows.count() * across, length.min(STAGED) as f32);
+    let grids = |unit: usize| {
+        let (offsets, some) = (rows.offsets(unit / across), piece(length, STAGED, unit % across));
+        [0, 1].map(|i| {
+            let block = operands[i].dtype().item_elements();
+            let cols = (length / block, layouts[i].strides[last]);
+            Grid::of(operands[i], offsets[i], SINGLE, cols)
+                .some_cols(some.start / block..some.end / block)
+        })
+    };
+
+    if may_not_fit(x.dtype(), result.dtype()) {
+        let check = |unit| {
+            let mut stacks = (Stack::<{ 4 * STAGED }>::new(), BlockRoom::new());
+            let from = unpacked(source, grids(unit)[0], &stacks.1.scratch());
+            let values = as_f32(cpu.tier, from, &stacks.0.scratch());
+            let exact = if from.dtype().is_quantized() { values } else { from };
+            check_range(cpu.tier, result.dtype(), values.row(0), exact)
+        };
+        // The first is reported, however the threads ran.
+        let first = AtomicUsize::new(units);
+        cpu.ranges(units, values_each * 0.15, 0, &|mut some, _| {
+            first.fetch_min(some.find(|&unit| check(unit).is_err()).unwrap_or(units), Relaxed);
+        })?;
+        (first.into_inner()..units).try_for_each(check)?;
+    }
+
+    cpu.ranges(units, values_each * 0.5, 0, &|units, _| {
         let mut stacks = (Stack::<{ 4 * STAGED }>::new(), BlockRoom::new(), BlockRoom::new());
         let (room, from_room, to_room) =
             (stacks.0.scratch(), stacks.1.scratch(), stacks.2.scratch());
-        for unit in units {
-            let (offsets, some) =
-                (rows.offsets(unit / across), piece(length, STAGED, unit % across));
-            let [from, to] = [0, 1].map(|i| {
-                let block = operands[i].dtype().item_elements();
-                let cols = (length / block, layouts[i].strides[last]);
-                Grid::of(operands[i], offsets[i], SINGLE, cols)
-                    .some_cols(some.start / block..some.end / block)
-            });
-            let from = source.map_or(from, |panels| unpacked(panels, from, &from_room));
+        for [from, to] in units.map(grids) {
+            let from = unpacked(source, from, &from_room);
             if let Some(panels) = target {
                 let plain = to_room.grid(to.dtype(), 1, to.cols());
                 convert(cpu.tier, from, plain, &room);
@@ -55,10 +77,29 @@ pub fn cast(cpu: &'static Cpu, x: &Tensor, result: &Tensor) -> Result<()> {
     })
 }
 
-fn unpacked<'a>(panels: Panels, meant: Grid, room: &Scratch<'a>) -> Grid<'a> {
+/// Quantizes one block of the scalar `value`, and repeats it.
+pub fn fill(cpu: &'static Cpu, value: &Tensor, result: &Tensor) -> Result<()> {
+    let dtype = result.dtype();
+    let block = Tensor::allocate(cpu, dtype, &Shape::filled(dtype.item_elements(), 1))?;
+    cast(cpu, value, &block)?;
+    cast(cpu, &block, result)
+}
+
+/// The row `meant` in plain form, which is itself unless its tensor has `panels`.
+fn unpacked<'a>(panels: Option<Panels>, meant: Grid<'a>, room: &Scratch<'a>) -> Grid<'a> {
+    let Some(panels) = panels else { return meant };
     let plain = room.grid(meant.dtype(), 1, meant.cols());
     panels.transfer(Direction::Unpack, meant, plain);
     plain
+}
+
+fn as_f32<'a>(tier: Tier, from: Grid<'a>, room: &Scratch<'a>) -> Grid<'a> {
+    if !from.dtype().is_quantized() {
+        return staged(tier, from, DType::F32, room);
+    }
+    let values = room.grid(DType::F32, 1, from.cols() * from.dtype().item_elements());
+    dequantize_row(tier, from, values);
+    values
 }
 
 /// Fills one row from another, of at most [`STAGED`] values.
@@ -70,14 +111,10 @@ fn convert(tier: Tier, from: Grid, to: Grid, room: &Scratch) {
         }
         return;
     }
-    let values = if from.dtype().is_quantized() {
-        let count = from.cols() * from.dtype().item_elements();
-        let values = if to.has_rows_of(DType::F32) { to } else { room.grid(DType::F32, 1, count) };
-        dequantize_row(tier, from, values);
-        values
-    } else {
-        staged(tier, from, DType::F32, room)
-    };
+    if to.has_rows_of(DType::F32) {
+        return dequantize_row(tier, from, to);
+    }
+    let values = as_f32(tier, from, room);
     if to.dtype().is_quantized() { quantize_row(tier, values, to) } else { copy(tier, values, to) }
 }
 
@@ -88,6 +125,6 @@ pub fn dequantize(cpu: &Cpu, x: &Tensor, blocks: Grid, to: Grid) {
     let room = stack.scratch();
     for some in pieces(0..blocks.cols(), STAGED / length) {
         let values = to.some_cols(some.start * length..some.end * length);
-        dequantize_row(cpu.tier, unpacked(panels, blocks.some_cols(some), &room), values);
+        dequantize_row(cpu.tier, unpacked(Some(panels), blocks.some_cols(some), &room), values);
     }
 }

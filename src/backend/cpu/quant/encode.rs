@@ -53,8 +53,9 @@ fn levels(format: Format, values: &[f32], base: f32, step: f32, quants: &mut [u8
     }
 }
 
+/// The largest quant.
 #[inline(always)]
-fn top(format: Format) -> u8 {
+pub fn top(format: Format) -> u8 {
     u8::MAX >> (8 - format.bits())
 }
 
@@ -65,9 +66,19 @@ fn half(value: f32) -> (u16, f32) {
     (half.0, half.to())
 }
 
+/// The bits of the f16 scale of a block that holds a NaN or an infinity. Its other numbers are 0.
+const NOT_A_NUMBER: u16 = 0x7e00;
+
+/// The scale or the minimum may come out infinite, which `range.rs` rules out beforehand.
 #[inline(always)]
 pub fn encode(format: Format, values: &[f32], fields: &mut Fields) {
     let values = &values[..format.length];
+    if !largest_magnitude(values).is_finite() {
+        (fields.scale, fields.minimum) = (NOT_A_NUMBER, 0);
+        fields.quants.fill(format.zero);
+        (fields.group_scales, fields.group_minimums) = ([0; MOST_GROUPS], [0; MOST_GROUPS]);
+        return;
+    }
     match (format.groups, format.minimum_at) {
         (Groups::One, _) => one_group(format, values, fields),
         (_, None) => groups_around_zero(format, values, fields),

@@ -3,16 +3,18 @@
 mod blocks;
 mod cast;
 mod encode;
+mod extremes;
 pub mod format;
 mod kernels;
 mod linear;
 mod packed;
 mod panel;
+mod range;
 mod round;
 mod tile;
 
-pub use self::cast::{cast, dequantize};
+pub use self::cast::{cast, dequantize, fill};
+pub use self::extremes::linear;
 pub use self::format::LONGEST_BLOCK;
-pub use self::linear::linear;
 pub use self::packed::{Panels, pack};
 pub use self::panel::Direction;

@@ -6,6 +6,17 @@ use super::panel::{Parts, SLAB, WORDS};
 use crate::backend::cpu::simd::Isa;
 use crate::backend::cpu::simd::dot::{Bytes, Dot, Rounded};
 
+/// Between these, the products of a slab's scale with any weights stay normal and finite.
+const TINY: f32 = 1e-24;
+const HUGE: f32 = 1e24;
+
+/// Whether a slab of this largest magnitude can be rounded. Any other makes all the results of its
+/// row NaN, which is how `extremes.rs` finds it.
+#[inline(always)]
+pub fn is_ordinary(largest: f32) -> bool {
+    (largest == 0.0) | (TINY..=HUGE).contains(&largest)
+}
+
 /// What one row has for one slab, in words of four bytes: an f32 scale, the corrections and sums of
 /// the slab's groups, and the quants. The records of a tile's rows follow one another.
 #[derive(Clone, Copy)]
@@ -81,10 +92,8 @@ unsafe fn round_slab<D: Dot, const FORMAT: u8>(
     let format = const { Format::numbered(FORMAT) };
     let record = const { Record::of::<D>(Format::numbered(FORMAT)) };
     let largest = largest_magnitude(values);
-    // A slab too tiny to scale up counts as zeros.
-    let factor = if largest > 1e-36 { 127.0 / largest } else { 0.0 };
-    // An infinity has no quant, so like NaN it makes the scale NaN.
-    let scale = largest * (1.0 / 127.0) + largest * 0.0;
+    let factor = if largest >= TINY { 127.0 / largest } else { 0.0 };
+    let scale = if is_ordinary(largest) { largest * (1.0 / 127.0) } else { f32::NAN };
     // SAFETY: the caller's promise.
     unsafe {
         let Rounded { quants, sums: [front, back] } = D::round(values, factor);
