@@ -1,10 +1,10 @@
-//! Indices into a tensor that has no element, which no backend's kernel ever sees.
+//! What indices cost in memory, and indices that no backend's kernel ever sees.
 
 use tenon::ffi::DType::*;
 use tenon::ffi::ErrorKind::Index;
 
 use crate::common::abi::{Backend, Tensor, cpu};
-use crate::support::{fails, weak_float};
+use crate::support::{alone, fails, weak_float};
 
 #[test]
 fn an_index_is_checked_even_if_the_result_is_empty() {
@@ -32,4 +32,28 @@ fn an_index_is_checked_even_if_the_result_is_empty() {
             }
         }
     }
+}
+
+#[test]
+fn narrow_and_broadcast_indices_are_not_expanded() {
+    alone(&[], || {
+        const ROWS: usize = 1 << 10;
+        let (x, one) = (cpu().full(F16, &[4, 256], 0.0).unwrap(), weak_float(1.0));
+        let narrow = cpu().full(U8, &[ROWS, 256], 3.0).unwrap();
+        let repeated = cpu().full(I64, &[ROWS, 1], -1.0).unwrap().broadcast(&[ROWS, 256]).unwrap();
+        let (line, into) = (cpu().full(F16, &[4], 0.0), cpu().full(F16, &[ROWS, 256], 1.0));
+        let (line, into) = (line.unwrap(), into.unwrap());
+        let before = cpu().memory().peak;
+        for indices in [&narrow, &repeated] {
+            compute!(tenon_take(line.0, indices.0, 0), into.0).unwrap();
+            compute!(tenon_take_along(x.0, indices.0, 0), into.0).unwrap();
+            let written = compute!(tenon_scatter(line.0, indices.0, one.0, 0)).unwrap();
+            assert_eq!(written.values(), [0.0, 0.0, 0.0, 1.0]);
+            let term = weak_float(1.0 / 256.0);
+            let added = compute!(tenon_scatter_add(line.0, indices.0, term.0, 0)).unwrap();
+            assert_eq!(added.values(), [0.0, 0.0, 0.0, ROWS as f64]);
+        }
+        let grown = cpu().memory().peak - before;
+        assert!(grown < ROWS as u64 * 256 / 4, "{grown} bytes");
+    });
 }

@@ -1,35 +1,14 @@
 //! Reading at positions given by a tensor.
 
-use super::cast::{NANOS_PER_ITEM, dense_copy, through_dense};
+use super::cast::{NANOS_PER_ITEM, through_dense};
 use super::copy::copy;
 use super::element::with_bits;
 use super::grid::{Extent, Grid, SINGLE};
+use super::positions::Positions;
 use super::walk::Walk;
 use super::{Cpu, quant};
-use crate::error::{Result, ensure};
-use crate::tensor::{DType, Layout, Tensor};
-
-/// The indices in row-major order, as u64 positions along `axis` of `x`. The copy is private, so a
-/// host that writes `indices` meanwhile can't undo the check.
-pub fn positions(cpu: &'static Cpu, indices: &Tensor, x: &Tensor, axis: usize) -> Result<Tensor> {
-    let (copy, size) = (dense_copy(cpu, indices, DType::I64)?, x.shape()[axis] as i128);
-    // SAFETY: the copy is ours alone.
-    for slot in unsafe { Grid::flat(&copy).row_mut::<i64>(0) } {
-        let index = if indices.dtype() == DType::U64 {
-            i128::from(*slot as u64)
-        } else {
-            i128::from(*slot)
-        };
-        ensure!(
-            (-size..size).contains(&index),
-            Index,
-            "index {index} is out of range for axis {axis} of x, which is {}",
-            x.shape()
-        );
-        *slot = (if index < 0 { index + size } else { index }) as i64;
-    }
-    Ok(copy)
-}
+use crate::error::Result;
+use crate::tensor::{Layout, Tensor};
 
 pub fn extent(layout: &Layout, axis: usize) -> Extent {
     (layout.shape[axis], layout.strides[axis])
@@ -42,8 +21,7 @@ pub fn take(
     axis: usize,
     result: &Tensor,
 ) -> Result<()> {
-    let positions = positions(cpu, indices, x, axis)?;
-    let positions = Grid::flat(&positions).row::<u64>(0);
+    let positions = Positions::new(indices, x, axis)?;
     let (layout, inside_blocks) = (x.layout(), x.dtype().is_quantized() && axis == x.rank() - 1);
     let block = if inside_blocks { 1 } else { x.dtype().item_elements() };
     let outer = Walk::over(&layout.shape[..axis], [&layout.strides]);
@@ -51,25 +29,27 @@ pub fn take(
     let (along, width) = (extent(layout, axis), inner.count() * block);
 
     through_dense(cpu, result, |result| {
-        let picks = outer.count() * positions.len();
+        let count = positions.count();
+        let picks = outer.count() * count;
         let target = Grid::of(result, 0, (picks, width as isize), (width, 1));
         cpu.ranges(picks, width as f32 * NANOS_PER_ITEM + 2.0, 0, &|picks, _| {
-            let mut pick = picks.start;
-            while pick < picks.end {
-                let ([offset], first) =
-                    (outer.offsets(pick / positions.len()), pick % positions.len());
-                let positions = &positions[first..positions.len().min(first + picks.end - pick)];
-                let target = target.some_rows(pick..pick + positions.len());
-                pick += positions.len();
-                for run in inner.runs(0..inner.count(), usize::MAX) {
-                    let source = Grid::of(x, offset + run.offsets[0], along, run.axis.extent(0));
-                    let target = target.some_cols(run.first * block..run.positions().end * block);
-                    if inside_blocks {
-                        take_from_blocks(cpu, x, source, positions, target)
-                    } else {
-                        take_rows(cpu, x, source, positions, target)
+            for line in picks.start / count..picks.end.div_ceil(count) {
+                let ([offset], first) = (outer.offsets(line), line * count);
+                let numbers = picks.start.saturating_sub(first)..count.min(picks.end - first);
+                positions.each(numbers, |numbers, positions| {
+                    let target = target.some_rows(first + numbers.start..first + numbers.end);
+                    for run in inner.runs(0..inner.count(), usize::MAX) {
+                        let source =
+                            Grid::of(x, offset + run.offsets[0], along, run.axis.extent(0));
+                        let target =
+                            target.some_cols(run.first * block..run.positions().end * block);
+                        if inside_blocks {
+                            take_from_blocks(cpu, x, source, positions, target)
+                        } else {
+                            take_rows(cpu, x, source, positions, target)
+                        }
                     }
-                }
+                });
             }
         })
     })
@@ -112,18 +92,20 @@ pub fn take_along(
     axis: usize,
     result: &Tensor,
 ) -> Result<()> {
-    let positions = positions(cpu, indices, x, axis)?;
-    let positions = Grid::flat(&positions).row::<u64>(0);
+    let positions = Positions::new(indices, x, axis)?;
     let (along, mut strides) = (extent(x.layout(), axis), x.layout().strides);
     strides[axis] = 0;
     let walk = Walk::over(&result.layout().shape, [&strides, &result.layout().strides]);
-    cpu.ranges(positions.len(), 2.0, 0, &|range, _| {
-        for run in walk.runs(range, usize::MAX) {
+    cpu.ranges(positions.count(), 2.0, 0, &|numbers, _| {
+        positions.each(numbers, |numbers, positions| {
+        for run in walk.runs(numbers.clone(), usize::MAX) {
             let source = Grid::of(x, run.offsets[0], along, run.axis.extent(0));
             let target = Grid::of(result, run.offsets[1], SINGLE, run.axis.extent(1));
-            with_bits!(x.dtype().item_bytes(), T => for (col, &at) in positions[run.positions()].iter().enumerate() {
+            let positions = &positions[run.first - numbers.start..][..run.axis.size];
+            with_bits!(x.dtype().item_bytes(), T => for (col, &at) in positions.iter().enumerate() {
                 target.set::<T>(0, col, source.get(at as usize, col));
             });
         }
+        });
     })
 }

@@ -2,6 +2,7 @@
 
 use super::Cpu;
 use super::element::{Element, Number, with_type};
+use super::headroom::{GROW, SHRINK, sum_and_excess};
 use super::lines::Lines;
 use super::parallel::Scratch;
 use crate::error::Result;
@@ -15,27 +16,54 @@ pub fn cumsum(cpu: &'static Cpu, x: &Tensor, axis: usize, result: &Tensor) -> Re
     }
 }
 
-/// Sums items of `T` in `W`, in blocks, so that the error of a long line stays small.
+/// Sums items of `T` in `W`.
 fn running<T: Element, W: Number>(
     cpu: &'static Cpu,
     x: &Tensor,
     axis: usize,
     result: &Tensor,
 ) -> Result<()> {
-    const BLOCK: usize = 1024;
     Lines::new(x, result, axis, T::DTYPE, 1.0).run(cpu, &|mut batch, _| {
         for (input, output, _) in batch.lines::<T, T>() {
-            let mut before = W::default();
-            for (input, output) in input.chunks(BLOCK).zip(output.chunks_mut(BLOCK)) {
-                let mut within = W::default();
-                for (item, sum) in input.iter().zip(output) {
-                    within = within.plus(item.to());
-                    *sum = before.plus(within).to();
-                }
-                before = before.plus(within);
+            let total = run_along(input, output, T::to::<W>, |sum, place| *place = sum.to());
+            if T::DTYPE == DType::F64 && !total.to::<f64>().is_finite() {
+                mend_overflow(input, output);
             }
         }
     })
+}
+
+/// Stores each running sum of the terms, and returns the last. It adds in blocks, each of which
+/// starts from what was rounded off the ones before, so the error does not grow with the length.
+#[inline(always)]
+fn run_along<T: Element, W: Number>(
+    input: &[T],
+    output: &mut [T],
+    term: impl Fn(T) -> W,
+    store: impl Fn(W, &mut T),
+) -> W {
+    const BLOCK: usize = 1024;
+    let [mut before, mut excess, zero] = [W::default(); 3];
+    for (input, output) in input.chunks(BLOCK).zip(output.chunks_mut(BLOCK)) {
+        let mut within = if excess.is_nan() { zero } else { zero.minus(excess) };
+        for (&item, place) in input.iter().zip(output) {
+            within = within.plus(term(item));
+            store(before.plus(within), place);
+        }
+        (before, excess) = sum_and_excess(before, within);
+    }
+    before
+}
+
+/// Works out again the sums that are not finite, as later terms may bring one back into range.
+#[cold]
+fn mend_overflow<T: Element>(input: &[T], output: &mut [T]) {
+    let store = |sum: f64, place: &mut T| {
+        if !place.to::<f64>().is_finite() {
+            *place = T::from_f64(sum * GROW);
+        }
+    };
+    run_along(input, output, |item| item.to::<f64>() * SHRINK, store);
 }
 
 const SIGN: u64 = 1 << 63;

@@ -62,7 +62,9 @@ unsafe fn exponentials_beside<V: Float>(
     mut beside: impl FnMut(usize),
 ) -> f64 {
     let (shift, mut total, mut at) = (simd.splat(shift), 0.0, 0);
-    for input in input.chunks(BLOCK) {
+    // An f32 lane that holds a 1 can lose 2⁻²⁴ to each later term, so it takes only so many.
+    let block = if size_of::<V::Lane>() == 4 { BLOCK.min(256 * V::LANES) } else { BLOCK };
+    for input in input.chunks(block) {
         let (mut sources, mut sum) = (input.chunks_exact(V::LANES), simd.zero());
         for source in &mut sources {
             beside(at);

@@ -26,7 +26,7 @@ fn scatter_add_order(backend: Backend) {
         [(F32, 1), (I64, 4)].map(|(dtype, n)| backend.full(dtype, &[n], 0.0).unwrap());
     let updates = backend.tensor(F32, &[4], &[1e8, 1.0, -1e8, 1.0]);
     let sum = compute!(tenon_scatter_add(x.0, indices.0, updates.0, 0)).unwrap().values()[0];
-    assert!(sum == 1.0 || backend != cpu() && [0.0, 2.0].contains(&sum), "{sum}");
+    assert!(sum == 2.0 || backend != cpu() && [0.0, 1.0].contains(&sum), "{sum}");
 }
 
 /// In f16, 2048 + 1 is 2048 again.

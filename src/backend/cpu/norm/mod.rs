@@ -1,10 +1,11 @@
 //! RMS norm and layer norm.
 
+mod careful;
 mod short;
 
 use super::Cpu;
 use super::cast::as_dense;
-use super::element::Element;
+use super::element::{Element, Number};
 use super::grid::Grid;
 use super::lines::{BLOCK, Batch, Lines, TOGETHER, lines_together};
 use super::simd::{Float, Simd, prefetch_far, with_real_simd};
@@ -48,7 +49,7 @@ fn moments<V: Float, const CENTERED: bool>(
         }
         totals.1 += square.sum().to::<f64>();
     }
-    if totals.1.is_finite() { totals } else { wide_moments(values, center) }
+    totals
 }
 
 /// A center near the mean of `values`, how far the mean is from it, and the variance.
@@ -64,13 +65,6 @@ fn spread<V: Float>(simd: Simd<V>, values: &[V::Lane], per_item: f64) -> (V::Lan
         }
         (center, is_last) = (V::Lane::from_f64(rest), true);
     }
-}
-
-/// As [`moments`], for values whose squares overflow an f32.
-#[cold]
-fn wide_moments<T: Element>(values: &[T], center: T) -> (f64, f64) {
-    let differences = values.iter().map(|value| value.to::<f64>() - center.to::<f64>());
-    differences.fold((0.0, 0.0), |(sum, squares), value| (sum + value, squares + value * value))
 }
 
 pub fn norm(cpu: &'static Cpu, norm: Norm, result: &Tensor) -> Result<()> {
@@ -118,6 +112,10 @@ fn norm_lines<V: Float>(
                         (scales[i], shifts[i]) = scale_and_shift(&norm, rests[i], variances[i]);
                     }
                     for (i, (input, output, _)) in part.lines().enumerate() {
+                        if !is_sound(scales[i], shifts[i]) {
+                            careful::norm(&norm, input, vectors, output);
+                            continue;
+                        }
                         let map = [centers[i], scales[i], shifts[i]];
                         rescale(simd, &writer, input, map, vectors, together * length, output);
                     }
@@ -141,6 +139,15 @@ fn norm_lines<V: Float>(
 fn scale_and_shift<T: Element>(norm: &Norm, rest: f64, variance: f64) -> (T, T) {
     let scale = (variance + norm.epsilon).sqrt().recip();
     (T::from_f64(scale), T::from_f64(if norm.centered { -rest * scale } else { -0.0 }))
+}
+
+/// Whether a line with this scale and shift comes out right. Its squares overflowed if the scale is
+/// tiny, they may have vanished if it is huge, and a large shift cancels digits.
+#[inline(always)]
+fn is_sound<T: Number>(scale: T, shift: T) -> bool {
+    let [least, most] = if size_of::<T>() == 4 { [1e-30, 1e16] } else { [1e-300, 1e150] };
+    let is_within = |x: T, low, high| (x >= T::from_f64(low)) & (x <= T::from_f64(high));
+    is_within(scale, least, most) & is_within(shift, -2.0, 2.0)
 }
 
 /// `((input - center) * scale + shift) * weight + bias`. It fetches the items that lie `ahead` of the

@@ -1,7 +1,7 @@
 //! Norms over lines so short that finding each one and summing across its vectors would be most of
 //! the work. Four lines share those steps.
 
-use crate::backend::cpu::element::{Element, Number};
+use crate::backend::cpu::element::Element;
 use crate::backend::cpu::lines::Batch;
 use crate::backend::cpu::simd::{Float, Simd, prefetch};
 use crate::backend::job::Norm;
@@ -17,7 +17,7 @@ pub fn lines_together(batch: &Batch) -> Option<usize> {
     (lines >= 8 && batch.input.rows() >= 4).then_some(lines)
 }
 
-/// Takes one part. If a sum of squares is not finite, it writes nothing and says false.
+/// Takes one part. If a line needs more care, it writes nothing and says false.
 pub fn norm<V: Float>(
     simd: Simd<V>,
     &Batch { input, output, .. }: &Batch,
@@ -50,15 +50,15 @@ pub fn norm<V: Float>(
             }
 
             let [centers, rests, squares] = moments.each_ref().map(|all| all.as_flattened());
-            let ([mut scales, mut shifts], mut is_finite) = ([[zero; LINES]; 2], true);
+            let ([mut scales, mut shifts], mut is_sound) = ([[zero; LINES]; 2], true);
             // A loop of fixed length vectorises.
             for i in 0..LINES {
                 let rest = rests[i].to::<f64>() * per_item;
                 let variance = (squares[i].to::<f64>() * per_item - rest * rest).abs();
                 (scales[i], shifts[i]) = super::scale_and_shift(&norm, rest, variance);
-                is_finite &= squares[i] < V::Lane::HIGHEST;
+                is_sound &= super::is_sound(scales[i], shifts[i]) | (i >= count);
             }
-            if !is_finite {
+            if !is_sound {
                 return false;
             }
 

@@ -4,19 +4,20 @@
 //! the error of a long sum does not grow with its length.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
-use crate::backend::cpu::element::Number;
+use crate::backend::cpu::element::{Element, Number};
 use crate::backend::cpu::grid::Grid;
 
 /// The most results that are worked on at once.
 pub const WIDTH: usize = 1024;
 /// The most items of a line that are summed in their own precision: 128 in each lane.
-const SUMMED_AT_ONCE: usize = 8192;
+pub const SUMMED_AT_ONCE: usize = 8192;
 
-/// A result so far. Only `ARGMAX` and `ARGMIN` use the position.
+/// A result so far. Some folds keep an extra beside it: for `ARGMAX` and `ARGMIN`, its position.
 pub struct Totals<'a, T> {
     pub values: &'a mut [T],
-    pub positions: &'a mut [i64],
+    pub extras: &'a mut [i64],
 }
 
 pub trait Fold: 'static {
@@ -30,7 +31,15 @@ pub trait Fold: 'static {
     /// Adds each column to its result. The rows are from position `first` on.
     fn columns(block: Grid, first: usize, totals: &mut Totals<Self::Total>);
     /// Adds a later part of the same reduction to result `slot`.
-    fn merge(value: Self::Total, position: i64, totals: &mut Totals<Self::Total>, slot: usize);
+    fn merge(value: Self::Total, extra: i64, totals: &mut Totals<Self::Total>, slot: usize);
+
+    /// Turns whole totals into results. `divisor` is 1 but for a mean.
+    fn finish(totals: &mut Totals<Self::Total>, divisor: f64) {
+        if divisor != 1.0 {
+            let divided = |total: Self::Total| Element::from_f64(total.to::<f64>() / divisor);
+            totals.values.iter_mut().for_each(|total| *total = divided(*total));
+        }
+    }
 }
 
 pub trait Combine: 'static {
@@ -40,7 +49,7 @@ pub trait Combine: 'static {
 }
 
 macro_rules! combiners {
-    ($($name:ident: $identity:expr, $method:ident, $all:ident;)*) => {$(
+    ($($name:ident: $identity:expr, $combine:expr, $all:ident;)*) => {$(
         pub struct $name;
 
         impl Combine for $name {
@@ -51,7 +60,7 @@ macro_rules! combiners {
 
             #[inline(always)]
             fn combine<T: Number>(a: T, b: T) -> T {
-                a.$method(b)
+                $combine(a, b)
             }
 
             #[inline(always)]
@@ -63,10 +72,18 @@ macro_rules! combiners {
 }
 
 combiners! {
-    Sum: T::default(), plus, in_lanes;
-    Product: T::from_i64(1), times, in_lanes;
-    Largest: T::LOWEST, maximum, by_bits;
-    Smallest: T::HIGHEST, minimum, by_bits;
+    Sum: T::default(), T::plus, in_lanes;
+    Product: T::from_i64(1), flushed_product, in_lanes;
+    Largest: T::LOWEST, T::maximum, by_bits;
+    Smallest: T::HIGHEST, T::minimum, by_bits;
+}
+
+/// A subnormal product has lost digits, which later factors could hide. As a zero it stays in view.
+#[inline(always)]
+fn flushed_product<T: Number>(a: T, b: T) -> T {
+    let product = a.times(b);
+    let is_lost = T::DTYPE.is_float() && product.to::<f64>().abs() < f64::MIN_POSITIVE;
+    if is_lost { T::default() } else { product }
 }
 
 /// The compiler vectorises this for integers, but may not reorder floats.
@@ -144,6 +161,32 @@ fn by_bits<C: Combine, T: Number>(items: &[T]) -> T {
     }
 }
 
+/// Each column of `block` combined, in its own dtype.
+#[inline(always)]
+pub fn combined_rows<'r, C: Combine, T: Number>(
+    block: Grid,
+    room: &'r mut [MaybeUninit<T>; WIDTH],
+) -> &'r [T] {
+    let partial = room[..block.cols()].write_copy_of_slice(block.row::<T>(0));
+    let (mut row, count) = (1, partial.len());
+    // Four rows at a time spare most loads and stores of the partial results.
+    while row + 4 <= block.rows() {
+        let line = |i: usize| &block.row::<T>(row + i)[..count];
+        let (a, b, c, d) = (line(0), line(1), line(2), line(3));
+        for i in 0..count {
+            partial[i] =
+                C::combine(partial[i], C::combine(C::combine(a[i], b[i]), C::combine(c[i], d[i])));
+        }
+        row += 4;
+    }
+    for row in row..block.rows() {
+        for (partial, &item) in partial.iter_mut().zip(block.row::<T>(row)) {
+            *partial = C::combine(*partial, item);
+        }
+    }
+    partial
+}
+
 /// Combines items of `T` into totals of `W`.
 pub struct Plain<C, T, W>(PhantomData<(C, T, W)>);
 
@@ -165,26 +208,8 @@ impl<C: Combine, T: Number, W: Number> Fold for Plain<C, T, W> {
 
     #[inline(always)]
     fn columns(block: Grid, _: usize, totals: &mut Totals<W>) {
-        let mut partial = [std::mem::MaybeUninit::uninit(); WIDTH];
-        let partial = partial[..block.cols()].write_copy_of_slice(block.row::<T>(0));
-        let (mut row, count) = (1, partial.len());
-        // Four rows at a time spare most loads and stores of the partial results.
-        while row + 4 <= block.rows() {
-            let line = |i: usize| &block.row::<T>(row + i)[..count];
-            let (a, b, c, d) = (line(0), line(1), line(2), line(3));
-            for i in 0..count {
-                partial[i] = C::combine(
-                    partial[i],
-                    C::combine(C::combine(a[i], b[i]), C::combine(c[i], d[i])),
-                );
-            }
-            row += 4;
-        }
-        for row in row..block.rows() {
-            for (partial, &item) in partial.iter_mut().zip(block.row::<T>(row)) {
-                *partial = C::combine(*partial, item);
-            }
-        }
+        let mut room = [MaybeUninit::uninit(); WIDTH];
+        let partial = combined_rows::<C, T>(block, &mut room);
         for (total, partial) in totals.values.iter_mut().zip(partial) {
             *total = C::combine(*total, partial.to());
         }
@@ -229,14 +254,14 @@ impl<C: Combine, T: Number> Fold for Position<C, T> {
             for (i, &item) in (0u32..).zip(piece) {
                 position = position.min(if (item == best) | item.is_nan() { i } else { u32::MAX });
             }
-            totals.positions[slot] = (first + start + position as usize) as i64;
+            totals.extras[slot] = (first + start + position as usize) as i64;
         }
     }
 
     #[inline(always)]
     fn columns(block: Grid, first: usize, totals: &mut Totals<T>) {
         for row in 0..block.rows() {
-            let slots = totals.values.iter_mut().zip(totals.positions.iter_mut());
+            let slots = totals.values.iter_mut().zip(totals.extras.iter_mut());
             for ((best, position), &item) in slots.zip(block.row::<T>(row)) {
                 let better = beats::<C, T>(item, *best);
                 *best = if better { item } else { *best };
@@ -248,7 +273,7 @@ impl<C: Combine, T: Number> Fold for Position<C, T> {
     #[inline(always)]
     fn merge(value: T, position: i64, totals: &mut Totals<T>, slot: usize) {
         if beats::<C, T>(value, totals.values[slot]) {
-            (totals.values[slot], totals.positions[slot]) = (value, position);
+            (totals.values[slot], totals.extras[slot]) = (value, position);
         }
     }
 }

@@ -2,11 +2,14 @@
 //!
 //! A task takes a run of results and a range of the reduced positions. If memory runs along a
 //! reduced axis it folds line by line, and otherwise it folds whole rows into a row of totals.
+//! Results that a partial result may have spoilt, by leaving its range, are folded again with care.
 
+mod floats;
 mod folds;
 
 use std::ops::Range;
 
+use self::floats::{Compensated, Unbounded};
 use self::folds::{Combine, Fold, Largest, Plain, Position, Product, Smallest, Sum, Totals, WIDTH};
 use super::Cpu;
 use super::copy::{copy, staged};
@@ -31,8 +34,15 @@ pub fn reduce(cpu: &'static Cpu, op: Op, x: &Tensor, axes: u32, result: &Tensor)
     let dtype = x.dtype().working();
     match op {
         Op::Mean if !dtype.is_float() => plan.run::<Plain<Sum, f64, f64>>(),
-        Op::Sum | Op::Mean => plan.accumulate::<Sum>(dtype),
-        Op::Prod => plan.accumulate::<Product>(dtype),
+        Op::Sum if !dtype.is_float() => plan.run::<Plain<Sum, i64, i64>>(),
+        Op::Prod if !dtype.is_float() => plan.run::<Plain<Product, i64, i64>>(),
+        Op::Sum | Op::Mean if dtype == DType::F32 => {
+            plan.run_or_redo::<Plain<Sum, f32, f64>, Compensated<true>>(f64::is_finite)
+        }
+        Op::Sum | Op::Mean => {
+            plan.run_or_redo::<Compensated<false>, Compensated<true>>(f64::is_finite)
+        }
+        Op::Prod => plan.run_or_redo::<Plain<Product, f64, f64>, Unbounded>(f64::is_normal),
         Op::Any => plan.run::<Plain<Largest, u8, u8>>(),
         Op::All => plan.run::<Plain<Smallest, u8, u8>>(),
         Op::Max | Op::Argmax => plan.pick::<Largest>(dtype),
@@ -53,6 +63,30 @@ struct Plan<'a> {
     by_lines: bool,
     /// Whether the rows are a few items long, and follow one another.
     is_narrow: bool,
+}
+
+/// A reduction in units, which are runs of results, and parts of the reduced positions.
+struct Shares<'a> {
+    threads: usize,
+    units: usize,
+    parts: usize,
+    /// The most results in a unit.
+    width: usize,
+    scratch: usize,
+    divisor: f64,
+    /// A unit's offsets in `x` and the result, and how many results it has.
+    unit: &'a (dyn Fn(usize) -> ([isize; 2], usize) + Sync),
+}
+
+impl Shares<'_> {
+    /// # Safety
+    /// No other use is made of the row while its totals live.
+    unsafe fn totals<'t, T: Element>(&self, all: &'t [Tensor; 2], row: usize) -> Totals<'t, T> {
+        let count = (self.unit)(row / self.parts).1;
+        let [values, extras] = all.each_ref().map(|it| Grid::matrix(it, 0).some_cols(0..count));
+        // SAFETY: the caller's promise.
+        unsafe { Totals { values: values.row_mut(row), extras: extras.row_mut(row) } }
+    }
 }
 
 impl<'a> Plan<'a> {
@@ -83,8 +117,8 @@ impl<'a> Plan<'a> {
         let is_narrow = (2..=WIDTH / JOINED_ROWS).contains(&along.size)
             && (along.strides[0], line.strides[0]) == (1, along.size as isize)
             && line.size >= 4 * JOINED_ROWS
-            // Positions would be lost, and a product of distant rows could overflow.
-            && !matches!(op, Op::Argmax | Op::Argmin | Op::Prod);
+            // Positions would be lost.
+            && !matches!(op, Op::Argmax | Op::Argmin);
         Self {
             cpu,
             op,
@@ -98,15 +132,6 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn accumulate<C: Combine>(&self, dtype: DType) -> Result<()> {
-        match dtype {
-            // A product of blocks could overflow in f32 where the whole does not.
-            DType::F32 if self.op != Op::Prod => self.run::<Plain<Sum, f32, f64>>(),
-            DType::F32 | DType::F64 => self.run::<Plain<C, f64, f64>>(),
-            _ => self.run::<Plain<C, i64, i64>>(),
-        }
-    }
-
     fn pick<C: Combine>(&self, dtype: DType) -> Result<()> {
         let fits = [DType::I32, DType::I64]
             .into_iter()
@@ -117,7 +142,22 @@ impl<'a> Plan<'a> {
     }
 
     fn run<F: Fold>(&self) -> Result<()> {
+        self.run_or_redo::<F, F>(|_| true)
+    }
+
+    /// Folds with `F`, and takes from `Careful` each result that is not sound.
+    fn run_or_redo<F: Fold, Careful: Fold<Total = F::Total>>(
+        &self,
+        is_sound: impl Fn(F::Total) -> bool + Sync,
+    ) -> Result<()> {
+        let are_sound =
+            |values: &[F::Total]| values.iter().fold(true, |all, &it| all & is_sound(it));
+        let mend = |values: &mut [F::Total], careful: &[F::Total]| {
+            let doubtful = values.iter_mut().zip(careful).filter(|(value, _)| !is_sound(**value));
+            doubtful.for_each(|(value, careful)| *value = *careful);
+        };
         let (cpu, length) = (self.cpu, self.reduced.count());
+        let divisor = if self.op == Op::Mean { length as f64 } else { 1.0 };
         let results = self.outer.count() * self.along.size;
         let threads = cpu.threads_for(results as f32 * length.max(1) as f32 * NANOS_PER_ITEM);
         let wanted = if threads == 1 { 1 } else { threads * TASKS_PER_THREAD };
@@ -137,6 +177,7 @@ impl<'a> Plan<'a> {
         };
         let scratch = Scratch::size(&[
             (F::Total::DTYPE, width),
+            (F::Total::DTYPE, width),
             (DType::I64, width),
             (DType::U64, BLOCK),
             (DType::U8, BLOCK),
@@ -153,13 +194,20 @@ impl<'a> Plan<'a> {
                 (width as f32) * length.max(1) as f32 * NANOS_PER_ITEM,
                 scratch,
                 &|numbers, mut room| {
-                    let (values, positions) = (room.slice(width), room.slice(width));
+                    let (values, again, extras) =
+                        (room.slice(width), room.slice(width), room.slice(width));
                     for ([from, to], count) in numbers.map(unit) {
-                        let mut totals = Totals {
-                            values: &mut values[..count],
-                            positions: &mut positions[..count],
-                        };
+                        let mut totals =
+                            Totals { values: &mut values[..count], extras: &mut extras[..count] };
                         self.fold::<F>(from, 0..length, &mut totals, room.reborrow());
+                        F::finish(&mut totals, divisor);
+                        if !are_sound(totals.values) {
+                            let mut careful =
+                                Totals { values: &mut again[..count], extras: totals.extras };
+                            self.fold::<Careful>(from, 0..length, &mut careful, room.reborrow());
+                            Careful::finish(&mut careful, divisor);
+                            mend(totals.values, careful.values);
+                        }
                         self.store(totals, to);
                     }
                 },
@@ -167,39 +215,46 @@ impl<'a> Plan<'a> {
         }
 
         // Too few results to go round, so the reduced positions are shared out as well.
-        let shape = Shape::from(&[units * parts, width][..]);
-        let (values, positions) = (
-            Tensor::allocate(cpu, F::Total::DTYPE, &shape)?,
-            Tensor::allocate(cpu, DType::I64, &shape)?,
-        );
-        let (values, positions) = (Grid::matrix(&values, 0), Grid::matrix(&positions, 0));
-        // SAFETY: each row has one user at a time: its task, and after all tasks the loop below.
-        let partial = |row, count| unsafe {
-            Totals {
-                values: &mut values.row_mut(row)[..count],
-                positions: &mut positions.row_mut(row)[..count],
-            }
-        };
-        cpu.tasks(threads, units * parts, scratch, &|number, room| {
-            let ([from, _], count) = unit(number / parts);
-            self.fold::<F>(
-                from,
-                piece(length, length.div_ceil(parts), number % parts),
-                &mut partial(number, count),
-                room,
-            );
-        })?;
+        let shares = Shares { threads, units, parts, width, scratch, divisor, unit: &unit };
+        let fast = self.fold_in_parts::<F>(&shares)?;
+        // SAFETY: the tasks are over, and each use of a row ends before the next.
+        let totals = |all, number| unsafe { shares.totals::<F::Total>(all, number * parts) };
+        let careful = (0..units).any(|number| !are_sound(totals(&fast, number).values));
+        let careful = careful.then(|| self.fold_in_parts::<Careful>(&shares)).transpose()?;
         for number in 0..units {
-            let ([_, to], count) = unit(number);
-            let mut totals = partial(number * parts, count);
-            for later in (1..parts).map(|part| partial(number * parts + part, count)) {
-                (0..count).for_each(|slot| {
-                    F::merge(later.values[slot], later.positions[slot], &mut totals, slot)
-                });
+            if let Some(careful) = &careful {
+                mend(totals(&fast, number).values, totals(careful, number).values);
             }
-            self.store(totals, to);
+            self.store(totals(&fast, number), unit(number).0[1]);
         }
         Ok(())
+    }
+
+    /// Values and extras with a row for each part of each unit. A unit's first row has its results.
+    fn fold_in_parts<F: Fold>(&self, shares: &Shares) -> Result<[Tensor; 2]> {
+        let (&Shares { units, parts, .. }, length) = (shares, self.reduced.count());
+        let room = |dtype| {
+            Tensor::allocate(self.cpu, dtype, &Shape::from(&[units * parts, shares.width][..]))
+        };
+        let all = [room(F::Total::DTYPE)?, room(DType::I64)?];
+        // SAFETY: each row has one user at a time: its task, and after all tasks the loop below.
+        let partial = |row| unsafe { shares.totals(&all, row) };
+        self.cpu.tasks(shares.threads, units * parts, shares.scratch, &|row, room| {
+            let ([from, _], _) = (shares.unit)(row / parts);
+            let positions = piece(length, length.div_ceil(parts), row % parts);
+            self.fold::<F>(from, positions, &mut partial(row), room);
+        })?;
+        for first in (0..units * parts).step_by(parts) {
+            let mut totals = partial(first);
+            for later in (first + 1..first + parts).map(partial) {
+                for (slot, (&value, &extra)) in later.values.iter().zip(&*later.extras).enumerate()
+                {
+                    F::merge(value, extra, &mut totals, slot);
+                }
+            }
+            F::finish(&mut totals, shares.divisor);
+        }
+        Ok(all)
     }
 
     /// Sets `totals` to the folds of the reduced `positions`, for the results that start at `from`.
@@ -212,7 +267,7 @@ impl<'a> Plan<'a> {
     ) {
         let (tier, count, dtype) = (self.cpu.tier, totals.values.len(), F::Item::DTYPE);
         totals.values.fill(F::start());
-        totals.positions.fill(0);
+        totals.extras.fill(0);
         let flags = room.take(DType::U8, BLOCK);
         let is_logical = matches!(self.op, Op::Any | Op::All);
         let load = |block| {
@@ -247,10 +302,11 @@ impl<'a> Plan<'a> {
                 let (rows, width) = (all.rows() / JOINED_ROWS, count * JOINED_ROWS);
                 let wide =
                     Grid::of(self.x, from + run.offsets[0], (rows, width as isize), (width, 1));
-                let values = &mut [F::start(); WIDTH][..width];
-                fold_columns(wide, 0, &mut Totals { values, positions: &mut [] });
-                for row in values.chunks(count) {
-                    (0..count).for_each(|slot| F::merge(row[slot], 0, totals, slot));
+                let (values, extras) =
+                    (&mut [F::start(); WIDTH][..width], &mut [0; WIDTH][..width]);
+                fold_columns(wide, 0, &mut Totals { values, extras });
+                for (values, extras) in values.chunks(count).zip(extras.chunks(count)) {
+                    (0..count).for_each(|slot| F::merge(values[slot], extras[slot], totals, slot));
                 }
                 fold_columns(all.some_rows(rows * JOINED_ROWS..all.rows()), 0, totals);
                 continue;
@@ -287,15 +343,8 @@ impl<'a> Plan<'a> {
     fn store<T: Element>(&self, totals: Totals<T>, to: isize) {
         let target =
             Grid::of(self.result, to, SINGLE, (totals.values.len(), self.along.strides[1]));
-        if self.op == Op::Mean {
-            let length = self.reduced.count() as f64;
-            totals
-                .values
-                .iter_mut()
-                .for_each(|total| *total = T::from_f64(total.to::<f64>() / length));
-        }
         let source = if matches!(self.op, Op::Argmax | Op::Argmin) {
-            Grid::over(totals.positions)
+            Grid::over(totals.extras)
         } else {
             Grid::over(totals.values)
         };
