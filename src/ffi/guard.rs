@@ -6,7 +6,7 @@ use std::ffi::c_char;
 use super::{TENON_OK, release, tenon_status};
 use crate::error::Result;
 use crate::sys::float_state::DefaultFloatState;
-use crate::sys::{fork, panics};
+use crate::sys::{cancel, fork, panics};
 
 /// Messages shorten a user's text, so they fit with room to spare.
 const MESSAGE_BYTES: usize = 2048;
@@ -23,6 +23,13 @@ pub fn last_error() -> *const c_char {
 /// Runs `body` for the host. A failure's message starts with `name`.
 #[inline]
 pub fn guard(name: &str, body: impl FnOnce() -> Result<()>) -> tenon_status {
+    let _deferred = cancel::defer();
+    quick_guard(name, body)
+}
+
+/// As [`guard`], for the entries that a small op needs. It leaves [`cancel`] to the body.
+#[inline]
+pub fn quick_guard(name: &str, body: impl FnOnce() -> Result<()>) -> tenon_status {
     // Not inlined, so that no float operation of the body can move across the change of state.
     #[inline(never)]
     fn run(body: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -8,6 +8,8 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::sys::cancel;
+
 #[derive(Clone, Copy)]
 pub struct Release {
     callback: unsafe extern "C" fn(*mut c_void),
@@ -39,6 +41,7 @@ impl Release {
     }
 
     fn run(self) {
+        let _deferred = cancel::defer();
         // SAFETY: the constructor's caller vouched for it.
         unsafe { (self.callback)(self.context) }
     }

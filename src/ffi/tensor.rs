@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::guard::guard;
+use super::guard::quick_guard;
 use super::handle::Kind;
 use super::objects::{self, TENSORS, backend_handle, make, not_live};
 use super::{args, c_bool, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn tenon_scalar_bool(value: c_bool, out: *mut tenon_tensor
 /// Frees a handle. The memory goes once no view and no running call uses it. 0 does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_tensor_free(tensor: tenon_tensor) -> tenon_status {
-    guard("tensor_free", || {
+    quick_guard("tensor_free", || {
         if tensor == 0 || TENSORS.remove(tensor) {
             Ok(())
         } else {
@@ -84,7 +84,7 @@ pub(super) fn inspect(
     tensor: tenon_tensor,
     look: impl FnOnce(&Tensor) -> Result<()>,
 ) -> tenon_status {
-    guard(name, || look(&*objects::tensor("tensor", tensor)?))
+    quick_guard(name, || look(&*objects::tensor("tensor", tensor)?))
 }
 
 /// Copies the values out in row-major order. `bytes` must be exactly `tenon_tensor_bytes`.

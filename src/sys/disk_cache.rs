@@ -49,6 +49,7 @@ impl Entry {
     }
 
     pub fn load(&self) -> Option<Vec<u8>> {
+        let _deferred = super::cancel::defer();
         let path = self.folder.as_ref()?.join(&self.name);
         // Opening a pipe that has taken the entry's place must not wait for a writer.
         let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
@@ -62,6 +63,7 @@ impl Entry {
     pub fn store(&self, value: &[u8]) {
         static STORES: AtomicU64 = AtomicU64::new(0);
         let Some(folder) = &self.folder else { return };
+        let _deferred = super::cancel::defer();
         let number = STORES.fetch_add(1, Ordering::Relaxed);
         let draft = folder.join(format!("{}.{}.{number}.tmp", self.name, std::process::id()));
         let outcome = fs::create_dir_all(folder)

@@ -32,6 +32,7 @@ pub fn note(line: std::fmt::Arguments) {
 /// Writes a line to standard error if `TENON_LOG` asks for it.
 pub fn log(line: std::fmt::Arguments) -> Result<()> {
     if switch("TENON_LOG")? == Some(true) {
+        let _deferred = super::cancel::defer();
         // A host may have closed standard error, which is no reason to fail its call.
         let _ = writeln!(std::io::stderr(), "tenon: {line}");
     }

@@ -30,6 +30,7 @@ impl Drop for DefaultFloatState {
 
 /// Runs code that is not ours: a driver, a compiler or MLX. Unlike ours it may use the x87 unit,
 /// whose traps the guard leaves as the host has them. Threads that it starts inherit the masks.
+/// It may also wait or read files, so a cancellation is deferred.
 #[inline]
 pub fn foreign<T>(body: impl FnOnce() -> T) -> T {
     /// Larger than `fenv_t` on every system that we run on.
@@ -45,6 +46,7 @@ pub fn foreign<T>(body: impl FnOnce() -> T) -> T {
             unsafe { fesetenv(&self.0) };
         }
     }
+    let _deferred = super::cancel::defer();
     let _held = arch::has_other_traps().then(|| {
         let mut held = Held([0; 8]);
         // SAFETY: it writes one `fenv_t`.

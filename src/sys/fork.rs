@@ -38,9 +38,15 @@ pub fn wait_until(mut done: impl FnMut() -> bool) {
         match tries {
             ..200 => std::hint::spin_loop(),
             200..20_000 => std::thread::yield_now(),
-            _ => std::thread::sleep(std::time::Duration::from_micros(50)),
+            _ => nap(),
         }
     }
+}
+
+#[cold]
+fn nap() {
+    let _deferred = super::cancel::defer();
+    std::thread::sleep(std::time::Duration::from_micros(50));
 }
 
 /// A lock for short work on a cache. If it was held across a fork, the child abandons the
@@ -56,6 +62,10 @@ pub struct CacheLock<T> {
 unsafe impl<T: Send> Sync for CacheLock<T> {}
 
 impl<T: Default> CacheLock<T> {
+    pub const fn new(value: T) -> Self {
+        Self { holder: AtomicU32::new(0), value: UnsafeCell::new(value) }
+    }
+
     #[inline]
     pub fn lock(&self) -> CacheGuard<'_, T> {
         let epoch = epoch();

@@ -1,5 +1,7 @@
 //! What we need from the process that hosts us.
 
+pub mod cancel;
+pub mod cores;
 pub mod disk_cache;
 pub mod env;
 pub mod float_state;

@@ -11,11 +11,12 @@ pub fn blocked<T>(body: impl FnOnce() -> T) -> T {
     // SAFETY: each set is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
-        // A blocked fault would kill the process without the host's crash report.
+        // A blocked fault would kill the process without the host's crash report, so the set
+        // replaces this thread's own.
         for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
             libc::sigdelset(all.as_mut_ptr(), fault);
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), former.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), former.as_mut_ptr());
     }
     let result = body();
     // SAFETY: the call above filled the set.

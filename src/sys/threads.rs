@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{Builder, Thread};
 use std::time::{Duration, Instant};
 
-use super::{fork, pages, signals};
+use super::{cores, fork, pages, signals};
 
 const STACK_BYTES: usize = 1 << 20;
 /// Far more than the few pages that a new thread takes besides its stack.
@@ -25,11 +25,12 @@ pub fn start(name: String, body: impl FnOnce() + Send + 'static) -> Option<Threa
     }
     let is_one_late = STARTING.fetch_add(1, Relaxed) > 0;
     let run = move || {
+        cores::take_usual_priority();
         STARTING.fetch_sub(1, Relaxed);
         body()
     };
     let builder = Builder::new().name(name).stack_size(STACK_BYTES);
-    let Ok(handle) = signals::blocked(|| builder.spawn(run)) else {
+    let Ok(handle) = cores::unpinned(|| signals::blocked(|| builder.spawn(run))) else {
         STARTING.fetch_sub(1, Relaxed);
         return None;
     };

@@ -87,7 +87,10 @@ fn a_call_overrides_tenon_threads_until_it_asks_for_the_default() {
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use std::path::{Path, PathBuf};
+
     use super::*;
+    use crate::threads::passes_in_child;
 
     fn running_threads() -> usize {
         std::fs::read_dir("/proc/self/task").unwrap().count()
@@ -106,21 +109,100 @@ mod linux {
         });
     }
 
+    /// Confines a thread, or with 0 this one, to the CPUs that `keeps`, and gives its former mask.
+    fn confine(thread: i32, keeps: impl Fn(usize) -> bool) -> libc::cpu_set_t {
+        // SAFETY: an empty set is all zeros, and the size given is the sets' own.
+        unsafe {
+            let [mut former, mut cpus]: [libc::cpu_set_t; 2] = std::mem::zeroed();
+            (0..libc::CPU_SETSIZE as usize)
+                .filter(|&cpu| keeps(cpu))
+                .for_each(|cpu| libc::CPU_SET(cpu, &mut cpus));
+            assert_eq!(libc::sched_getaffinity(thread, size_of_val(&cpus), &mut former), 0);
+            assert_eq!(libc::sched_setaffinity(thread, size_of_val(&cpus), &cpus), 0);
+            former
+        }
+    }
+
+    /// To the CPU that this thread is on.
+    fn pin(thread: i32) -> libc::cpu_set_t {
+        // SAFETY: it only asks.
+        let here = unsafe { libc::sched_getcpu() } as usize;
+        confine(thread, |cpu| cpu == here)
+    }
+
+    fn status(task: impl AsRef<Path>, key: &str) -> String {
+        let text = std::fs::read_to_string(task.as_ref().join("status")).unwrap();
+        text.lines().find_map(|line| line.strip_prefix(key)).unwrap().trim().into()
+    }
+
+    fn cpus_of(task: impl AsRef<Path>) -> String {
+        status(task, "Cpus_allowed_list:")
+    }
+
+    fn workers() -> Vec<PathBuf> {
+        let tasks = std::fs::read_dir("/proc/self/task").unwrap().map(|it| it.unwrap().path());
+        tasks.filter(|task| status(task, "Name:").starts_with("tenon-")).collect()
+    }
+
     #[test]
-    fn an_affinity_of_one_cpu_gives_one_thread() {
+    fn a_process_that_starts_on_one_cpu_stays_there() {
+        // The new process inherits it, as from `taskset`.
+        let former = pin(0);
         alone(&[], || {
-            // SAFETY: an empty set is all zeros, and the size given is the set's own.
-            let status = unsafe {
-                let mut cpus: libc::cpu_set_t = std::mem::zeroed();
-                libc::CPU_SET(libc::sched_getcpu() as usize, &mut cpus);
-                // The process's main thread and this one, as `taskset` would leave them.
-                [libc::getpid(), 0]
-                    .map(|thread| libc::sched_setaffinity(thread, size_of_val(&cpus), &cpus))
-            };
-            assert_eq!(status, [0, 0]);
-            let before = running_threads();
+            assert_eq!(threads(), 1);
+            set_threads(2);
             multiply();
-            assert_eq!((threads(), running_threads()), (1, before));
+            assert!(workers().is_empty());
+        });
+        // SAFETY: the number is inside the set.
+        confine(0, |cpu| unsafe { libc::CPU_ISSET(cpu, &former) });
+    }
+
+    #[test]
+    fn workers_have_the_cores_of_the_process_whoever_starts_them() {
+        for pinned in ["the caller", "the main thread too", "a thread that forks"] {
+            alone(&[("TENON_TEST_RUN", pinned)], || {
+                let cores = std::thread::available_parallelism().unwrap().get();
+                let all = cpus_of("/proc/self");
+                pin(0);
+                let own = cpus_of("/proc/thread-self");
+                let check = || {
+                    assert_eq!(threads(), cores);
+                    multiply();
+                    assert_eq!(workers().is_empty(), cores == 1);
+                    workers().iter().for_each(|worker| assert_eq!(cpus_of(worker), all));
+                    assert_eq!(cpus_of("/proc/thread-self"), own);
+                };
+                if pinned == "the main thread too" {
+                    pin(std::process::id() as i32);
+                } else if pinned == "a thread that forks" {
+                    assert!(passes_in_child(&check));
+                }
+                check();
+                assert!(passes_in_child(&check));
+            });
+        }
+    }
+
+    #[test]
+    fn workers_take_no_policy_and_no_signal_mask_from_the_thread_that_starts_them() {
+        alone(&[], || {
+            // SAFETY: each call is given a valid set or parameter, and changes only this thread.
+            unsafe {
+                let mut signals = std::mem::zeroed();
+                libc::sigfillset(&mut signals);
+                libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
+                assert_eq!(libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()), 0);
+            }
+            multiply();
+            for worker in workers() {
+                let blocked = u64::from_str_radix(&status(&worker, "SigBlk:"), 16).unwrap();
+                let is_blocked = |signal: i32| blocked >> (signal - 1) & 1 != 0;
+                assert!(is_blocked(libc::SIGINT) && !is_blocked(libc::SIGSEGV));
+                let thread = status(&worker, "Pid:").parse().unwrap();
+                // SAFETY: it only asks.
+                assert_eq!(unsafe { libc::sched_getscheduler(thread) }, libc::SCHED_OTHER);
+            }
         });
     }
 }

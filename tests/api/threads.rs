@@ -9,8 +9,8 @@ use tenon::ffi::ErrorKind::{Handle, Index, Shape};
 use tenon::ffi::Op;
 
 use crate::borrow::Host;
-use crate::common::abi::{Tensor, cpu, set_threads};
-use crate::support::{alone, fails, floats};
+use crate::common::abi::{Tensor, c_text, cpu, set_threads};
+use crate::support::{Scratch, alone, fails, floats};
 
 const POOL: &[(&str, &str)] = &[("TENON_THREADS", "3")];
 
@@ -20,7 +20,7 @@ fn assert_squares(ones: &Tensor) {
 }
 
 /// Whether `body` runs to its end in a forked child.
-fn passes_in_child(body: &dyn Fn()) -> bool {
+pub fn passes_in_child(body: &dyn Fn()) -> bool {
     // SAFETY: the child runs only `body`, and leaves without returning into the test harness.
     unsafe {
         let (child, mut status) = (libc::fork(), -1);
@@ -146,6 +146,34 @@ fn a_race_on_values_gives_some_result_and_never_a_crash() {
                 );
             }
         }
+    });
+}
+
+/// A request that took effect in a call would abort the process.
+#[test]
+fn a_cancellation_waits_until_the_call_is_over() {
+    const ENABLED: i32 = if cfg!(target_os = "macos") { 1 } else { 0 };
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: i32, former: *mut i32) -> i32;
+    }
+    alone(&[("TENON_THREADS", "3"), ("TENON_LOG", "1")], || {
+        let scratch = Scratch::new();
+        let path = c_text(scratch.0.join("x.npy").to_str().unwrap());
+        let work = || {
+            // SAFETY: only the library reaches a cancellation point before they are turned off.
+            unsafe { libc::pthread_cancel(libc::pthread_self()) };
+            drop(crate::support::weak_float(1.0));
+            let (ones, null) = (cpu().full(F32, &[256, 256], 1.0).unwrap(), std::ptr::null());
+            assert_squares(&ones);
+            call!(tenon_save(path.as_ptr(), 0, null, &ones.0, 1, null.cast())).unwrap();
+            let file = ask!(tenon_file_open(path.as_ptr())).unwrap();
+            call!(tenon_file_free(file)).unwrap();
+            let mut state = -1;
+            // SAFETY: it writes one local.
+            unsafe { pthread_setcancelstate(1 - ENABLED, &mut state) };
+            state
+        };
+        assert_eq!(thread::scope(|scope| scope.spawn(work).join().unwrap()), ENABLED);
     });
 }
 

@@ -42,7 +42,7 @@ use self::quant::{Direction, Panels};
 use self::tier::Tier;
 use super::{Backend, Capability, Description, Job, MemoryStats, Op};
 use crate::error::{Error, Result, ensure};
-use crate::sys::{env, pages};
+use crate::sys::{cores, env, pages};
 use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor, release_oldest_copy};
 
 pub struct Cpu {
@@ -57,9 +57,8 @@ pub struct Cpu {
     cores: AtomicUsize,
 }
 
-/// std takes the affinity mask and the cgroup's CPU quota into account.
 fn allowed_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, |n| n.get().min(MAX_THREADS))
+    cores::count().min(MAX_THREADS)
 }
 
 static CPU: OnceBox<Cpu> = OnceBox::new();
