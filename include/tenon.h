@@ -1026,7 +1026,8 @@ tenon_status tenon_memory_stats(tenon_backend backend, tenon_memory_info *out);
 tenon_status tenon_memory_set_limit(tenon_backend backend, uint64_t bytes);
 
 /**
- * Returns the backend's cached memory to the system, and starts the peak afresh.
+ * Returns the backend's cached memory to the system, and the host's memory that freed handles
+ * took. Starts the peak afresh.
  */
 tenon_status tenon_memory_trim(tenon_backend backend);
 

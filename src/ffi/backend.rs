@@ -220,8 +220,13 @@ pub extern "C" fn tenon_memory_set_limit(backend: tenon_backend, bytes: u64) -> 
     })
 }
 
-/// Returns the backend's cached memory to the system, and starts the peak afresh.
+/// Returns the backend's cached memory to the system, and the host's memory that freed handles
+/// took. Starts the peak afresh.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_memory_trim(backend: tenon_backend) -> tenon_status {
-    guard("memory_trim", || objects::backend(backend).map(|backend| backend.trim()))
+    guard("memory_trim", || {
+        objects::backend(backend)?.trim();
+        objects::trim();
+        Ok(())
+    })
 }

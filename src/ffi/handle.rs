@@ -1,24 +1,28 @@
 //! Handles: tokens that the host can't turn into a stray pointer.
 //!
-//! A token is `kind | stamp | slot` in 3, 33 and 25 bits, which leaves it a fixnum in Lisp. A slot's
+//! A token is `kind | stamp | slot` in 4, 32 and 25 bits, which leaves it a fixnum in Lisp. A slot's
 //! stamp starts from a hash of the slot and a per-process nonce, and goes up by one at each reuse,
-//! so a stale, forged or foreign token matches by a chance of 1 in 2^33. The table takes no lock, so
-//! a fork can't leave it stuck.
+//! so a stale, forged or foreign token matches by a chance of 1 in 2^32. Using, freeing and reusing a
+//! slot take no lock.
+//!
+//! The stamps lie apart from the objects. So a trim can give back the pages of freed objects, while
+//! eight bytes for each slot go on refusing its stale tokens.
 
-use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use std::cell::UnsafeCell;
 use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 use std::num::NonZeroUsize;
-use std::ops::Deref;
-use std::ptr::null_mut;
+use std::ops::{Deref, Range};
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use once_cell::race::OnceNonZeroUsize;
 
 use crate::error::{Result, ensure, error};
-use crate::sys::heap;
+use crate::sys::fork::CacheLock;
+use crate::sys::{cancel, heap};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -28,20 +32,31 @@ pub enum Kind {
     Value = 4,
 }
 
+/// What a table can hold.
+pub trait Object: Send + Sync {
+    const KIND: Kind;
+}
+
 const SLOT_BITS: u32 = 25;
-const STAMP_BITS: u32 = 33;
+const STAMP_BITS: u32 = 32;
 const STAMP_MASK: u64 = (1 << STAMP_BITS) - 1;
 const PAGE_SLOTS: usize = 1 << 12;
 const PAGES: usize = (1 << SLOT_BITS) / PAGE_SLOTS;
 
-/// A slot's state is its stamp, then this bit, then the number of calls that are using it.
-const LIVE: u64 = 1 << 30;
-const PINS: u64 = LIVE - 1;
-const STAMP_SHIFT: u32 = 31;
+/// A slot's state is its stamp, then these two bits, then the number of calls that are using it.
+/// A free slot has no calls, and in their place the next free slot plus one, or 0.
+const LIVE: u64 = 1 << 31;
+/// A trim has taken the slot off the free list.
+const TRIMMING: u64 = 1 << 30;
+const PINS: u64 = TRIMMING - 1;
+const STAMP_SHIFT: u32 = 32;
 
 fn first_stamp(slot: u32) -> u64 {
     static NONCE: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    let nonce = NONCE.get_or_init(|| NonZeroUsize::MIN | RandomState::new().hash_one(0) as usize);
+    let nonce = NONCE.get_or_init(|| {
+        let _deferred = cancel::defer();
+        NonZeroUsize::MIN | RandomState::new().hash_one(0) as usize
+    });
     // The top bits of a product with an odd number are a universal hash.
     (nonce.get() as u64).wrapping_mul(u64::from(slot) + 1) >> (64 - STAMP_BITS)
 }
@@ -67,91 +82,136 @@ pub fn kind_of(token: u64) -> Option<Kind> {
         .find(|&kind| kind as u64 == claimed)
 }
 
-/// All zeros is a slot that has never been used.
-struct Slot<T> {
-    state: AtomicU64,
-    /// While the slot is free: the next free slot plus one, or 0.
-    next_free: AtomicU32,
-    value: UnsafeCell<MaybeUninit<T>>,
+/// Two blocks of the heap, and that matters. glibc keeps the free end of a thread's heap even at a
+/// trim. This block is small enough to lie among the objects' own, and so that end stays short.
+struct Page<T> {
+    values: *const [UnsafeCell<MaybeUninit<T>>; PAGE_SLOTS],
+    states: [AtomicU64; PAGE_SLOTS],
 }
 
+impl<T> Page<T> {
+    fn allocate() -> Result<*mut Self> {
+        let (own, values) = (Layout::new::<Self>(), Layout::new::<[T; PAGE_SLOTS]>());
+        let refused = || error!(Memory, "can't allocate {} bytes for handles", values.size());
+        // SAFETY: the layouts are not empty, and all zeros is the state of an unused slot.
+        unsafe {
+            let block = NonNull::new(alloc(values)).ok_or_else(refused)?.as_ptr();
+            let page = alloc_zeroed(own).cast::<Self>();
+            if page.is_null() {
+                dealloc(block, values);
+                return Err(refused());
+            }
+            (*page).values = block.cast();
+            Ok(page)
+        }
+    }
+}
+
+struct Slot<'a, T> {
+    state: &'a AtomicU64,
+    value: &'a UnsafeCell<MaybeUninit<T>>,
+    index: u32,
+}
+
+impl<T> Slot<'_, T> {
+    /// Sets all but the stamp of a slot that is not live, and that the caller alone has.
+    #[inline]
+    fn mark(&self, bits: u64) {
+        self.state.store(self.state.load(Relaxed) >> STAMP_SHIFT << STAMP_SHIFT | bits, Relaxed);
+    }
+
+    #[inline]
+    fn next_free(&self) -> u32 {
+        (self.state.load(Relaxed) & PINS) as u32
+    }
+}
+
+/// A new one is all zeros, and so takes no room in the library's file.
 pub struct Table<T> {
-    kind: Kind,
     /// Allocated on demand, and never freed.
-    pages: [AtomicPtr<Slot<T>>; PAGES],
+    pages: [AtomicPtr<Page<T>>; PAGES],
     /// The number of slots that have ever been used.
     used: AtomicU32,
     /// A count of changes, against ABA, above the first free slot plus one.
     free: AtomicU64,
+    /// Held to add a slot, and by a trim, during which the free list only seems empty.
+    resizing: CacheLock<()>,
 }
 
-impl<T: Send + Sync> Table<T> {
-    pub const fn new(kind: Kind) -> Self {
-        let pages = [const { AtomicPtr::new(null_mut()) }; PAGES];
-        Self { kind, pages, used: AtomicU32::new(0), free: AtomicU64::new(0) }
+impl<T: Object> Table<T> {
+    pub const fn new() -> Self {
+        Self {
+            pages: [const { AtomicPtr::new(null_mut()) }; PAGES],
+            used: AtomicU32::new(0),
+            free: AtomicU64::new(0),
+            resizing: CacheLock::new(()),
+        }
     }
 
     #[inline]
-    fn slot(&self, index: u32) -> Option<&Slot<T>> {
-        let page = self.pages[index as usize / PAGE_SLOTS].load(Acquire);
-        // SAFETY: a page holds PAGE_SLOTS slots, and lives for good.
-        (!page.is_null()).then(|| unsafe { &*page.add(index as usize % PAGE_SLOTS) })
+    fn slot(&self, index: u32) -> Option<Slot<'_, T>> {
+        // SAFETY: a page lives for good.
+        let page = unsafe { self.pages[index as usize / PAGE_SLOTS].load(Acquire).as_ref()? };
+        let place = index as usize % PAGE_SLOTS;
+        // Neighbours' states are over a cache line apart, since different threads may be using them.
+        let state = &page.states[place * 17 % PAGE_SLOTS];
+        // SAFETY: so do its values.
+        Some(Slot { state, value: unsafe { &(*page.values)[place] }, index })
+    }
+
+    #[inline]
+    fn used_slot(&self, index: u32) -> Slot<'_, T> {
+        self.slot(index).expect("a slot that has been used exists")
     }
 
     /// Takes a slot ahead of the work that fills it, so that nothing can fail after that work.
     #[inline(always)]
     pub fn reserve(&self) -> Result<Reserved<'_, T>> {
         ensure!(!heap::is_exhausted(), Memory, "the system has no memory left; free some");
+        let slot = match self.take_free() {
+            Some(slot) => slot,
+            None => self.take_unused()?,
+        };
+        Ok(Reserved { table: self, slot })
+    }
+
+    #[inline(always)]
+    fn take_free(&self) -> Option<Slot<'_, T>> {
         let mut head = self.free.load(Acquire);
-        while let Some(index) = (head as u32).checked_sub(1) {
-            let slot = self.slot(index).expect("a freed slot exists");
-            let rest = changed(head, slot.next_free.load(Relaxed));
+        loop {
+            let slot = self.used_slot((head as u32).checked_sub(1)?);
+            let rest = changed(head, slot.next_free());
             match self.free.compare_exchange_weak(head, rest, Acquire, Acquire) {
-                Ok(_) => return Ok(Reserved { table: self, slot, index }),
+                Ok(_) => return Some(slot),
                 Err(now) => head = now,
             }
         }
-        self.reserve_unused()
     }
 
     #[cold]
-    fn reserve_unused(&self) -> Result<Reserved<'_, T>> {
-        loop {
-            let index = self.used.load(Relaxed);
-            let full = || error!(Memory, "{index} handles are live, which is the limit; free some");
-            let page = self.pages.get(index as usize / PAGE_SLOTS).ok_or_else(full)?;
-            if let Some(slot) = self.slot(index) {
-                if self.used.compare_exchange(index, index + 1, Relaxed, Relaxed).is_ok() {
-                    slot.state.store(first_stamp(index) << STAMP_SHIFT, Relaxed);
-                    return Ok(Reserved { table: self, slot, index });
-                }
-                continue;
-            }
-            let layout = Layout::new::<[Slot<T>; PAGE_SLOTS]>();
-            // SAFETY: the layout is not empty, and the page is freed only if nobody else saw it.
-            unsafe {
-                let fresh = alloc_zeroed(layout);
-                if fresh.is_null() {
-                    return Err(error!(
-                        Memory,
-                        "can't allocate {} bytes for handles",
-                        layout.size()
-                    ));
-                }
-                if page.compare_exchange(null_mut(), fresh.cast(), AcqRel, Acquire).is_err() {
-                    dealloc(fresh, layout);
-                }
-            }
+    fn take_unused(&self) -> Result<Slot<'_, T>> {
+        let _resizing = self.resizing.lock();
+        if let Some(slot) = self.take_free() {
+            return Ok(slot);
         }
+        let index = self.used.load(Relaxed);
+        let full = || error!(Memory, "{index} handles are live, which is the limit; free some");
+        let page = self.pages.get(index as usize / PAGE_SLOTS).ok_or_else(full)?;
+        if page.load(Relaxed).is_null() {
+            page.store(Page::allocate()?, Release);
+        }
+        self.used.store(index + 1, Relaxed);
+        let slot = self.used_slot(index);
+        slot.state.store(first_stamp(index) << STAMP_SHIFT, Relaxed);
+        Ok(slot)
     }
 
     /// Changes the state of the token's slot, if the token is live. Returns the former state.
     #[inline]
-    fn update(&self, handle: u64, change: impl Fn(u64) -> u64) -> Option<(&Slot<T>, u64)> {
-        let index = slot_of(handle);
-        let slot = self.slot(index)?;
+    fn update(&self, handle: u64, change: impl Fn(u64) -> u64) -> Option<(Slot<'_, T>, u64)> {
+        let slot = self.slot(slot_of(handle))?;
         let matches = |state: u64| {
-            state & LIVE != 0 && token(self.kind, state >> STAMP_SHIFT, index) == handle
+            state & LIVE != 0 && token(T::KIND, state >> STAMP_SHIFT, slot.index) == handle
         };
         let former =
             slot.state.fetch_update(AcqRel, Acquire, |state| matches(state).then(|| change(state)));
@@ -162,7 +222,7 @@ impl<T: Send + Sync> Table<T> {
     #[inline]
     pub fn pin(&self, handle: u64) -> Option<Pinned<'_, T>> {
         let (slot, _) = self.update(handle, |state| state + 1)?;
-        Some(Pinned { table: self, slot, index: slot_of(handle) })
+        Some(Pinned { table: self, slot })
     }
 
     /// Returns whether the handle was live.
@@ -170,25 +230,53 @@ impl<T: Send + Sync> Table<T> {
     pub fn remove(&self, handle: u64) -> bool {
         let Some((slot, former)) = self.update(handle, |state| state & !LIVE) else { return false };
         if former & PINS == 0 {
-            self.reclaim(slot, slot_of(handle));
+            self.reclaim(&slot);
         }
         true
     }
 
     /// Called once for each object, by whoever leaves its slot with no handle and no pin.
     #[inline]
-    fn reclaim(&self, slot: &Slot<T>, index: u32) {
+    fn reclaim(&self, slot: &Slot<T>) {
         // SAFETY: the slot was filled, and nothing else can reach it until it is on the free list.
         unsafe { (*slot.value.get()).assume_init_drop() };
-        self.release(slot, index);
+        self.release(slot);
     }
 
     #[inline]
-    fn release(&self, slot: &Slot<T>, index: u32) {
+    fn release(&self, slot: &Slot<T>) {
         let _ = self.free.fetch_update(Release, Relaxed, |head| {
-            slot.next_free.store(head as u32, Relaxed);
-            Some(changed(head, index + 1))
+            slot.mark((head as u32).into());
+            Some(changed(head, slot.index + 1))
         });
+    }
+
+    /// Gives back the memory of free slots, and has the lowest reused first, so that they stay close.
+    pub fn trim(&self) {
+        let _resizing = self.resizing.lock();
+        let taken = self.free.fetch_update(Acquire, Acquire, |head| Some(changed(head, 0)));
+        let mut next = taken.unwrap_or_default() as u32;
+        while let Some(index) = next.checked_sub(1) {
+            let slot = self.used_slot(index);
+            next = slot.next_free();
+            slot.mark(TRIMMING);
+        }
+        let is_ours = |index| self.used_slot(index).state.load(Relaxed) & TRIMMING != 0;
+        let mut end = self.used.load(Relaxed);
+        while let Some(last) = (0..end).rfind(|&index| is_ours(index)) {
+            let page_start = last - last % PAGE_SLOTS as u32;
+            end =
+                (page_start..last).rfind(|&index| !is_ours(index)).map_or(page_start, |it| it + 1);
+            self.discard(end..last + 1);
+        }
+    }
+
+    /// The slots are in one page, and a trim has taken them.
+    fn discard(&self, slots: Range<u32>) {
+        let first = self.used_slot(slots.start).value.get();
+        // SAFETY: their values lie in a row, hold no object, and are ours until they are released.
+        unsafe { heap::discard(first.cast(), slots.len() * size_of::<T>()) };
+        slots.rev().for_each(|index| self.release(&self.used_slot(index)));
     }
 }
 
@@ -196,38 +284,36 @@ fn changed(head: u64, first: u32) -> u64 {
     (head >> 32).wrapping_add(1) << 32 | u64::from(first)
 }
 
-pub struct Reserved<'a, T: Send + Sync> {
+pub struct Reserved<'a, T: Object> {
     table: &'a Table<T>,
-    slot: &'a Slot<T>,
-    index: u32,
+    slot: Slot<'a, T>,
 }
 
-impl<T: Send + Sync> Reserved<'_, T> {
+impl<T: Object> Reserved<'_, T> {
     #[inline(always)]
     pub fn fill(self, value: T) -> u64 {
         let stamp = ((self.slot.state.load(Relaxed) >> STAMP_SHIFT) + 1) & STAMP_MASK;
         // SAFETY: a reserved slot is empty, and ours alone.
         unsafe { (*self.slot.value.get()).write(value) };
         self.slot.state.store(stamp << STAMP_SHIFT | LIVE, Release);
-        let handle = token(self.table.kind, stamp, self.index);
+        let handle = token(T::KIND, stamp, self.slot.index);
         std::mem::forget(self);
         handle
     }
 }
 
-impl<T: Send + Sync> Drop for Reserved<'_, T> {
+impl<T: Object> Drop for Reserved<'_, T> {
     fn drop(&mut self) {
-        self.table.release(self.slot, self.index);
+        self.table.release(&self.slot);
     }
 }
 
-pub struct Pinned<'a, T: Send + Sync> {
+pub struct Pinned<'a, T: Object> {
     table: &'a Table<T>,
-    slot: &'a Slot<T>,
-    index: u32,
+    slot: Slot<'a, T>,
 }
 
-impl<T: Send + Sync> Deref for Pinned<'_, T> {
+impl<T: Object> Deref for Pinned<'_, T> {
     type Target = T;
 
     #[inline]
@@ -237,11 +323,11 @@ impl<T: Send + Sync> Deref for Pinned<'_, T> {
     }
 }
 
-impl<T: Send + Sync> Drop for Pinned<'_, T> {
+impl<T: Object> Drop for Pinned<'_, T> {
     #[inline]
     fn drop(&mut self) {
         if self.slot.state.fetch_sub(1, AcqRel) & (LIVE | PINS) == 1 {
-            self.table.reclaim(self.slot, self.index);
+            self.table.reclaim(&self.slot);
         }
     }
 }
@@ -252,9 +338,17 @@ mod tests {
 
     use super::*;
 
+    impl Object for Arc<()> {
+        const KIND: Kind = Kind::Tensor;
+    }
+
+    impl Object for Box<(u64, Arc<()>)> {
+        const KIND: Kind = Kind::Tensor;
+    }
+
     #[test]
     fn a_pin_outlives_its_handle() {
-        static TABLE: Table<Arc<()>> = Table::new(Kind::Tensor);
+        static TABLE: Table<Arc<()>> = Table::new();
         let object = Arc::new(());
         let handle = TABLE.reserve().unwrap().fill(object.clone());
         let pin = TABLE.pin(handle).unwrap();
@@ -271,21 +365,24 @@ mod tests {
     /// Under Miri, this is the check of the table's orderings.
     #[test]
     fn threads_that_swap_handles_drop_each_object_once() {
-        static TABLE: Table<Box<(u64, Arc<()>)>> = Table::new(Kind::Tensor);
+        static TABLE: Table<Box<(u64, Arc<()>)>> = Table::new();
         let (object, shared) = (Arc::new(()), AtomicU64::new(0));
         let work = || {
-            for _ in 0..if cfg!(miri) { 20 } else { 20_000 } {
+            for round in 0..if cfg!(miri) { 20 } else { 20_000 } {
+                if round % 7 == 0 {
+                    TABLE.trim();
+                }
                 let seen = shared.load(Relaxed);
                 let pin = TABLE.pin(seen);
                 let reserved = TABLE.reserve().unwrap();
-                let index = reserved.index.into();
+                let index = reserved.slot.index.into();
                 let former = shared.swap(reserved.fill(Box::new((index, object.clone()))), AcqRel);
                 assert_eq!(TABLE.remove(former), former != 0);
                 assert!(pin.is_none_or(|pin| pin.0 == slot_of(seen).into()));
             }
         };
         std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(work))));
-        assert!(TABLE.remove(shared.into_inner()));
+        assert!(TABLE.remove(shared.into_inner()) && TABLE.used.load(Relaxed) <= 10);
         assert_eq!(Arc::strong_count(&object), 1);
     }
 }

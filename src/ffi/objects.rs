@@ -3,19 +3,40 @@
 use std::ops::Deref;
 
 use super::args::Out;
-use super::guard::guard;
-use super::handle::{self, Kind, Pinned, Reserved, Table};
+use super::guard::quick_guard;
+use super::handle::{self, Kind, Object, Pinned, Reserved, Table};
 use super::{TENON_NEW, tenon_backend, tenon_status, tenon_tensor};
 use crate::backend::Backend;
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::{File, Value};
 use crate::ops::Output;
 use crate::registry;
+use crate::sys::heap;
 use crate::tensor::{BackendId, Tensor};
 
-pub static TENSORS: Table<Tensor> = Table::new(Kind::Tensor);
-pub static FILES: Table<File> = Table::new(Kind::File);
-pub static VALUES: Table<Value> = Table::new(Kind::Value);
+pub static TENSORS: Table<Tensor> = Table::new();
+pub static FILES: Table<File> = Table::new();
+pub static VALUES: Table<Value> = Table::new();
+
+impl Object for Tensor {
+    const KIND: Kind = Kind::Tensor;
+}
+
+impl Object for File {
+    const KIND: Kind = Kind::File;
+}
+
+impl Object for Value {
+    const KIND: Kind = Kind::Value;
+}
+
+/// Gives back the host's memory that freed objects took, whichever backend they were on.
+pub fn trim() {
+    TENSORS.trim();
+    FILES.trim();
+    VALUES.trim();
+    heap::trim();
+}
 
 #[cold]
 pub fn not_live(name: &str, handle: u64, wanted: Kind) -> Error {
@@ -130,7 +151,7 @@ pub unsafe fn compute(
     out: *mut tenon_tensor,
     op: impl FnOnce(Option<&Tensor>) -> Output,
 ) -> tenon_status {
-    guard(name, || {
+    quick_guard(name, || {
         let destination = Destination::new(["into", "out"], into, out)?;
         op(destination.tensor()).map(|result| destination.deliver(result))
     })

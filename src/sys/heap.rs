@@ -91,6 +91,34 @@ fn has_recovered() -> bool {
     !block.is_null()
 }
 
+/// Gives the system the pages that lie wholly in the heap's free blocks, which glibc would keep.
+pub fn trim() {
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(miri)))]
+    // SAFETY: it touches no block that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+        // That leaves the free end of this thread's heap, which only freeing 64 KiB makes it look at.
+        libc::free(std::hint::black_box(libc::malloc(64 << 10)));
+    }
+}
+
+/// Gives the system the whole pages of some memory that stays allocated. Its content is lost.
+///
+/// # Safety
+/// The bytes are the caller's own, in a block of the heap.
+pub unsafe fn discard(start: *mut u8, bytes: usize) {
+    const ADVICE: i32 =
+        if cfg!(target_os = "linux") { libc::MADV_DONTNEED } else { libc::MADV_FREE };
+    // SAFETY: it only reads a setting.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let lead = start.addr().next_multiple_of(page) - start.addr();
+    let whole = bytes.saturating_sub(lead) / page * page;
+    if whole > 0 && !cfg!(miri) {
+        // SAFETY: the caller's promise.
+        unsafe { libc::madvise(start.add(lead).cast(), whole, ADVICE) };
+    }
+}
+
 pub struct Heap;
 
 // SAFETY: each block is the system's or the reserve's, and its address says which.

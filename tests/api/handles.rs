@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use tenon::ffi::ErrorKind::Handle;
 use tenon::ffi::{DType, Op};
 
-use crate::common::abi::{Backend, cpu};
+use crate::common::abi::{Backend, Tensor, cpu};
 use crate::common::rng::Rng;
 use crate::support::{alone, fails, floats};
 
@@ -85,4 +85,36 @@ fn many_handles_can_be_live_at_once() {
     let x = floats(&[20_000]);
     let views: Vec<_> = (0..20_000).map(|i| x.slice(0, i, i + 1, 1).unwrap()).collect();
     assert_eq!(views.iter().flat_map(|view| view.values()).collect::<Vec<_>>(), x.values());
+}
+
+#[test]
+fn a_trim_keeps_live_handles_and_revives_no_stale_one() {
+    alone(&[], || {
+        let x = floats(&[10_000]);
+        let views = || (0..10_000).map(|i| (i, x.slice(0, i, i + 1, 1).unwrap()));
+        let (live, freed): (Vec<_>, Vec<_>) = views().partition(|(i, _)| i % 997 < 2);
+        let stale: Vec<_> = freed.into_iter().map(|(_, view)| view.0).collect();
+        let check = |views: &[(i64, Tensor)]| {
+            views.iter().for_each(|(i, view)| assert_eq!(view.values(), [*i as f64]));
+            stale
+                .iter()
+                .for_each(|&it| fails(call!(tenon_tensor_free(it)), Handle, "it was freed"));
+        };
+        call!(tenon_memory_trim(cpu().0)).unwrap();
+        check(&live);
+        check(&views().chain(live).collect::<Vec<_>>());
+    });
+}
+
+/// A static that is not all zeros is stored whole, and a table of handles takes 64 KiB. This
+/// program links the library, so the linker's marks around its data have the library's between them.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_tables_take_no_room_in_the_file() {
+    unsafe extern "C" {
+        static __data_start: u8;
+        static _edata: u8;
+    }
+    let stored = (&raw const _edata).addr() - (&raw const __data_start).addr();
+    assert!(stored < 48 << 10, "{stored} bytes of variables are stored");
 }

@@ -98,6 +98,34 @@ fn the_cache_does_not_grow_with_every_new_size() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_memory_of_many_tiny_tensors_returns_at_a_trim() {
+    let resident = || {
+        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+        sizes.split(' ').nth(1).unwrap().parse::<i64>().unwrap()
+    };
+    for name in ["cpu", "auto"] {
+        alone(&[("TENON_TEST_RUN", name)], || {
+            let backend = crate::common::abi::Backend::open(name).unwrap();
+            let tiny = || backend.upload(U8, &[4], &[1; 4]).unwrap();
+            // With no survivor, and then with some that are spread all over the heap.
+            for spacing in [usize::MAX, 5000] {
+                drop(tiny());
+                let before = resident();
+                let all: Vec<_> = (0..200_000).map(|_| tiny()).collect();
+                let taken = resident() - before;
+                let mut kept = Vec::new();
+                kept.extend(all.into_iter().step_by(spacing).skip(1));
+                call!(tenon_memory_trim(backend.0)).unwrap();
+                let left = resident() - before;
+                assert!(left < taken / 20, "{left} pages of {taken} stay");
+                assert!(kept.iter().all(|it| it.read().unwrap() == [1; 4]));
+            }
+        });
+    }
+}
+
 type Call<'a> = &'a dyn Fn() -> Result<Tensor>;
 
 /// Gives `check` each of some ops that need memory while they run. They write the [96, 96] `into`.
