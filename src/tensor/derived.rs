@@ -1,30 +1,40 @@
 //! Copies of a storage's data in forms that kernels prefer, kept until the data changes or their
 //! memory is wanted.
+//!
+//! One copy is never a reason to give up another: with too little room for all, they would take
+//! turns for ever, and each would be made again just before its use.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry::Vacant};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use once_cell::race::OnceBox;
-
-use super::Layout;
 use crate::error::Result;
-use crate::sys::fork::{CacheGuard, CacheLock};
+use crate::sys::fork::CacheLock;
 
-type Anything = dyn Any + Send + Sync;
-
-/// The owner of every storage's copies, by their numbers, which rise. A copy may have copies of its
-/// own, so none is dropped under this lock.
-fn owner() -> CacheGuard<'static, BTreeMap<u64, Arc<Anything>>> {
-    static OWNER: OnceBox<CacheLock<BTreeMap<u64, Arc<Anything>>>> = OnceBox::new();
-    OWNER.get_or_init(Box::default).lock()
+/// A matrix of a storage's items.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Region {
+    pub offset: isize,
+    /// A size and a stride.
+    pub rows: (usize, isize),
+    pub cols: (usize, isize),
 }
 
+impl Region {
+    pub fn items(&self) -> usize {
+        self.rows.0 * self.cols.0
+    }
+}
+
+/// What was copied, and into which form.
+type Key = (Region, TypeId);
+
+/// Where every storage's copies are, by their numbers, which rise.
+static AGES: CacheLock<BTreeMap<u64, (Weak<Copies>, Key)>> = CacheLock::new(BTreeMap::new());
+
 thread_local! {
-    /// One copy is no reason to give up another: with too little room for all, they would take
-    /// turns for ever.
     static IS_MAKING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -40,83 +50,88 @@ impl Drop for Making {
 /// Gives up the oldest copy of any storage, and says whether there was one. Its memory is freed
 /// once no running op uses it.
 pub fn release_oldest_copy() -> bool {
-    let oldest = if IS_MAKING.get() { None } else { owner().pop_first() };
-    oldest.is_some()
-}
-
-struct Entry {
-    /// The view of the storage that the copy was made from.
-    layout: Layout,
-    copy: Weak<Anything>,
-    number: u64,
-}
-
-impl Entry {
-    fn new(layout: Layout, copy: Arc<Anything>) -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let number = MADE.fetch_add(1, Ordering::Relaxed);
-        let entry = Self { layout, copy: Arc::downgrade(&copy), number };
-        owner().insert(number, copy);
-        entry
+    let oldest = if IS_MAKING.get() { None } else { AGES.lock().pop_first() };
+    let Some((_, (copies, key))) = oldest else { return false };
+    if let Some(copies) = copies.upgrade() {
+        let entry = copies.0.lock().remove(&key);
+        drop(entry);
     }
+    true
+}
+
+/// Dropping one takes locks, so none is dropped under [`AGES`] or a shelf's.
+struct Entry {
+    copy: Arc<dyn Any + Send + Sync>,
+    number: u64,
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let copy = owner().remove(&self.number);
-        drop(copy);
+        AGES.lock().remove(&self.number);
     }
 }
 
 #[derive(Default)]
-pub struct Derived {
-    /// Goes up by one at each invalidation.
-    version: AtomicU64,
-    /// Oldest first.
-    entries: CacheLock<Vec<Entry>>,
+struct Shelf {
+    entries: BTreeMap<Key, Entry>,
+    /// In all their regions together.
+    items: usize,
 }
 
-/// Bounds the search, and the memory that many views of one storage can take.
-const MAX_ENTRIES: usize = 256;
+impl Shelf {
+    fn remove(&mut self, key: &Key) -> Option<Entry> {
+        self.entries.remove(key).inspect(|_| self.items -= key.0.items())
+    }
+}
 
-impl Derived {
-    /// The copy of the view `layout`, made now if there is none. Older copies make way so that
-    /// together they cover at most `budget` items.
-    pub fn get_or_make<T: Any + Send + Sync>(
-        &self,
-        layout: &Layout,
-        budget: usize,
+/// The copies that have been made of a storage since it was last written.
+#[derive(Default)]
+pub struct Copies(CacheLock<Shelf>);
+
+impl Copies {
+    /// How many items they hold together.
+    pub fn items(&self) -> usize {
+        self.0.lock().items
+    }
+
+    pub fn find<T: Any + Send + Sync>(&self, region: Region) -> Option<Arc<T>> {
+        self.0.lock().entries.get(&(region, TypeId::of::<T>()))?.copy.clone().downcast().ok()
+    }
+
+    /// Makes a copy of `region`, and keeps it unless another thread was quicker.
+    pub fn add<T: Any + Send + Sync>(
+        self: &Arc<Self>,
+        region: Region,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let find = |entries: &[Entry]| {
-            let mut same_view = entries.iter().filter(|entry| entry.layout == *layout);
-            same_view.find_map(|entry| entry.copy.upgrade()?.downcast::<T>().ok())
-        };
-        if let Some(copy) = find(&self.entries.lock()) {
-            return Ok(copy);
-        }
-        let version = self.version.load(Ordering::Acquire);
+        static MADE: AtomicU64 = AtomicU64::new(0);
         let copy = {
             let _making = Making(IS_MAKING.replace(true));
             Arc::new(make()?)
         };
-        let mut entries = self.entries.lock();
-        // A write that ended while we copied makes this copy good for this call alone.
-        if self.version.load(Ordering::Acquire) == version && find(&entries).is_none() {
-            entries.retain(|entry| entry.copy.strong_count() > 0);
-            entries.push(Entry::new(*layout, copy.clone()));
-            while entries.len() > MAX_ENTRIES
-                || entries.iter().map(|entry| entry.layout.count()).sum::<usize>() > budget
-            {
-                entries.remove(0);
-            }
+        let (key, mut shelf) = ((region, TypeId::of::<T>()), self.0.lock());
+        if let Vacant(place) = shelf.entries.entry(key) {
+            let number = MADE.fetch_add(1, Ordering::Relaxed);
+            place.insert(Entry { copy: copy.clone(), number });
+            shelf.items += region.items();
+            AGES.lock().insert(number, (Arc::downgrade(self), key));
         }
         Ok(copy)
     }
+}
 
+#[derive(Default)]
+pub struct Derived(CacheLock<Option<Arc<Copies>>>);
+
+impl Derived {
+    /// A write that ends after this leaves them, and what is added to them, to this caller alone.
+    pub fn copies(&self) -> Arc<Copies> {
+        self.0.lock().get_or_insert_default().clone()
+    }
+
+    #[inline]
     pub fn invalidate(&self) {
-        let mut entries = self.entries.lock();
-        self.version.store(self.version.load(Ordering::Relaxed) + 1, Ordering::Release);
-        entries.clear();
+        let stale = self.0.lock().take();
+        drop(stale);
     }
 }

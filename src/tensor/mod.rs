@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use derived::Derived;
-pub use derived::release_oldest_copy;
+pub use derived::{Region, release_oldest_copy};
 pub use dims::{Dims, MAX_RANK, Shape, check_rank};
 pub use dtype::{Class, DType, DTypeSet};
 pub use layout::{Layout, broadcast_shapes};

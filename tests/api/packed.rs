@@ -5,6 +5,7 @@ use tenon::ffi::ErrorKind::Argument;
 use tenon::ffi::{TENON_TENSOR_CONTIGUOUS, TENON_TENSOR_PACKED};
 
 use crate::common::abi::{Tensor, cpu};
+use crate::common::tiers;
 use crate::support::{alone, fails};
 
 const ROWS: usize = 1024;
@@ -98,4 +99,73 @@ fn repacked_copies_count_and_give_way() {
         drop(third);
         assert_eq!(in_use(), 2 * size);
     });
+}
+
+fn random(shape: [usize; 2], seed: u64) -> Tensor {
+    compute!(tenon_uniform(cpu().0, F32 as i32, shape.as_ptr().cast(), 2, -1.0, 1.0, seed)).unwrap()
+}
+
+/// The allocations that `linear` makes over each of `views` in turn.
+fn allocations_of_a_pass(views: &[Tensor]) -> u64 {
+    let x = random([1, 256], 1);
+    let before = cpu().memory().allocations;
+    for w in views {
+        x.slice(1, 0, w.shape()[1] as i64, 1).unwrap().linear(w).unwrap();
+    }
+    cpu().memory().allocations - before
+}
+
+#[test]
+fn no_cycle_of_views_is_repacked() {
+    alone(&[("TENON_THREADS", "1")], || {
+        let usual = allocations_of_a_pass(&[pack(&cpu().full(Q8_0, &[32, 32], 1.0).unwrap())]);
+        type View = fn(&Tensor, i64) -> Tensor;
+        // The weights' shape, the number of views, and how many times their size the copies may take.
+        let cycles: [([usize; 2], i64, u64, View); 5] = [
+            ([32 * 257, 32], 257, 1, |w, i| w.slice(0, 32 * i, 32 * i + 32, 1).unwrap()),
+            ([32 * 1000, 32], 1000, 1, |w, i| w.slice(0, 32 * i, 32 * i + 32, 1).unwrap()),
+            ([1056, 32], 1000, 2, |w, i| w.slice(0, i, i + 32, 1).unwrap()),
+            ([128, 256], 600, 2, |w, i| {
+                let first = 32 * (i % 7);
+                w.slice(0, i / 7, i / 7 + 32, 1).unwrap().slice(1, first, first + 64, 1).unwrap()
+            }),
+            ([128, 32], 20, 20, |w, i| w.slice(0, 127 - i, 0, -1).unwrap()),
+        ];
+        for (shape, count, most, view) in cycles {
+            let w = cpu().upload(Q8_0, &shape, &vec![0; shape[0] * shape[1] / 32 * 34]).unwrap();
+            let (size, views) = (in_use(), (0..count).map(|i| view(&w, i)).collect::<Vec<_>>());
+            allocations_of_a_pass(&views);
+            assert_eq!(allocations_of_a_pass(&views), usual * count as u64, "{shape:?}");
+            assert!(in_use() - size <= most * size * 5 / 4, "{shape:?}: {}", in_use());
+        }
+        let packed = pack(&random([128, 256], 2).cast(Q4_0).unwrap());
+        assert_eq!(allocations_of_a_pass(&[cycles[3].3(&packed, 40)]), usual);
+    });
+}
+
+#[test]
+fn a_rectangle_of_shared_panels_gives_what_its_own_copy_gives() {
+    for tier in tiers::present() {
+        alone(&[("TENON_CPU", tier), ("TENON_THREADS", "2")], || {
+            for (dtype, block) in [(Q4_0, 32), (Q6_K, 256)] {
+                let plain = random([215, 2 * block as usize], 3).cast(dtype).unwrap();
+                // This leaves a copy of the whole, which its views then share.
+                random([1, 2 * block as usize], 4).linear(&plain).unwrap();
+                for (first, end, step, col) in [(5, 215, 1, 1), (33, 42, 1, 0), (2, 215, 2, 1)] {
+                    for (w, rows) in [(&plain, 1), (&pack(&plain), 2), (&plain, 13)] {
+                        let view = w.slice(0, first, end, step).unwrap();
+                        let view = view.slice(1, col * block, (col + 1) * block, 1).unwrap();
+                        let x = random([rows, block as usize], 5);
+                        let bias =
+                            random([1, view.shape()[0]], 6).reshape(&view.shape()[..1]).unwrap();
+                        let bits = |w: &Tensor| {
+                            compute!(tenon_linear(x.0, w.0, bias.0)).unwrap().read().unwrap()
+                        };
+                        let copy = compute!(tenon_copy(view.0)).unwrap();
+                        assert!(bits(&view) == bits(&copy), "{dtype}, {rows} rows, from {first}");
+                    }
+                }
+            }
+        });
+    }
 }

@@ -1,10 +1,10 @@
 //! `linear` on quantized weights: rounds the activations, and runs tiles over packed panels.
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use super::kept::kept;
 use super::kernels::{Kernels, MOST_PANEL_ROWS};
-use super::packed::{Panels, pack_matrix};
+use super::packed::{Panels, Place};
 use super::panel::SLAB;
 use super::tile::{MOST_ROWS, STREAMED_ROWS, STREAMS, Tile};
 use crate::backend::cpu::Cpu;
@@ -33,18 +33,17 @@ struct Linear<'a> {
     slabs: usize,
     panel_bytes: usize,
     panels: usize,
+    /// The rows of the first panel that come before the weights' own. Their sums are thrown away.
+    lead: usize,
 }
-
-/// All the panels of one view of a storage.
-struct Kept(Storage);
 
 /// What the tasks of one call share.
 struct Product<'a> {
     linear: &'a Linear<'a>,
     records: &'a Storage,
-    /// The memory of the panels, and how far into it they start. Without it, each panel is packed
-    /// as it is needed.
-    packed: Option<(&'a Storage, usize)>,
+    /// The memory of the panels, and where they are in it. Without it, each panel is packed as it
+    /// is needed.
+    packed: Option<(&'a Storage, Place)>,
     bias: Option<&'a Tensor>,
     result: Grid<'a>,
 }
@@ -60,22 +59,28 @@ pub fn linear(
     if weights.cols() == 0 {
         return bias_alone(cpu, bias, result);
     }
-    let start = match Panels::of(cpu, w).map(Panels::start) {
+    let place = match Panels::of(cpu, w).map(Panels::place) {
         Some(None) => return linear(cpu, x, &dense_copy(cpu, w, w.dtype())?, bias, result),
-        start => start.flatten(),
+        place => place.flatten(),
     };
-    let linear = &Linear {
+    let mut linear = Linear {
         cpu,
         kernels,
         weights,
         slabs: weights.cols() * (w.dtype().item_elements() / SLAB),
         panel_bytes: kernels.packing.panel_bytes(weights.cols()),
         panels: weights.rows().div_ceil(kernels.packing.rows),
+        lead: 0,
     };
     let records = &linear.round(x)?;
     let bias = bias.map(|bias| linear.padded(bias)).transpose()?;
-    let kept = if start.is_none() { linear.kept(w) } else { None };
-    let packed = start.map(|start| (w.storage(), start)).or(kept.as_ref().map(|kept| (&kept.0, 0)));
+    // It comes last, so that it takes no room from what the call can't do without.
+    let kept = if place.is_none() { kept(cpu, &kernels.packing, w) } else { None };
+    let packed = place.map(|place| (w.storage(), place));
+    let packed = packed.or(kept.as_ref().map(|(kept, place)| (&kept.0, *place)));
+    linear.lead = packed.map_or(0, |(_, place)| place.lead);
+    linear.panels = (linear.lead + weights.rows()).div_ceil(kernels.packing.rows);
+    let linear = &linear;
     let run = |result: &Tensor, rows| {
         let result = Grid::of(result, 0, rows, last_axis(result));
         Product { linear, records, packed, bias: bias.as_ref(), result }.run()
@@ -129,25 +134,15 @@ impl Linear<'_> {
         Ok(records)
     }
 
-    /// The bias as f32, for whole panels.
+    /// The bias as f32, with a panel's worth of zeros on each side.
     fn padded(&self, bias: &Tensor) -> Result<Tensor> {
-        let (count, padded) = (self.weights.rows(), self.panels * self.kernels.packing.rows);
-        let all = Tensor::allocate(self.cpu, DType::F32, &Shape::filled(padded, 1))?;
-        fill_zeros(self.cpu.tier, Grid::flat(&all).some_cols(count..padded));
-        cast(self.cpu, bias, &all.view(all.layout().sliced(0, 0, count, 1)))?;
+        let (count, margin) = (self.weights.rows(), self.kernels.packing.rows);
+        let all = Tensor::allocate(self.cpu, DType::F32, &Shape::filled(count + 2 * margin, 1))?;
+        for start in [0, margin + count] {
+            fill_zeros(self.cpu.tier, Grid::flat(&all).some_cols(start..start + margin));
+        }
+        cast(self.cpu, bias, &all.view(all.layout().sliced(0, margin, count, 1)))?;
         Ok(all)
-    }
-
-    /// The kept copy of `w`. There is none if it could go stale, would have repeats or be over
-    /// three quarters padding, or finds no memory.
-    fn kept(&self, w: &Tensor) -> Option<Arc<Kept>> {
-        let (items, packing) =
-            (w.storage().block.bytes / w.dtype().item_bytes(), &self.kernels.packing);
-        let is_worthwhile = 4 * self.weights.rows() >= packing.rows && w.items() <= items;
-        let derived = w.storage().derived().filter(|_| is_worthwhile)?;
-        let pack = || pack_matrix(self.cpu, packing, self.weights).map(Kept);
-        // Room for the whole of a fused weight and for its parts.
-        derived.get_or_make(w.layout(), 2 * items, pack).ok()
     }
 }
 
@@ -164,24 +159,30 @@ impl Product<'_> {
         let scratch = if self.packed.is_some() { 0 } else { panel_bytes };
 
         cpu.ranges(rows.div_ceil(band_rows) * panels, nanos, scratch, &|mut units, mut scratch| {
+            // Only whole panels are streamed, which the first may not be.
+            let partial =
+                (units.start == 0 && self.linear.lead > 0).then(|| units.next()).flatten();
             units.start += self.stream(units.clone());
-            for unit in units {
+            for unit in partial.into_iter().chain(units) {
                 self.band(piece(rows, band_rows, unit / panels), unit % panels, scratch.reborrow());
             }
         })
     }
 
     fn packed_panel(&self, number: usize) -> Option<*const u8> {
-        let (storage, start) = self.packed?;
-        Some(storage.address().wrapping_add(start + number * self.linear.panel_bytes))
+        let (storage, place) = self.packed?;
+        Some(storage.address().wrapping_add(place.start + number * place.step))
     }
 
     fn cols_of(&self, panel: usize) -> Range<usize> {
-        piece(self.result.cols(), self.linear.kernels.packing.rows, panel)
+        let Linear { kernels, lead, .. } = *self.linear;
+        let rows = piece(lead + self.result.cols(), kernels.packing.rows, panel);
+        rows.start.saturating_sub(lead)..rows.end - lead
     }
 
-    /// A tile of one panel, whose columns start at `col`, with the first rows of `group`.
-    fn tile(&self, panel: *const u8, col: usize, group: &Range<usize>, sums: Grid) -> Tile {
+    /// A tile of the panel that has this `number`, with the first rows of `group`.
+    fn tile(&self, panel: *const u8, number: usize, group: &Range<usize>, sums: Grid) -> Tile {
+        let col = (number + 1) * self.linear.kernels.packing.rows - self.linear.lead;
         let (records, records_stride) = self.linear.records_of(self.records, group);
         Tile {
             blocks: self.linear.weights.cols(),
@@ -206,11 +207,10 @@ impl Product<'_> {
     /// reads quickest. Returns how many it took.
     fn stream(&self, panels: Range<usize>) -> usize {
         let (kernels, result, group) = (self.linear.kernels, self.result, 0..self.result.rows());
-        if group.len() > STREAMED_ROWS || self.packed.is_none() || !result.has_rows_of(DType::F32) {
-            return 0;
-        }
-        let whole =
-            panels.end.min(result.cols() / kernels.packing.rows).saturating_sub(panels.start);
+        let is_suitable = group.len() <= STREAMED_ROWS && result.has_rows_of(DType::F32);
+        let Some((_, place)) = self.packed.filter(|_| is_suitable) else { return 0 };
+        let end = (place.lead + result.cols()) / kernels.packing.rows;
+        let whole = panels.end.min(end).saturating_sub(panels.start);
         // Narrower vectors take too long over each line for the hardware to run far enough ahead.
         let is_wide = kernels.packing.rows == MOST_PANEL_ROWS;
         let (streams, ahead) = match self.linear.cpu.hardware.prefetches_well && is_wide {
@@ -225,9 +225,9 @@ impl Product<'_> {
             let tile = Tile {
                 ahead,
                 panels: streams,
-                panel_step: spacing * self.linear.panel_bytes,
+                panel_step: spacing * place.step,
                 column_step: spacing * kernels.packing.rows,
-                ..self.tile(panel, cols.start, &group, result.some_cols(cols))
+                ..self.tile(panel, number, &group, result.some_cols(cols))
             };
             // SAFETY: all the tile's panels are whole ones of this task's.
             unsafe { run(&tile) };
@@ -249,7 +249,9 @@ impl Product<'_> {
         let mut stack = Stack::<{ 4 * MOST_ROWS * MOST_PANEL_ROWS }>::new();
         let spare = stack.scratch();
         let tall_tiles = (rows.len() / kernels.rows).max(1);
-        let (mut next, next_lines) = match self.packed_panel(number + 1) {
+        let lead = if number == 0 { self.linear.lead } else { 0 };
+        let following = self.packed_panel(number + 1);
+        let (mut next, next_lines) = match following {
             Some(next) => (next, panel_bytes.div_ceil(LINE * slabs * tall_tiles)),
             None => (std::ptr::null(), 0),
         };
@@ -257,10 +259,10 @@ impl Product<'_> {
             let target = self.result.part(group.clone(), cols.clone());
             let sums = match is_direct {
                 true => target,
-                false => spare.strided(DType::F32, group.len(), cols.len(), MOST_PANEL_ROWS),
+                false => spare.strided(DType::F32, group.len(), lead + cols.len(), MOST_PANEL_ROWS),
             };
-            let (mut tile, mut left) = (self.tile(panel, cols.start, &group, sums), group.len());
-            let is_due = next < panel.wrapping_add(2 * panel_bytes);
+            let (mut tile, mut left) = (self.tile(panel, number, &group, sums), group.len());
+            let is_due = following.is_some_and(|start| next < start.wrapping_add(panel_bytes));
             (tile.next, tile.next_lines) = (next, if is_due { next_lines } else { 0 });
             next = next.wrapping_add(LINE * slabs * next_lines);
             while left > 0 {
@@ -273,7 +275,7 @@ impl Product<'_> {
                 (left, tile.next_lines) = (left - height, 0);
             }
             if !is_direct {
-                copy(cpu.tier, sums, target);
+                copy(cpu.tier, sums.some_cols(lead..sums.cols()), target);
             }
         }
     }

@@ -5,6 +5,7 @@ mod cast;
 mod encode;
 mod extremes;
 pub mod format;
+mod kept;
 mod kernels;
 mod linear;
 mod packed;

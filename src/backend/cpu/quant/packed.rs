@@ -5,13 +5,14 @@
 //! The form never changes, so no lock is needed. Only casts, `take`, `linear` and transfers to and
 //! from the host accept blocks at all.
 
+use super::kept::{corner, region_of};
 use super::kernels::Kernels;
 use super::panel::{Direction, Packing};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::cast::dense_copy;
 use crate::backend::cpu::grid::{Grid, SINGLE, piece};
 use crate::error::Result;
-use crate::tensor::{Layout, Storage, Tensor};
+use crate::tensor::{Layout, Region, Storage, Tensor};
 
 /// About what packing a byte takes (Zen 4).
 const NANOS_PER_BYTE: f32 = 0.3;
@@ -29,6 +30,25 @@ pub fn pack_matrix(cpu: &'static Cpu, packing: &Packing, weights: Grid) -> Resul
         }
     })?;
     Ok(storage)
+}
+
+/// Where a rectangle of a packed matrix lies in its memory.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// The bytes before its first block, and from each panel to the next.
+    pub start: usize,
+    pub step: usize,
+    /// The rows of its first panel that come before it.
+    pub lead: usize,
+}
+
+impl Place {
+    /// The matrix has `blocks` in a row.
+    pub fn new(packing: &Packing, blocks: usize, (row, block): (usize, usize)) -> Self {
+        let step = packing.panel_bytes(blocks);
+        let start = row / packing.rows * step + block * packing.block_bytes;
+        Self { start, step, lead: row % packing.rows }
+    }
 }
 
 /// A packed copy of `w`, unless it has no blocks or would be mostly padding.
@@ -112,13 +132,11 @@ impl<'a> Panels<'a> {
         })
     }
 
-    /// How far into the memory the matrix's first panel is, if it is whole rows that start one.
-    pub fn start(self) -> Option<usize> {
-        let (matrix, first) = (Grid::matrix(self.tensor, 0), self.tensor.layout().offset as usize);
-        let panel_items = self.packing.rows * self.blocks;
-        let fits = self.tensor.is_dense()
-            && matrix.cols() == self.blocks
-            && first.is_multiple_of(panel_items);
-        fits.then(|| first / panel_items * self.packing.panel_bytes(self.blocks))
+    /// Where the matrix is among the panels, if it is a rectangle of them.
+    pub fn place(self) -> Option<Place> {
+        let rows = (usize::MAX, self.blocks as isize);
+        let whole = Region { offset: 0, rows, cols: (self.blocks, 1) };
+        let corner = corner(region_of(self.tensor), whole)?;
+        Some(Place::new(self.packing, self.blocks, corner))
     }
 }
