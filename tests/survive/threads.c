@@ -43,6 +43,13 @@ static bool worked(tenon_status status) {
     return true;
 }
 
+/* Values that were scribbled on may be too large for a block. */
+static bool quantized(tenon_tensor x, tenon_tensor into, tenon_tensor *out) {
+    const tenon_status status = tenon.cast(x, TENON_Q4_0, into, out);
+    return !(status == TENON_ERR_DTYPE && strstr(tenon.last_error(), "does not fit q4_0")) &&
+           worked(status);
+}
+
 static void put(host_thread *self, enum kind kind, tenon_tensor x) {
     tenon_tensor *place = &shared[self->side][kind][below(self, shelves)];
     OK(tenon.tensor_free(__atomic_exchange_n(place, x, __ATOMIC_ACQ_REL)));
@@ -59,7 +66,7 @@ static void replace(host_thread *self) {
     tenon_tensor x, packed;
     OK(tenon.full(backend, TENON_I32, shape, 1, 1, TENON_NEW, &x));
     put(self, indices, x);
-    if (worked(tenon.cast(any(self, floats), TENON_Q4_0, TENON_NEW, &x))) {
+    if (quantized(any(self, floats), TENON_NEW, &x)) {
         OK(tenon.pack(x, &packed));
         put(self, weights, x);
         put(self, weights, packed);
@@ -112,7 +119,7 @@ static void scribble(host_thread *self) {
     worked(tenon.tensor_write(any(self, indices), picks, sizeof picks));
     memset(self->room, below(self, 256), sizeof self->room);
     worked(tenon.tensor_write(any(self, floats), self->room, sizeof self->room));
-    worked(tenon.cast(any(self, floats), TENON_Q4_0, any(self, weights), NULL));
+    quantized(any(self, floats), any(self, weights), NULL);
     worked(compute(self, any(self, floats), NULL));
 }
 
