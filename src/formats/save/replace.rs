@@ -94,6 +94,33 @@ fn link(file: &File, path: &Path) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// Copies the extended attributes that we may. One is the access list, without which the mode would
+/// give the file's group the rights of every user on that list.
+#[cfg(target_os = "linux")]
+fn copy_attributes(from: &Path, to: &File) {
+    use std::ffi::CStr;
+
+    use crate::formats::fallible::zeros;
+    // The limit of Linux, both on the list of names and on a value.
+    const MOST: usize = 64 << 10;
+    let path = CString::new(from.as_os_str().as_bytes());
+    let (Ok(path), Ok(mut names), Ok(mut value)) = (path, zeros(MOST), zeros(MOST)) else { return };
+    // SAFETY: the path is a C string, and the buffer has that size.
+    let size = unsafe { libc::listxattr(path.as_ptr(), names.as_mut_ptr().cast(), MOST) };
+    let names = names[..size.max(0) as usize].split_inclusive(|&byte| byte == 0);
+    // The others are the system's own, and may describe the old content.
+    let is_kept = |name: &&[u8]| name.starts_with(b"user.") || name.starts_with(b"system.");
+    for name in names.filter(is_kept).flat_map(CStr::from_bytes_with_nul) {
+        let (name, value) = (name.as_ptr(), value.as_mut_ptr().cast());
+        // SAFETY: as above, and the value is as long as the first call says.
+        unsafe {
+            if let Ok(size) = libc::getxattr(path.as_ptr(), name, value, MOST).try_into() {
+                libc::fsetxattr(to.as_raw_fd(), name, value, size, 0);
+            }
+        }
+    }
+}
+
 impl<'a> Replacement<'a> {
     pub fn start(path: &Path, shown: &'a str) -> Result<Self> {
         let start = || {
@@ -107,6 +134,8 @@ impl<'a> Replacement<'a> {
                 let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
                     .or_else(|_| fchown(&file, None, Some(old.gid())));
                 let _ = file.set_permissions(old.permissions());
+                #[cfg(target_os = "linux")]
+                copy_attributes(&target, &file);
             }
             let file = BufWriter::with_capacity(64 << 10, file);
             Ok(Self { file, written: 0, temporary, target, shown })
@@ -142,6 +171,9 @@ impl<'a> Replacement<'a> {
         };
         fs::rename(self.temporary.insert(temporary), &self.target)?;
         self.temporary = None;
+        // Until the folder is synced, a power cut could bring the old file back. The save has taken
+        // effect, so a folder that we can't open or sync is no failure of it.
+        let _ = self.target.parent().map(|folder| File::open(folder)?.sync_all());
         Ok(())
     }
 }
