@@ -32,7 +32,7 @@
 /**
  * The ABI that this header describes. See `tenon_abi_version`.
  */
-#define TENON_ABI_VERSION 1
+#define TENON_ABI_VERSION 2
 
 /**
  * A flag of `tenon_tensor_flags`: the items are in row-major order with no gaps.
@@ -65,8 +65,8 @@
 #define TENON_BORROW_CONSTANT 2
 
 /**
- * A flag of `tenon_file_options`: copy each tensor as it is loaded, and map none. No tensor then
- * depends on what later happens to the file.
+ * A flag of `tenon_file_options` that names the default: each tensor is copied as it is loaded, and
+ * so owns its values, whatever later happens to the file.
  */
 #define TENON_FILE_COPY 1
 
@@ -74,6 +74,14 @@
  * A flag of `tenon_file_options`: open one part of a split GGUF without the others.
  */
 #define TENON_FILE_ALONE 2
+
+/**
+ * A flag of `tenon_file_options`: map each tensor of 256 KiB or more that is stored as it is used.
+ * It may then be larger than memory. You promise that no program writes to the file or truncates it
+ * while such a tensor lives: its values would change, or reading it raise SIGBUS. Deleting the file
+ * is safe, and so is renaming another over it. With `TENON_FILE_COPY` it is `TENON_ERR_ARGUMENT`.
+ */
+#define TENON_FILE_MAP 4
 
 /**
  * A flag of `tenon_dlpack_options`: the receiving side must not write the memory.
@@ -1640,9 +1648,8 @@ tenon_status tenon_file_shape(tenon_file file,
  * Loads the tensor called `name`. Each call gives a tensor of its own, and writing to it never
  * changes the file. An array in Fortran order has column-major strides on the CPU.
  *
- * On the CPU, a tensor of 256 KiB or more in a file of 16 MiB or more may be mapped, not copied:
- * while it lives, no program may truncate the file, or reading it raises SIGBUS. Replacing or
- * deleting the file is safe, and `TENON_FILE_COPY` avoids the risk.
+ * The values are those that the file had when it was opened. If it has been written to since, this
+ * is `TENON_ERR_IO`. A copy that does not fit in memory is `TENON_ERR_MEMORY`: see `TENON_FILE_MAP`.
  */
 tenon_status tenon_file_tensor(tenon_file file,
                                const char *name,
@@ -1743,6 +1750,14 @@ tenon_status tenon_dlpack_import(void *managed,
                                  tenon_tensor *out);
 
 /**
+ * As `tenon_dlpack_import`, for the `DLManagedTensor` of a producer from before DLPack 1.0. That has
+ * no flags, so the tensor is read-only only if the options say so.
+ */
+tenon_status tenon_dlpack_import_unversioned(void *managed,
+                                             const tenon_dlpack_options *options,
+                                             tenon_tensor *out);
+
+/**
  * Puts in `*out` a `DLManagedTensorVersioned` over the tensor's memory, with no copy. Later work on
  * the options' stream waits for what Tenon has queued. The memory lasts until the deleter is
  * called, which any thread may do once; on a GPU, that waits for the device.
@@ -1756,10 +1771,23 @@ tenon_status tenon_dlpack_export(tenon_tensor tensor,
                                  void **out);
 
 /**
+ * As `tenon_dlpack_export`, for a consumer that takes only a `DLManagedTensor`. That has no flags, so
+ * what would be flagged read-only is `TENON_ERR_ARGUMENT`.
+ */
+tenon_status tenon_dlpack_export_unversioned(tenon_tensor tensor,
+                                             const tenon_dlpack_options *options,
+                                             void **out);
+
+/**
  * Calls the deleter of any library's `DLManagedTensorVersioned`, for one that was never handed on.
  * NULL does nothing.
  */
 tenon_status tenon_dlpack_delete(void *managed);
+
+/**
+ * The same for a `DLManagedTensor`.
+ */
+tenon_status tenon_dlpack_delete_unversioned(void *managed);
 
 /**
  * What DLPack calls a backend, as Python's `__dlpack_device__` needs it, and its stream.

@@ -1,6 +1,7 @@
 //! Sharing tensors with other libraries through DLPack.
 
 use std::ffi::c_void;
+use std::mem::offset_of;
 
 use super::guard::guard;
 use super::objects::{self, make};
@@ -8,9 +9,11 @@ use super::release::{self, Release};
 use super::tensor::inspect;
 use super::{args, tenon_backend, tenon_status, tenon_tensor};
 use crate::error::{Result, ensure};
-use crate::formats::dlpack::{self, Export, MAJOR_VERSION, Managed};
+use crate::formats::dlpack::{self, Deleter, Described, Export, Form, MAJOR_VERSION, READ_ONLY};
+use crate::formats::dlpack::{Unversioned, Versioned};
 use crate::sys::float_state::DefaultFloatState;
 use crate::sys::panics;
+use crate::tensor::Tensor;
 
 /// A flag of `tenon_dlpack_options`: the receiving side must not write the memory.
 pub const TENON_DLPACK_READ_ONLY: u64 = 1;
@@ -70,18 +73,42 @@ pub unsafe extern "C" fn tenon_dlpack_import(
             major == MAJOR_VERSION,
             Unsupported,
             "managed is of version {major}, or has none; it must be a DLManagedTensorVersioned of \
-             version {MAJOR_VERSION}"
+             version {MAJOR_VERSION}, and a DLManagedTensor goes to tenon_dlpack_import_unversioned"
         );
-        let mut given = managed.cast::<Managed>().read_unaligned();
-        if read_only {
-            given.set_read_only();
-        }
-        ensure!(given.rank >= 0, Shape, "ndim is {}", given.rank);
-        let shape = args::shape(given.shape, given.rank as usize)?;
-        let strides = args::optional_dims("strides", given.strides, shape.len())?;
-        let release = given.deleter.map(|deleter| Release::new(deleter, managed));
-        given.import(&shape, strides, stream, move || release.into_iter().for_each(Release::queue))
+        let Versioned { deleter, flags, tensor, .. } = managed.cast::<Versioned>().read_unaligned();
+        import(managed, deleter, tensor, read_only || flags & READ_ONLY != 0, stream)
     })
+}
+
+/// As `tenon_dlpack_import`, for the `DLManagedTensor` of a producer from before DLPack 1.0. That has
+/// no flags, so the tensor is read-only only if the options say so.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_dlpack_import_unversioned(
+    managed: *mut c_void,
+    options: *const tenon_dlpack_options,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    make("dlpack_import_unversioned", out, || {
+        let (stream, read_only) = read_options(options)?;
+        ensure!(!managed.is_null(), Argument, "managed is NULL");
+        let Unversioned { tensor, deleter, .. } = managed.cast::<Unversioned>().read_unaligned();
+        import(managed, deleter, tensor, read_only, stream)
+    })
+}
+
+unsafe fn import(
+    managed: *mut c_void,
+    deleter: Option<Deleter>,
+    given: Described,
+    read_only: bool,
+    stream: Option<usize>,
+) -> Result<Tensor> {
+    ensure!(given.rank >= 0, Shape, "ndim is {}", given.rank);
+    let shape = args::shape(given.shape, given.rank as usize)?;
+    let strides = args::optional_dims("strides", given.strides, shape.len())?;
+    let release = deleter.map(|deleter| Release::new(deleter, managed));
+    let release = move || release.into_iter().for_each(Release::queue);
+    given.import(&shape, strides, read_only, stream, release)
 }
 
 /// Puts in `*out` a `DLManagedTensorVersioned` over the tensor's memory, with no copy. Later work on
@@ -97,9 +124,30 @@ pub unsafe extern "C" fn tenon_dlpack_export(
     options: *const tenon_dlpack_options,
     out: *mut *mut c_void,
 ) -> tenon_status {
-    inspect("dlpack_export", tensor, |x| {
+    export("dlpack_export", Form::Versioned, tensor, options, out)
+}
+
+/// As `tenon_dlpack_export`, for a consumer that takes only a `DLManagedTensor`. That has no flags, so
+/// what would be flagged read-only is `TENON_ERR_ARGUMENT`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_dlpack_export_unversioned(
+    tensor: tenon_tensor,
+    options: *const tenon_dlpack_options,
+    out: *mut *mut c_void,
+) -> tenon_status {
+    export("dlpack_export_unversioned", Form::Unversioned, tensor, options, out)
+}
+
+unsafe fn export(
+    name: &str,
+    form: Form,
+    tensor: tenon_tensor,
+    options: *const tenon_dlpack_options,
+    out: *mut *mut c_void,
+) -> tenon_status {
+    inspect(name, tensor, |x| {
         let (out, (stream, read_only)) = (args::Out::new("out", out)?, read_options(options)?);
-        out.set(Export::leak(x, read_only, stream, delete_export)?.cast());
+        out.set(Export::leak(x, form, read_only, stream, delete_export)?.cast());
         Ok(())
     })
 }
@@ -119,10 +167,20 @@ unsafe extern "C" fn delete_export(managed: *mut c_void) {
 /// NULL does nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_dlpack_delete(managed: *mut c_void) -> tenon_status {
-    guard("dlpack_delete", || {
+    delete("dlpack_delete", managed, offset_of!(Versioned, deleter))
+}
+
+/// The same for a `DLManagedTensor`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_dlpack_delete_unversioned(managed: *mut c_void) -> tenon_status {
+    delete("dlpack_delete_unversioned", managed, offset_of!(Unversioned, deleter))
+}
+
+unsafe fn delete(name: &str, managed: *mut c_void, deleter_at: usize) -> tenon_status {
+    guard(name, || {
         if !managed.is_null()
             && let Some(deleter) =
-                (&raw const (*managed.cast::<Managed>()).deleter).read_unaligned()
+                managed.byte_add(deleter_at).cast::<Option<Deleter>>().read_unaligned()
         {
             Release::new(deleter, managed).queue();
         }

@@ -10,11 +10,16 @@ use super::{tenon_tensor, tenon_value, value};
 use crate::error::{Result, ensure};
 use crate::formats::{File, FileFormat, OpenOptions};
 
-/// A flag of `tenon_file_options`: copy each tensor as it is loaded, and map none. No tensor then
-/// depends on what later happens to the file.
+/// A flag of `tenon_file_options` that names the default: each tensor is copied as it is loaded, and
+/// so owns its values, whatever later happens to the file.
 pub const TENON_FILE_COPY: u64 = 1;
 /// A flag of `tenon_file_options`: open one part of a split GGUF without the others.
 pub const TENON_FILE_ALONE: u64 = 2;
+/// A flag of `tenon_file_options`: map each tensor of 256 KiB or more that is stored as it is used.
+/// It may then be larger than memory. You promise that no program writes to the file or truncates it
+/// while such a tensor lives: its values would change, or reading it raise SIGBUS. Deleting the file
+/// is safe, and so is renaming another over it. With `TENON_FILE_COPY` it is `TENON_ERR_ARGUMENT`.
+pub const TENON_FILE_MAP: u64 = 4;
 
 /// The options of `tenon_file_open_with`.
 #[repr(C)]
@@ -50,10 +55,12 @@ pub unsafe extern "C" fn tenon_file_open_with(
     guard("file_open", || {
         let (path, out) = (args::path(path)?, args::Out::new("out", out)?);
         let tenon_file_options { flags, max_expanded_bytes: most, .. } = args::options(options)?;
-        let unknown = flags & !(TENON_FILE_COPY | TENON_FILE_ALONE);
+        let unknown = flags & !(TENON_FILE_COPY | TENON_FILE_ALONE | TENON_FILE_MAP);
         ensure!(unknown == 0, Argument, "flags has the unknown bits {unknown:#x}");
+        let (copy, map) = (flags & TENON_FILE_COPY != 0, flags & TENON_FILE_MAP != 0);
+        ensure!(!(copy && map), Argument, "flags has both TENON_FILE_COPY and TENON_FILE_MAP");
         let options = OpenOptions {
-            copy: flags & TENON_FILE_COPY != 0,
+            map,
             alone: flags & TENON_FILE_ALONE != 0,
             max_expanded_bytes: if most == 0 { 16 << 30 } else { most },
         };
@@ -150,9 +157,8 @@ pub unsafe extern "C" fn tenon_file_shape(
 /// Loads the tensor called `name`. Each call gives a tensor of its own, and writing to it never
 /// changes the file. An array in Fortran order has column-major strides on the CPU.
 ///
-/// On the CPU, a tensor of 256 KiB or more in a file of 16 MiB or more may be mapped, not copied:
-/// while it lives, no program may truncate the file, or reading it raises SIGBUS. Replacing or
-/// deleting the file is safe, and `TENON_FILE_COPY` avoids the risk.
+/// The values are those that the file had when it was opened. If it has been written to since, this
+/// is `TENON_ERR_IO`. A copy that does not fit in memory is `TENON_ERR_MEMORY`: see `TENON_FILE_MAP`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_file_tensor(
     file: tenon_file,

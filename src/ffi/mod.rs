@@ -74,6 +74,6 @@ pub const TENON_NEW: tenon_tensor = 0;
 /// The most axes that a tensor can have.
 pub const TENON_MAX_RANK: usize = 8;
 /// The ABI that this header describes. See `tenon_abi_version`.
-pub const TENON_ABI_VERSION: u32 = 1;
+pub const TENON_ABI_VERSION: u32 = 2;
 
 const _: () = assert!(TENON_MAX_RANK == crate::tensor::MAX_RANK);

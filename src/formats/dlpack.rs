@@ -1,6 +1,7 @@
 //! DLPack 1.x: its structs, and tensors to and from them with no copy.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr::{NonNull, null_mut};
 
 use crate::backend::BackendKind;
@@ -11,7 +12,7 @@ use crate::tensor::item_shape;
 use crate::tensor::{BackendId, Block, Class, DType, Dims, Layout, Loan, Shape, Storage, Tensor};
 
 pub const MAJOR_VERSION: u32 = 1;
-const READ_ONLY: u64 = 1;
+pub const READ_ONLY: u64 = 1;
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
@@ -20,16 +21,31 @@ const ROCM: i32 = 10;
 const ROCM_HOST: i32 = 11;
 const CUDA_MANAGED: i32 = 13;
 
-/// `DLManagedTensorVersioned`, with its inner structs spread out. Only the fields before `flags`
-/// are the same in every major version.
+/// `DLManagedTensorVersioned`. Only the fields before `flags` are the same in every major version.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Managed {
-    pub major: u32,
+pub struct Versioned {
+    major: u32,
     minor: u32,
     context: *mut c_void,
     pub deleter: Option<Deleter>,
-    flags: u64,
+    pub flags: u64,
+    pub tensor: Described,
+}
+
+/// `DLManagedTensor`, the form from before 1.0, which has no flags.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Unversioned {
+    pub tensor: Described,
+    context: *mut c_void,
+    pub deleter: Option<Deleter>,
+}
+
+/// `DLTensor`, with its inner structs spread out.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Described {
     data: *mut c_void,
     device_type: i32,
     device_id: i32,
@@ -43,7 +59,7 @@ pub struct Managed {
     byte_offset: u64,
 }
 
-/// Its argument is the `Managed` itself.
+/// Its argument is the struct that holds it.
 pub type Deleter = unsafe extern "C" fn(*mut c_void);
 
 fn type_code(dtype: DType) -> Option<u8> {
@@ -71,11 +87,7 @@ pub fn device_of(
     Ok((if kind == BackendKind::Cuda { CUDA } else { ROCM }, number, Some(streams)))
 }
 
-impl Managed {
-    pub fn set_read_only(&mut self) {
-        self.flags |= READ_ONLY;
-    }
-
+impl Described {
     fn dtype(&self) -> Result<DType> {
         let Self { type_code: code, bits, lanes, .. } = *self;
         let fits = |dtype: &DType| {
@@ -123,6 +135,7 @@ impl Managed {
         &self,
         shape: &Shape,
         strides: Option<Dims<i64>>,
+        read_only: bool,
         stream: Option<usize>,
         release: impl Fn() + Send + Sync + 'static,
     ) -> Result<Tensor> {
@@ -143,7 +156,7 @@ impl Managed {
         }));
         // SAFETY: the caller's promise.
         let mut storage = unsafe { Storage::borrowed(block, loan) };
-        (storage.backend, storage.read_only) = (backend.id(), self.flags & READ_ONLY != 0);
+        (storage.backend, storage.read_only) = (backend.id(), read_only);
         let tensor = Tensor::over(storage, dtype, layout)?;
         if let (Some(streams), Some(stream)) = (streams, stream) {
             streams.run_after(stream)?;
@@ -180,10 +193,22 @@ impl Managed {
     }
 }
 
-/// An exported tensor. Its address is that of its `Managed`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Versioned,
+    Unversioned,
+}
+
+#[repr(C)]
+union Managed {
+    versioned: Versioned,
+    unversioned: Unversioned,
+}
+
+/// An exported tensor. Its address is that of the struct that the consumer gets.
 #[repr(C)]
 pub struct Export {
-    managed: Managed,
+    managed: MaybeUninit<Managed>,
     shape: Dims<i64>,
     strides: Dims<i64>,
     /// Keeps the memory.
@@ -195,6 +220,7 @@ impl Export {
     /// Orders `stream`, if there is one, after our queued work. `deleter` must drop the box.
     pub fn leak(
         x: &Tensor,
+        form: Form,
         read_only: bool,
         stream: Option<usize>,
         deleter: Deleter,
@@ -207,19 +233,27 @@ impl Export {
             Argument,
             "tensor is borrowed memory, which could be revoked under the consumer; export a copy"
         );
+        let read_only = read_only || storage.read_only || x.layout().may_overlap_itself();
+        ensure!(
+            !read_only || form == Form::Versioned,
+            Argument,
+            "tensor must not be written, which an unversioned DLManagedTensor can't say; export a copy"
+        );
         let (device_type, device_id, streams) = device_of(registry::get(storage.backend)?)?;
         if let (Some(streams), Some(stream)) = (streams, stream) {
             streams.run_before(stream)?;
         }
         // Even if it is read-only, since not every consumer heeds the flag.
         storage.expose()?;
-        let read_only = read_only || storage.read_only || x.layout().may_overlap_itself();
-        let managed = Managed {
-            major: MAJOR_VERSION,
-            minor: 0,
-            context: null_mut(),
-            deleter: Some(deleter),
-            flags: if read_only { READ_ONLY } else { 0 },
+        let export = Box::leak(Box::new(Self {
+            managed: MaybeUninit::uninit(),
+            shape: x.shape().iter().map(|&size| size as i64).collect(),
+            strides: x.layout().strides.iter().map(|&stride| stride as i64).collect(),
+            _tensor: x.clone(),
+            streams,
+        }));
+        let (context, deleter) = ((&raw mut *export).cast(), Some(deleter));
+        let tensor = Described {
             data: if x.elements() == 0 { null_mut() } else { x.address().cast() },
             device_type,
             device_id,
@@ -227,18 +261,18 @@ impl Export {
             type_code,
             bits: 8 * dtype.item_bytes() as u8,
             lanes: 1,
-            shape: null_mut(),
-            strides: null_mut(),
+            shape: export.shape.as_ptr(),
+            strides: export.strides.as_ptr(),
             // Several consumers ignore it.
             byte_offset: 0,
         };
-        let shape = x.shape().iter().map(|&size| size as i64).collect();
-        let strides = x.layout().strides.iter().map(|&stride| stride as i64).collect();
-        let export = Self { managed, shape, strides, _tensor: x.clone(), streams };
-        let export = Box::leak(Box::new(export));
-        export.managed.shape = export.shape.as_ptr();
-        export.managed.strides = export.strides.as_ptr();
-        export.managed.context = (&raw mut *export).cast();
+        let (major, flags) = (MAJOR_VERSION, if read_only { READ_ONLY } else { 0 });
+        export.managed.write(match form {
+            Form::Versioned => Managed {
+                versioned: Versioned { major, minor: 0, context, deleter, flags, tensor },
+            },
+            Form::Unversioned => Managed { unversioned: Unversioned { tensor, context, deleter } },
+        });
         Ok(export)
     }
 }

@@ -13,8 +13,8 @@ use crate::tensor::Tensor;
 
 #[derive(Clone, Copy)]
 pub struct OpenOptions {
-    /// Map nothing.
-    pub copy: bool,
+    /// Map the tensors that can be, and copy only the others.
+    pub map: bool,
     /// Take one part of a split GGUF as it is.
     pub alone: bool,
     /// For one compressed array.
@@ -89,7 +89,7 @@ impl File {
                 member.bytes
             );
         }
-        let tensor = load::on_host(disk, entry, dtype, self.options.copy)?;
+        let tensor = load::on_host(disk, entry, dtype, self.options.map)?;
         transfer::give(tensor, backend)
     }
 }

@@ -13,7 +13,11 @@ mod parse;
 /// cbindgen:ignore
 mod parts;
 /// cbindgen:ignore
+mod room;
+/// cbindgen:ignore
 mod save;
+/// cbindgen:ignore
+mod stamp;
 /// cbindgen:ignore
 pub mod values;
 

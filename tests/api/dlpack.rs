@@ -1,5 +1,6 @@
 //! DLPack on the CPU. `examples/python` checks it against NumPy's own.
 
+use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -177,4 +178,58 @@ fn a_long_chain_of_round_trips_is_freed_without_recursion() {
     assert_eq!(deletions.load(SeqCst), 0);
     drop(last);
     assert_eq!(deletions.load(SeqCst), 1);
+}
+
+/// `DLManagedTensor`.
+#[repr(C)]
+struct Unversioned {
+    data: *const f32,
+    device: [i32; 2],
+    rank: i32,
+    dtype: [u8; 4],
+    shape: *const i64,
+    strides: *const i64,
+    byte_offset: u64,
+    context: *const AtomicUsize,
+    deleter: Option<unsafe extern "C" fn(*mut Unversioned)>,
+}
+
+#[test]
+fn an_unversioned_struct_is_imported_and_deleted_once() {
+    unsafe extern "C" fn count(managed: *mut Unversioned) {
+        // SAFETY: the test keeps the struct and its counter.
+        unsafe { (*(*managed).context).fetch_add(1, SeqCst) };
+    }
+    let deletions = AtomicUsize::new(0);
+    let Managed { data, device, rank, dtype, shape, strides, context, .. } = produced(&deletions);
+    let (byte_offset, deleter) = (0, Some(count as _));
+    let mut given =
+        Unversioned { data, device, rank, dtype, shape, strides, byte_offset, context, deleter };
+    let (managed, flagged) = ((&raw mut given).cast(), options(0, TENON_DLPACK_READ_ONLY));
+    fails(make!(tenon_dlpack_import_unversioned(null_mut(), null())), Argument, "is NULL");
+    fails(make!(tenon_dlpack_import_unversioned(managed, &options(3, 0))), Argument, "stream");
+    let x = make!(tenon_dlpack_import_unversioned(managed, &flagged)).unwrap();
+    assert_eq!((x.shape(), x.values()), (vec![2, 3], VALUES.map(f64::from).into()));
+    fails(x.write(&[0; 24]), Argument, "read-only");
+    assert_eq!(deletions.load(SeqCst), 0);
+    drop(x);
+    assert_eq!(deletions.load(SeqCst), 1);
+    call!(tenon_dlpack_delete_unversioned(managed)).unwrap();
+    assert_eq!(deletions.load(SeqCst), 2);
+}
+
+#[test]
+fn only_what_may_be_written_is_exported_unversioned() {
+    let export = |x: &Tensor, flags| {
+        let mut out: *mut c_void = null_mut();
+        call!(tenon_dlpack_export_unversioned(x.0, &options(0, flags), &mut out)).map(|()| out)
+    };
+    let x = floats(&[2, 3]).transpose(&[1, 0]).unwrap();
+    let shared = make!(tenon_dlpack_import_unversioned(export(&x, 0).unwrap(), null())).unwrap();
+    assert_eq!((shared.address(), shared.values()), (x.address(), x.values()));
+    call!(tenon_assign(weak_float(7.0).0, shared.0)).unwrap();
+    assert_eq!(x.values(), [7.0; 6]);
+    fails(export(&x, TENON_DLPACK_READ_ONLY), Argument, "export a copy");
+    fails(export(&x.broadcast(&[2, 3, 2]).unwrap(), 0), Argument, "export a copy");
+    fails(export(&weak_float(1.0), 0), Argument, "export a copy");
 }

@@ -12,7 +12,7 @@ use crate::common::rng::Rng;
 use crate::common::tiers;
 use crate::support::{Scratch, alone, python};
 
-fn by_gguf(direction: &str, dtype: DType, input: &[u8]) -> Vec<u8> {
+pub fn by_gguf(direction: &str, dtype: DType, input: &[u8]) -> Vec<u8> {
     let (scratch, name) = (Scratch::new(), format!("{dtype:?}"));
     let (input, output) = (scratch.file("input", input), scratch.0.join("output"));
     python("gguf_blocks.py", &[direction.as_ref(), name.as_ref(), input.as_ref(), output.as_ref()]);

@@ -60,6 +60,21 @@ TEST_CASE("saving, listing and metadata") {
     std::filesystem::remove(path);
 }
 
+TEST_CASE("a file is mapped only on request") {
+    const std::string path = "mapped.npy";
+    save_npy(path, zeros({1 << 18}));
+    const size_t before = Backend().memory().in_use;
+    FileOptions options;
+    options.map = true;
+    const Tensor mapped = File(path, options).tensor();
+    CHECK(Backend().memory().in_use == before);
+    const Tensor copied = File(path).tensor();
+    CHECK(Backend().memory().in_use >= before + copied.nbytes());
+    options.copy = true;
+    CHECK(failure([&] { File(path, options).names(); }) == Status::argument);
+    std::filesystem::remove(path);
+}
+
 TEST_CASE("DLPack") {
     const size_t before = Backend().memory().in_use;
     {
@@ -69,6 +84,11 @@ TEST_CASE("DLPack") {
         CHECK(holds(x, {0, 5}));
         CHECK(from_dlpack(to_dlpack(x, {0, true})).is_read_only());
         CHECK(failure([&] { from_dlpack(to_dlpack(x), {3}); }) == Status::argument);
+        from_dlpack_unversioned(to_dlpack_unversioned(x))[0] = 3;
+        CHECK(holds(x, {3, 5}));
+        CHECK(failure([&] { to_dlpack_unversioned(x, {0, true}); }) == Status::argument);
+        CHECK(failure([&] { from_dlpack_unversioned(to_dlpack_unversioned(x), {3}); }) ==
+              Status::argument);
         CHECK(dlpack_device(Backend()).type == 1);
     }
     CHECK(Backend().memory().in_use == before);

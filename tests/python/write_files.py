@@ -19,6 +19,15 @@ from safetensors.numpy import save_file
 
 RNG = np.random.default_rng(8)
 CODES = ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+# The blocks that the gguf package's converter lacks, as ggml's own code reads their fields.
+STRUCTS = {
+    "Q4_1": "f2, f2, V16",
+    "Q5_0": "f2, u4, V16",
+    "Q5_1": "f2, f2, u4, V16",
+    "Q2_K": "V80, f2, f2",
+    "Q3_K": "V108, f2",
+    "Q5_K": "f2, f2, V172",
+}
 
 
 def noise(code: str, *shape: int) -> np.ndarray:
@@ -59,6 +68,8 @@ def write_numpy(folder: Path) -> None:
     # Longer than the inflater's window and our buffers, and as compressible as can be.
     np.savez_compressed(folder / "long.npz", noise("u2", 200_000) % 50, np.zeros(3_000_000, "u1"))
     np.savez(folder / "none.npz")
+    with (folder / "long-stored.zip").open("wb") as file:
+        np.savez(file, x=np.full(1 << 20, 7, "u1"))
     for name, save in [("one-stored.npz", np.savez), ("one-compressed.npz", np.savez_compressed)]:
         save(folder / name, x=np.arange(6, dtype="f4"))
     # What cannot seek gets each member's sizes after its data.
@@ -158,6 +169,11 @@ def write_gguf(folder: Path) -> None:
                 for start in range(0, data.size, gguf.GGML_QUANT_SIZES[kind][1]):
                     swap(gguf.ReaderTensor("", kind, None, 0, 0, 0, data, None), start)
             writer.add_tensor(kind.name, data.reshape(3, -1), raw_dtype=kind)
+        for name, fields in STRUCTS.items():
+            kind = GGMLQuantizationType[name]
+            data = blocks[kind].view(fields)
+            data = data.byteswap() if order == GGUFEndian.BIG else data
+            writer.add_tensor(name, data.view("u1"), raw_dtype=kind)
         finish(writer)
 
 

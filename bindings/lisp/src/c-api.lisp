@@ -4,7 +4,7 @@
 (in-package #:tenon.internal)
 
 (defconstant +max-rank+ 8)
-(defconstant +abi-version+ 1)
+(defconstant +abi-version+ 2)
 (defconstant +tensor-contiguous+ 1)
 (defconstant +tensor-read-only+ 2)
 (defconstant +tensor-weak+ 4)
@@ -13,6 +13,7 @@
 (defconstant +borrow-constant+ 2)
 (defconstant +file-copy+ 1)
 (defconstant +file-alone+ 2)
+(defconstant +file-map+ 4)
 (defconstant +dlpack-read-only+ 1)
 (defconstant +ok+ 0)
 (defconstant +new+ 0)
@@ -950,12 +951,25 @@
   (options (:pointer tenon-dlpack-options))
   (out (:pointer tenon-tensor)))
 
+(define-c-function ("tenon_dlpack_import_unversioned" %dlpack-import-unversioned) tenon-status
+  (managed :pointer)
+  (options (:pointer tenon-dlpack-options))
+  (out (:pointer tenon-tensor)))
+
 (define-c-function ("tenon_dlpack_export" %dlpack-export) tenon-status
   (tensor tenon-tensor)
   (options (:pointer tenon-dlpack-options))
   (out (:pointer :pointer)))
 
+(define-c-function ("tenon_dlpack_export_unversioned" %dlpack-export-unversioned) tenon-status
+  (tensor tenon-tensor)
+  (options (:pointer tenon-dlpack-options))
+  (out (:pointer :pointer)))
+
 (define-c-function ("tenon_dlpack_delete" %dlpack-delete) tenon-status
+  (managed :pointer))
+
+(define-c-function ("tenon_dlpack_delete_unversioned" %dlpack-delete-unversioned) tenon-status
   (managed :pointer))
 
 (define-c-function ("tenon_dlpack_device" %dlpack-device) tenon-status

@@ -2,9 +2,10 @@
 
 (in-package #:tenon.internal)
 
-(defun call-with-file (path function &key copy alone (max-expanded-bytes 0))
+(defun call-with-file (path function &key copy map alone (max-expanded-bytes 0))
   (with-struct (options tenon-file-options
-                (flags (logior (if copy +file-copy+ 0) (if alone +file-alone+ 0)))
+                (flags (logior (if copy +file-copy+ 0) (if map +file-map+ 0)
+                               (if alone +file-alone+ 0)))
                 (max-expanded-bytes (to-uint64 "max-expanded-bytes" max-expanded-bytes)))
     (with-handle (file %file-free (%file-open-with (native-path path) options))
       (funcall function file))))
@@ -38,27 +39,30 @@ the file's format. :DTYPE is NIL for a type that Tenon lacks. No data is read."
 (defun tenon:file-metadata (path &key as-tensors alone)
   "An EQUAL hash table of the metadata in the file at PATH. A text is a string, a lone bool is T or
 NIL, a list of numbers is a specialised vector, and any other list is a simple vector. With
-AS-TENSORS, numbers and their lists are tensors, so that SAVE-TENSORS keeps their dtypes."
+AS-TENSORS, numbers and their lists are tensors. Either way, SAVE-TENSORS writes back what was read."
   (with-file (file path :alone alone)
     (let ((metadata (make-hash-table :test 'equal)))
       (dotimes (index (call %file-key-count file :out) metadata)
         (let ((key (ask-text (%file-key file index))))
           (with-handle (value %value-free (%file-value file key))
+            (remember-dtype key value)
             (setf (gethash key metadata) (from-value value as-tensors))))))))
 
-(defun tenon:load-tensor (path name &key (backend tenon:*backend*) copy alone (max-expanded-bytes 0))
+(defun tenon:load-tensor (path name &key (backend tenon:*backend*) copy map alone
+                                      (max-expanded-bytes 0))
   "The tensor called NAME in the file at PATH; that of a .npy file is called \"\". Writing to it
-never changes the file. Without COPY, a large one on the CPU is mapped, so nothing may truncate the
-file while it lives. ALONE opens one part of a split GGUF without the others."
-  (with-file (file path :copy copy :alone alone :max-expanded-bytes max-expanded-bytes)
+never changes the file. It is a copy, the default that COPY names. With MAP a large one is mapped, and
+may be larger than memory, but nothing may write to the file or truncate it while the tensor lives.
+ALONE opens one part of a split GGUF without the others."
+  (with-file (file path :copy copy :map map :alone alone :max-expanded-bytes max-expanded-bytes)
     (call %file-tensor file name backend :new)))
 
-(defun tenon:load-tensors (path &key (backend tenon:*backend*) copy alone (max-expanded-bytes 0)
+(defun tenon:load-tensors (path &key (backend tenon:*backend*) copy map alone (max-expanded-bytes 0)
                                   skip-unsupported)
   "An EQUAL hash table from name to tensor, as LOAD-TENSOR gives them, of the file at PATH.
 SKIP-UNSUPPORTED leaves out those of a type that Tenon lacks, which are otherwise an error."
   (tenon:with-scope
-    (with-file (file path :copy copy :alone alone :max-expanded-bytes max-expanded-bytes)
+    (with-file (file path :copy copy :map map :alone alone :max-expanded-bytes max-expanded-bytes)
       (let ((tensors (make-hash-table :test 'equal)))
         (dolist (name (file-names file) tensors)
           (when (or (not skip-unsupported) (file-dtype file name))
@@ -119,5 +123,5 @@ gives. FORMAT is :SAFETENSORS, :GGUF or :NPY, and by default goes by the extensi
            (call-with-names
             metadata
             (lambda (keys)
-              (call-with-values (mapcar #'cdr metadata) (a:curry #'save names keys))))))))
+              (call-with-values (mapcar #'value-to-save metadata) (a:curry #'save names keys))))))))
     path))

@@ -66,6 +66,45 @@
       (tn:save-tensors path (ints #(1 2)) :format :npy)
       (holds #(1 2) (tn:load-tensor path "")))))
 
+(test mapping-a-file
+  (with-folder (folder)
+    (let ((path (in folder "x.npy")))
+      (tn:with-scope (tn:save-tensors path (tn:zeros '(262144) :dtype :float32)))
+      (tn:collect-garbage)
+      (tn:with-scope
+        (let* ((before (bytes-in-use))
+               (mapped (list (tn:load-tensor path "" :map t) (tn:load-tensors path :map t))))
+          (is (<= (bytes-in-use) before))
+          (let ((copy (tn:load-tensor path "")))
+            (is (< before (bytes-in-use)))
+            (is (= (tn:size copy) (tn:size (first mapped)))))))
+      (refuses tn:argument-error "both" (tn:load-tensor path "" :map t :copy t)))))
+
+(test metadata-is-saved-as-it-was-read
+  (with-folder (folder)
+    (let* ((first (in folder "first.gguf"))
+           (second (in folder "second.gguf"))
+           (stored (asdf:system-relative-pathname "tenon" "../../tests/stored/1.0/all.gguf")))
+      (flet ((octets (path) (a:read-file-into-byte-vector (uiop:parse-native-namestring path)))
+             (dtype-at (key) (tn:dtype (gethash key (tn:file-metadata second :as-tensors t)))))
+        (tn:save-tensors first '() :metadata (tn:file-metadata stored :as-tensors t))
+        (tn:save-tensors second '() :metadata (tn:file-metadata stored))
+        (is (equalp (octets first) (octets second)))
+        (let ((metadata (tn:file-metadata stored)))
+          (setf (gethash "u32" metadata) 4096
+                (gethash "u8" metadata) -1)
+          (tn:save-tensors second '() :metadata (a:hash-table-alist metadata))
+          (is (eq :uint32 (dtype-at "u32")))
+          (is (eql -1 (gethash "u8" (tn:file-metadata second)))))
+        ;; Stray, overlong, a surrogate, past Unicode, and cut short.
+        (let* ((bytes '(#xFF #x80 #xC0 #x80 #xED #xB2 #x80 #xF4 #x90 #x80 #x80 #xE2 #x82))
+               (text (map 'string #'code-char
+                          (list* #x1F600 #xE9 #x91CD (mapcar (a:curry #'+ #xDC00) bytes)))))
+          (tn:save-tensors first '() :metadata `(("k" . ,text)))
+          (is-true (search (append '(#xF0 #x9F #x98 #x80 #xC3 #xA9 #xE9 #x87 #x8D) bytes)
+                           (octets first)))
+          (is-true (string= text (gethash "k" (tn:file-metadata first)))))))))
+
 (test sharing-through-dlpack
   (let ((before (progn (tn:collect-garbage) (bytes-in-use))))
     (tn:with-scope
@@ -74,6 +113,9 @@
         (tn:add shared shared :into shared)
         (holds #(2 4) x)
         (is-true (tn:read-only-p (tn:from-dlpack (tn:to-dlpack x :read-only t))))
+        (holds #(2 4) (tn:from-dlpack (tn:to-dlpack x :unversioned t) :unversioned t))
+        (tn:delete-dlpack (tn:to-dlpack x :unversioned t) :unversioned t)
+        (refuses tn:argument-error "export a copy" (tn:to-dlpack x :unversioned t :read-only t))
         (let ((managed (tn:to-dlpack x)))
           (refuses tn:argument-error "stream is 3" (tn:from-dlpack managed :stream 3))
           (tn:delete-dlpack managed))))

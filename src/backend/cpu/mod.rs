@@ -115,6 +115,11 @@ impl Cpu {
         self.threads.load(Ordering::Relaxed)
     }
 
+    /// Runs tasks `0..count` on the pool's threads, for work that is no op.
+    pub fn share(&'static self, count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
+        self.tasks(self.threads(), count, 0, &|number, _| task(number))
+    }
+
     /// 0 restores the default.
     pub fn set_threads(&self, threads: usize) -> Result<()> {
         ensure!(

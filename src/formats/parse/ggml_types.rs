@@ -63,14 +63,18 @@ impl GgmlType {
         TYPES.iter().find(|row| row.dtype() == Some(dtype))
     }
 
-    /// Where a block has its f16 scales, which are all that a big-endian file stores differently.
-    /// These are the block types for which the gguf package defines such a form.
-    pub fn scales(&self) -> Option<std::ops::Range<usize>> {
-        match self.name {
-            "Q4_0" | "Q8_0" => Some(0..2),
-            "Q4_K" => Some(0..4),
-            "Q6_K" => Some(208..210),
-            _ => None,
-        }
+    /// The place and width of each number in a block that has a byte order. They are the f16 scales,
+    /// and the fifth bits of Q5_0 and Q5_1, which ggml reads and writes as one native `uint32_t`.
+    pub fn numbers(&self) -> Option<&'static [(usize, usize)]> {
+        Some(match self.name {
+            "Q4_0" | "Q8_0" => &[(0, 2)],
+            "Q4_1" | "Q4_K" | "Q5_K" => &[(0, 2), (2, 2)],
+            "Q5_0" => &[(0, 2), (2, 4)],
+            "Q5_1" => &[(0, 2), (2, 2), (4, 4)],
+            "Q2_K" => &[(80, 2), (82, 2)],
+            "Q3_K" => &[(108, 2)],
+            "Q6_K" => &[(208, 2)],
+            _ => return None,
+        })
     }
 }

@@ -127,7 +127,7 @@ impl Reader<'_> {
             row.block
         );
         let bytes = data_bytes(&entry.shape, row.block, row.block_bytes);
-        if big_endian && row.block > 1 && row.scales().is_none() {
+        if big_endian && row.block > 1 && row.numbers().is_none() {
             let type_name = fallible::text(&format!("big-endian {}", row.name))?;
             return Ok(Entry { type_name, bytes, ..entry });
         }

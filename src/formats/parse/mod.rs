@@ -146,7 +146,9 @@ pub fn about(subject: &str, error: Error) -> Error {
 pub fn unreadable(cause: io::Error) -> Error {
     match cause.kind() {
         // Every read is first checked against the size that the file had.
-        io::ErrorKind::UnexpectedEof => error!(Io, "has been cut short since it was opened"),
+        io::ErrorKind::UnexpectedEof => {
+            error!(Io, "has changed: it has been cut short since it was opened")
+        }
         io::ErrorKind::OutOfMemory => error!(Memory, "can't be read: {cause}"),
         _ => error!(Io, "can't be read: {cause}"),
     }

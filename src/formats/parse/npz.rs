@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use miniz_oxide::inflate::stream::{InflateState, inflate};
 use miniz_oxide::{DataFormat, MZFlush};
-use rawzip::{CompressionMethod, Crc32, ZipArchive, ZipFileHeaderRecord, ZipLocator};
+use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipLocator};
 
 use super::{Budget, Listing, ReaderAt, Source, about, check_size, fallible, npy, unreadable};
 use crate::error::{Error, Result, ensure, error, quoted};
@@ -117,7 +117,11 @@ impl Member {
         // In pieces, so that the checksum finds them in the cache.
         into.chunks_mut(256 << 10).try_for_each(|piece| stream.read(piece))?;
         stream.skip(self.bytes - offset - into.len() as u64)?;
-        ensure!(stream.checksum.checksum() == self.checksum, Format, "fails its checksum");
+        ensure!(
+            stream.checksum.finalize() == self.checksum,
+            Format,
+            "is damaged: it fails its checksum (CRC-32)"
+        );
         Ok(())
     }
 }
@@ -131,7 +135,7 @@ struct Stream<'a> {
     input: Vec<u8>,
     /// The part of `input` that the inflater has yet to take.
     pending: Range<usize>,
-    checksum: Crc32,
+    checksum: crc32fast::Hasher,
 }
 
 impl<'a> Stream<'a> {
@@ -143,7 +147,7 @@ impl<'a> Stream<'a> {
             inflater: member.deflated.then(|| InflateState::new_boxed(DataFormat::Raw)),
             input: fallible::zeros(input_bytes as usize)?,
             pending: 0..0,
-            checksum: Crc32::new(),
+            checksum: crc32fast::Hasher::new(),
         })
     }
 

@@ -1,11 +1,13 @@
 //! Files of tensors: those that the Python packages write, and the bad ones that people meet.
 
+mod changes;
 mod gguf;
 mod loading;
 mod numpy;
 mod packages;
 mod safetensors;
 mod saving;
+mod stored;
 mod values;
 
 use std::ffi::CString;
@@ -17,8 +19,8 @@ use tenon::ffi::{DType, tenon_file_options, tenon_value_info};
 use crate::common::abi::{Result, Tensor, c_text, cpu, list, listed_text};
 use crate::support::{Scratch, python};
 
-/// Enough f32 values to be mapped rather than copied.
-const MAPPED: usize = 4 << 20;
+/// Enough f32 values for several threads to read, or to be mapped.
+const LARGE: usize = 4 << 20;
 
 fn c_path(path: &Path) -> CString {
     CString::new(path.as_os_str().as_bytes()).unwrap()

@@ -3,6 +3,7 @@
 use std::fs;
 
 use tenon::ffi::ErrorKind::*;
+use tenon::ffi::TENON_FILE_MAP;
 
 use super::{File, written_by_the_packages};
 use crate::support::{Scratch, fails};
@@ -77,6 +78,22 @@ fn no_damage_to_an_archive_gives_wrong_values() {
             }
         }
         assert!(refused > content.len());
+    }
+}
+
+#[test]
+fn a_large_stored_array_is_checked_whether_it_is_mapped_or_not() {
+    let scratch = written_by_the_packages();
+    let mut content = fs::read(scratch.0.join("long-stored.zip")).unwrap();
+    let load = |content: &[u8], flags| {
+        File::open_with(&scratch.file("x", content), flags, 0).unwrap().tensor("x")
+    };
+    for flags in [0, TENON_FILE_MAP] {
+        assert!(load(&content, flags).unwrap().read().unwrap() == [7; 1 << 20]);
+    }
+    content[1 << 20] ^= 1;
+    for flags in [0, TENON_FILE_MAP] {
+        fails(load(&content, flags), Format, "\"x\" that is damaged: it fails its checksum (CRC");
     }
 }
 

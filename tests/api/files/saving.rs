@@ -8,9 +8,9 @@ use std::ptr::null;
 
 use tenon::ffi::DType::*;
 use tenon::ffi::ErrorKind::*;
-use tenon::ffi::{FileFormat, tenon_save_options};
+use tenon::ffi::{FileFormat, TENON_FILE_MAP, tenon_save_options};
 
-use super::{File, MAPPED, Value, c_path, long_vector};
+use super::{File, LARGE, Value, c_path, long_vector};
 use crate::common::abi::{Result, Tensor, c_text, cpu};
 use crate::support::{Scratch, alone, fails, floats};
 
@@ -83,10 +83,10 @@ fn what_a_format_cannot_hold_is_refused() {
 
 #[test]
 fn a_file_can_be_saved_over_the_one_that_its_tensors_are_mapped_from() {
-    let (scratch, x) = (Scratch::new(), long_vector(MAPPED));
+    let (scratch, x) = (Scratch::new(), long_vector(LARGE));
     let path = scratch.0.join("x.gguf");
     save(&path, None, &[("x", &x)], &[]).unwrap();
-    let old = File::open(&path).unwrap();
+    let old = File::open_with(&path, TENON_FILE_MAP, 0).unwrap();
     let mapped = old.tensor("x").unwrap();
     save(&path, None, &[("first", &floats(&[99])), ("x", &mapped)], &[]).unwrap();
     for again in [mapped, old.tensor("x").unwrap(), File::open(&path).unwrap().tensor("x").unwrap()]
@@ -124,6 +124,22 @@ fn a_save_keeps_links_and_permissions_and_spares_what_is_no_file() {
     let pipe = scratch.0.join("pipe.npy");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     fails(save(&pipe, None, &[("", &floats(&[2]))], &[]), Io, "not a regular file");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_save_keeps_extended_attributes() {
+    let scratch = Scratch::new();
+    let path = scratch.file("x.npy", b"old");
+    let (file, name, mut found) = (c_path(&path), c"user.origin".as_ptr(), [0u8; 8]);
+    // SAFETY: both names are C strings, and the value has that size.
+    if unsafe { libc::setxattr(file.as_ptr(), name, b"mine".as_ptr().cast(), 4, 0) } != 0 {
+        return eprintln!("skipped: this file system has no extended attributes");
+    }
+    save(&path, None, &[("", &floats(&[2]))], &[]).unwrap();
+    // SAFETY: as above.
+    let size = unsafe { libc::getxattr(file.as_ptr(), name, found.as_mut_ptr().cast(), 8) };
+    assert_eq!((size, &found[..4]), (4, &b"mine"[..]));
 }
 
 #[test]

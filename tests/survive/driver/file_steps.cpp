@@ -54,7 +54,7 @@ void use_value() {
 }
 
 void open_file(const char *where) {
-    const tenon_file_options how{0, uint64_t(integer(int64_t(below(4)))), uint64_t(integer(0))};
+    const tenon_file_options how{0, uint64_t(integer(int64_t(below(7)))), uint64_t(integer(0))};
     if (one_in(2))
         CALL(tenon_file_open_with, path(where), options(how), out(held.files));
     else
@@ -120,12 +120,24 @@ void damage() {
     use_file();
 }
 
+void share_unversioned() {
+    void *managed = nullptr;
+    const tenon_dlpack_options plain{0, 0, uint64_t(integer(one_in(8)))};
+    if (CALL(tenon_dlpack_export_unversioned, any_tensor(), options(plain),
+             wrong() ? nullptr : &managed) != TENON_OK)
+        return;
+    if (one_in(3) || CALL(tenon_dlpack_import_unversioned, wrong() ? nullptr : managed,
+                          options(plain), out(held.tensors)) != TENON_OK)
+        REQUIRE(CALL(tenon_dlpack_delete_unversioned, managed) == TENON_OK);
+}
+
 void save_trace() { CALL(tenon_auto_save_trace, path(pick(paths))); }
 
 } // namespace
 
 const Steps &file_steps() {
-    static const Steps steps{save, save, use_file, make_list, use_value, damage, save_trace};
+    static const Steps steps{save,      save,   use_file,   make_list,
+                             use_value, damage, save_trace, share_unversioned};
     return steps;
 }
 

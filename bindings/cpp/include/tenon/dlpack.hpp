@@ -5,6 +5,7 @@
 
 #include <memory>
 
+struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
 namespace tenon {
@@ -26,6 +27,15 @@ struct DLPackDeleter {
 /// Calls the deleter, unless `release()` has handed the struct on.
 using DLPackTensor = std::unique_ptr<DLManagedTensorVersioned, DLPackDeleter>;
 
+struct UnversionedDLPackDeleter {
+    void operator()(DLManagedTensor *managed) const noexcept {
+        tenon_dlpack_delete_unversioned(managed);
+    }
+};
+
+/// The same for the struct from before DLPack 1.0, which can't say that memory is read-only.
+using UnversionedDLPackTensor = std::unique_ptr<DLManagedTensor, UnversionedDLPackDeleter>;
+
 namespace detail {
 
 inline tenon_dlpack_options raw(const DLPackOptions &options) {
@@ -45,6 +55,23 @@ inline DLPackTensor to_dlpack(const Tensor &x, const DLPackOptions &options = {}
 inline Tensor from_dlpack(DLPackTensor managed, const DLPackOptions &options = {}) {
     const tenon_dlpack_options raw = detail::raw(options);
     const auto handle = detail::get<tenon_tensor>(tenon_dlpack_import, managed.get(), &raw);
+    [[maybe_unused]] const auto *now_the_librarys = managed.release();
+    return Tensor::adopt(handle);
+}
+
+/// Throws for a tensor that must not be written.
+inline UnversionedDLPackTensor to_dlpack_unversioned(const Tensor &x,
+                                                     const DLPackOptions &options = {}) {
+    const tenon_dlpack_options raw = detail::raw(options);
+    return UnversionedDLPackTensor(static_cast<DLManagedTensor *>(
+        detail::get<void *>(tenon_dlpack_export_unversioned, x.handle(), &raw)));
+}
+
+inline Tensor from_dlpack_unversioned(UnversionedDLPackTensor managed,
+                                      const DLPackOptions &options = {}) {
+    const tenon_dlpack_options raw = detail::raw(options);
+    const auto handle =
+        detail::get<tenon_tensor>(tenon_dlpack_import_unversioned, managed.get(), &raw);
     [[maybe_unused]] const auto *now_the_librarys = managed.release();
     return Tensor::adopt(handle);
 }

@@ -23,12 +23,15 @@ using Metadata = std::map<std::string, Value>;
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 struct FileOptions {
-    /// Map nothing, so that no tensor depends on what later happens to the file.
+    /// Names the default: each tensor is a copy, whatever later happens to the file.
     bool copy = false;
     /// Open one part of a split GGUF without the others.
     bool alone = false;
     /// The most bytes to which one compressed array may expand. 0 means 16 GiB.
     uint64_t max_expanded_bytes = 0;
+    /// Map large tensors, which may then be larger than memory. No program may write to the file or
+    /// truncate it while they live.
+    bool map = false;
 };
 
 /// An open file, or all the parts of a model. Its tensors and values stay valid after it is gone.
@@ -38,7 +41,8 @@ public:
         : handle_(detail::get<tenon_file>(tenon_file_open, detail::c_text(path))) {}
     File(const std::string &path, const FileOptions &options) {
         const uint64_t flags = (options.copy ? uint64_t{TENON_FILE_COPY} : 0) |
-                               (options.alone ? uint64_t{TENON_FILE_ALONE} : 0);
+                               (options.alone ? uint64_t{TENON_FILE_ALONE} : 0) |
+                               (options.map ? uint64_t{TENON_FILE_MAP} : 0);
         const tenon_file_options raw{sizeof raw, flags, options.max_expanded_bytes};
         check(tenon_file_open_with(detail::c_text(path), &raw, &handle_));
     }
@@ -71,7 +75,8 @@ public:
         return detail::get_list<int64_t>(tenon_file_shape, handle_, detail::c_text(name));
     }
 
-    /// Each call gives a tensor of its own. Writing to it never changes the file.
+    /// Each call gives a tensor of its own. Writing to it never changes the file. Throws if the
+    /// file has been written to since it was opened.
     Tensor tensor(const std::string &name = "", Backend backend = {}) const {
         return Tensor::adopt(detail::get<tenon_tensor>(tenon_file_tensor, handle_,
                                                        detail::c_text(name), backend.handle()));
