@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::careful::{self, Rows};
 use super::group::{Group, Groups};
 use super::{apply_mask, nanos_per_score, scale_of, span_of};
 use crate::backend::cpu::Cpu;
@@ -48,12 +49,15 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
     let is_balanced = count.is_multiple_of(threads) || count >= 8 * threads;
     let parts = if is_balanced { 1 } else { threads.min(groups.keys.div_ceil(32)) };
     if parts == 1 {
-        return cpu.tasks(threads, count, Scratch::size(&buffers), &|number, mut scratch| {
+        let bytes = Scratch::size(&buffers).max(careful::scratch(groups));
+        return cpu.tasks(threads, count, bytes, &|number, mut scratch| {
+            let mut quick = scratch.reborrow();
             let ([a, b, c, d, e, state], group) =
-                (buffers.map(|(dtype, count)| scratch.take(dtype, count)), groups.get(number));
+                (buffers.map(|(dtype, count)| quick.take(dtype, count)), groups.get(number));
             let state = state.grid(dtype, group.size(), stride);
             attend(cpu, simd, groups, &group, 0..groups.keys, [a, b, c, d, e], state);
             finish::<V::Lane>(cpu.tier, &group, state);
+            careful::redo(cpu.tier, &group, doubtful(simd, state), scratch);
         });
     }
 
@@ -67,13 +71,41 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
         let keys = piece(groups.keys, groups.keys.div_ceil(parts), task % parts);
         attend(cpu, simd, groups, &group, keys, [a, b, c, d, e], state(task, &group));
     })?;
+    let mut needs_care = groups.has_extreme_scale();
     for number in 0..count {
         let group = groups.get(number);
         let part = |part: usize| state(number * parts + part, &group);
         (1..parts).for_each(|later| merge::<V::Lane>(part(0), part(later)));
-        finish::<V::Lane>(cpu.tier, &group, part(0));
+        needs_care |= doubtful(simd, part(0)) != 0;
     }
-    Ok(())
+    let (threads, bytes) = if needs_care { (threads, careful::scratch(groups)) } else { (1, 0) };
+    cpu.tasks(threads, count, bytes, &|number, scratch| {
+        let group = groups.get(number);
+        let state = state(number * parts, &group);
+        finish::<V::Lane>(cpu.tier, &group, state);
+        if needs_care {
+            careful::redo(cpu.tier, &group, doubtful(simd, state), scratch);
+        }
+    })
+}
+
+/// The rows of `state` that have no weight, or a sum that is not finite.
+fn doubtful<V: Float>(simd: Simd<V>, state: Grid) -> Rows {
+    simd.run(
+        #[inline(always)]
+        || {
+            let mut rows = 0;
+            for row in 0..state.rows() {
+                let (sums, extra) = state.row::<V::Lane>(row).split_at(state.cols() - EXTRA);
+                let mut probe = simd.zero();
+                for lanes in sums.chunks(V::LANES) {
+                    probe = simd.load(lanes).mul_add(simd.zero(), probe);
+                }
+                rows |= Rows::from(probe.sum().is_nan() || extra[1] == V::Lane::default()) << row;
+            }
+            rows
+        },
+    )
 }
 
 fn reading_tier(cpu: &Cpu, groups: &Groups) -> Tier {

@@ -10,7 +10,7 @@ use crate::backend::cpu::simd::stream::LINE;
 use crate::backend::cpu::tier::Tier;
 use crate::backend::cpu::walk::Walk;
 use crate::backend::job::Attention;
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 const Q: usize = 0;
 const K: usize = 1;
@@ -74,6 +74,11 @@ impl<'a> Groups<'a> {
         self.heads_each * self.queries_each
     }
 
+    /// Whether f32 could lose the scale itself, or products that it would bring back into range.
+    pub fn has_extreme_scale(&self) -> bool {
+        !(1e-30..1e30).contains(&self.job.scale.abs())
+    }
+
     /// Within a head, later queries come first: they see the most keys, so threads finish together.
     pub fn get(&self, number: usize) -> Group<'_> {
         let (bands, sets) =
@@ -103,6 +108,23 @@ pub struct Group<'a> {
 impl<'a> Group<'a> {
     pub fn size(&self) -> usize {
         self.heads.len() * self.queries.len()
+    }
+
+    /// The group of query `row` alone.
+    pub fn single(&self, row: usize) -> Self {
+        let count = self.queries.len();
+        let (head, query) = (self.heads.start + row / count, self.queries.start + row % count);
+        Self { heads: head..head + 1, queries: query..query + 1, ..*self }
+    }
+
+    /// Whether it is plain to see that no query sees a key.
+    pub fn is_plainly_hidden(&self, tier: Tier) -> bool {
+        let count = self.visible(self.size() - 1);
+        let hides = |mask: &Tensor| {
+            let hidden = if mask.dtype() == DType::Bool { 0.0 } else { f64::NEG_INFINITY };
+            self.uniform_mask(tier, 0..count) == Some(hidden)
+        };
+        count == 0 || self.all.job.mask.is_some_and(hides)
     }
 
     fn matrix(&self, operand: usize, head: usize) -> Grid<'a> {

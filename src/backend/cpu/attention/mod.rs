@@ -1,6 +1,7 @@
 //! Attention in tiles, with a softmax that is corrected as each tile of keys arrives, so that the
 //! matrix of scores never exists.
 
+mod careful;
 mod decode;
 mod group;
 mod prompt;

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::careful::{self, Rows};
 use super::group::{Group, Groups};
 use super::{apply_mask, nanos_per_score, scale_of, span_of};
 use crate::backend::cpu::Cpu;
@@ -12,7 +13,7 @@ use crate::backend::cpu::gemm::kernels::Kernels;
 use crate::backend::cpu::grid::{Grid, pieces};
 use crate::backend::cpu::parallel::Scratch;
 use crate::backend::cpu::simd::{Float, Simd};
-use crate::backend::cpu::softmax::{reciprocal, shift_for};
+use crate::backend::cpu::softmax::shift_for;
 use crate::backend::cpu::tier::Tier;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
@@ -42,24 +43,23 @@ pub fn run<V: Float>(cpu: &'static Cpu, simd: Simd<V>, groups: &Groups) -> Resul
     let buffers = sizes.map(|count| (V::Lane::DTYPE, count));
     let scores = groups.count() as f32 * width as f32 * groups.keys as f32;
     let threads = cpu.threads_for(scores * nanos_per_score::<V>(groups));
-    cpu.tasks(threads, groups.count(), Scratch::size(&buffers), &|number, mut scratch| {
-        attend(
-            cpu.tier,
-            simd,
-            groups,
-            &groups.get(number),
-            buffers.map(|(dtype, count)| scratch.take(dtype, count)),
-        );
+    let bytes = Scratch::size(&buffers).max(careful::scratch(groups));
+    cpu.tasks(threads, groups.count(), bytes, &|number, mut scratch| {
+        let (group, mut quick) = (groups.get(number), scratch.reborrow());
+        let rooms = buffers.map(|(dtype, count)| quick.take(dtype, count));
+        let doubtful = attend(cpu.tier, simd, groups, &group, rooms);
+        careful::redo(cpu.tier, &group, doubtful, scratch);
     })
 }
 
+/// Returns the rows that need care.
 fn attend<V: Float>(
     tier: Tier,
     simd: Simd<V>,
     groups: &Groups,
     group: &Group,
     rooms: [Scratch; 9],
-) {
+) -> Rows {
     let [queries, results, scores, mask, stage, mut largest, mut sums, mut visible, mut earlier] =
         rooms;
     let (dtype, size) = (V::Lane::DTYPE, group.size());
@@ -159,21 +159,24 @@ fn attend<V: Float>(
     if has_earlier {
         softmax.take_back(all_of(results), earlier);
     }
-    softmax.sums.iter_mut().for_each(|sum| *sum = reciprocal(sum.to()));
+    // A row with no weight becomes NaN, and so gets care too.
+    softmax.sums.iter_mut().for_each(|sum| *sum = V::Lane::from_f64(sum.to::<f64>().recip()));
     simd.run(
         #[inline(always)]
         || {
-            for (vector, factors) in softmax.sums.chunks_exact(V::LANES).enumerate() {
-                scale_column(
-                    simd,
-                    &mut all_of(results)[vector * V::LANES..],
-                    width,
-                    simd.load(factors),
-                );
+            for (vector, lanes) in softmax.sums.chunks_exact_mut(V::LANES).enumerate() {
+                let (factors, mut probe) = (simd.load(lanes), simd.zero());
+                for row in all_of(results)[vector * V::LANES..].chunks_mut(width) {
+                    let result = simd.load(&row[..V::LANES]) * factors;
+                    result.store(&mut row[..V::LANES]);
+                    probe = result.mul_add(simd.zero(), probe);
+                }
+                probe.store(lanes);
             }
         },
     );
     group.write_result(tier, results.some_cols(0..size).transposed());
+    softmax.sums[..size].iter().rfold(0, |rows, probe| rows << 1 | Rows::from(probe.is_nan()))
 }
 
 /// `scores` has a row for each key, and a query sees as many of them as `visible` says.

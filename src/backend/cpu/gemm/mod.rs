@@ -3,6 +3,8 @@
 mod direct;
 pub mod kernels;
 mod micro;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
 mod plan;
 mod quads;
 mod small;
@@ -134,35 +136,41 @@ impl<'a> Batch<'a> {
                 });
             }
         }
+        let (first, working) = (self.product(0), self.working());
+        let tier = cpu.tier.for_reading(&cpu.hardware, self.operands[1].dtype(), self.m.size);
+        let plan = Plan::new(cpu, first, &|source| Kernels::get(tier, working, source));
         #[cfg(target_arch = "x86_64")]
         if let Some(kernels) = Kernels::for_bf16_pairs(cpu.tier)
-            && self.working() == DType::F32
+            && working == DType::F32
             && self.walk.axes.iter().all(|axis| (axis.strides[0] | axis.strides[1]) % 2 == 0)
-            && in_pairs(self.product(0)).is_some()
+            && let Some(paired) = pairs::in_pairs(first)
         {
-            return self.divide(
-                cpu,
-                &|index| in_pairs(self.product(index)).expect("all line up alike"),
-                &|_| kernels,
-            );
+            let quick = Plan::new(cpu, paired, &|_| kernels);
+            let shared = (self.walk.count() == 1).then(std::sync::OnceLock::new);
+            let bytes = quick.scratch().max(plan.scratch());
+            return self.divide(cpu, first, &quick, bytes, &|part, mut scratch| {
+                let paired = pairs::in_pairs(part).expect("all line up alike");
+                quick.run(cpu.tier, paired, scratch.reborrow());
+                if pairs::may_have_lost(cpu.tier, first, part, shared.as_ref()) {
+                    plan.run(cpu.tier, part, scratch);
+                }
+            });
         }
-        let working = self.working();
-        let tier = cpu.tier.for_reading(&cpu.hardware, self.operands[1].dtype(), self.m.size);
-        self.divide(cpu, &|index| self.product(index), &|source| {
-            Kernels::get(tier, working, source)
+        self.divide(cpu, first, &plan, plan.scratch(), &|part, scratch| {
+            plan.run(cpu.tier, part, scratch)
         })
     }
 
+    /// Has `compute` take each product, whole or in the parts that suit `plan`.
     fn divide(
         &self,
         cpu: &'static Cpu,
-        product: &(dyn Fn(usize) -> Product<'a> + Sync),
-        readers: &dyn Fn(DType) -> &'static Kernels,
+        first: Product<'a>,
+        plan: &Plan,
+        scratch: usize,
+        compute: &(dyn Fn(Product<'a>, Scratch) + Sync),
     ) -> Result<()> {
-        let (first, count) = (product(0), self.walk.count());
-        let plan = Plan::new(cpu, first, readers);
-        let oriented =
-            |product: Product<'a>| if plan.transposed { product.transposed() } else { product };
+        let count = self.walk.count();
         let bytes: f32 = [first.a, first.b, first.c]
             .iter()
             .map(|grid| grid.rows() as f32 * grid.cols() as f32 * grid.dtype().item_bytes() as f32)
@@ -170,37 +178,26 @@ impl<'a> Batch<'a> {
         let nanos = (plan.cycles / CYCLES_PER_NANO).max(bytes / BYTES_PER_NANO);
         let threads = cpu.threads_for(nanos * count as f32);
         if is_even(count, threads) {
-            return cpu.ranges(count, nanos, plan.scratch(), &|indices, mut scratch: Scratch| {
+            return cpu.ranges(count, nanos, scratch, &|indices, mut scratch: Scratch| {
                 for index in indices {
-                    plan.run(
-                        cpu.tier,
-                        oriented(if index == 0 { first } else { product(index) }),
+                    compute(
+                        if index == 0 { first } else { self.product(index) },
                         scratch.reborrow(),
                     );
                 }
             });
         }
 
-        let c = oriented(first).c;
-        let cuts = split(&plan, [count, c.rows(), c.cols()], threads);
+        let c = if plan.transposed { first.c.transposed() } else { first.c };
+        let cuts = split(plan, [count, c.rows(), c.cols()], threads);
         let [(down, height), (across, width)] = cuts.map(|cut| (cut.parts, cut.step));
-        cpu.tasks(threads, count * down * across, plan.scratch(), &|number, scratch| {
-            let Product { a, b, bias, c } = oriented(product(number / (down * across)));
+        cpu.tasks(threads, count * down * across, scratch, &|number, scratch| {
             let (rows, cols) = (
                 piece(c.rows(), height, number / across % down),
                 piece(c.cols(), width, number % across),
             );
-            let part = |grid: Grid<'a>| grid.part(rows.clone(), cols.clone());
-            plan.run(
-                cpu.tier,
-                Product {
-                    a: a.some_rows(rows.clone()),
-                    b: b.some_cols(cols.clone()),
-                    bias: bias.map(part),
-                    c: part(c),
-                },
-                scratch,
-            );
+            let (rows, cols) = if plan.transposed { (cols, rows) } else { (rows, cols) };
+            compute(self.product(number / (down * across)).part(rows, cols), scratch);
         })
     }
 }
@@ -208,15 +205,4 @@ impl<'a> Batch<'a> {
 /// Whether whole products share out well enough.
 fn is_even(count: usize, threads: usize) -> bool {
     count >= threads * TASKS_PER_THREAD || count.is_multiple_of(threads)
-}
-
-/// The product with each two bf16 along the depth as one item, if both operands lie that way.
-#[cfg(target_arch = "x86_64")]
-fn in_pairs(product: Product) -> Option<Product> {
-    let is_bf16 = product.a.dtype() == DType::Bf16 && product.b.dtype() == DType::Bf16;
-    is_bf16.then_some(Product {
-        a: product.a.paired()?,
-        b: product.b.transposed().paired()?.transposed(),
-        ..product
-    })
 }

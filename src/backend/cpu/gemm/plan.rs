@@ -1,5 +1,7 @@
 //! How to compute one product, and the blocked loop that does so.
 
+use std::ops::Range;
+
 use super::kernels::{Kernels, Right};
 use super::micro::STRIP_ROWS;
 use super::{quads, streams};
@@ -27,6 +29,16 @@ impl Product<'_> {
             b: self.a.transposed(),
             bias: self.bias.map(Grid::transposed),
             c: self.c.transposed(),
+        }
+    }
+
+    /// What gives this part of `c`.
+    pub fn part(self, rows: Range<usize>, cols: Range<usize>) -> Self {
+        Self {
+            a: self.a.some_rows(rows.clone()),
+            b: self.b.some_cols(cols.clone()),
+            bias: self.bias.map(|bias| bias.part(rows.clone(), cols.clone())),
+            c: self.c.part(rows, cols),
         }
     }
 }
@@ -250,8 +262,10 @@ impl Plan {
         Scratch::size(&self.buffers())
     }
 
-    /// `product` is the planned one, already transposed if the plan says so, or a part of it.
-    pub fn run(&self, tier: Tier, Product { a, b, bias, c }: Product, mut scratch: Scratch) {
+    /// `product` is the planned one, or a part of it.
+    pub fn run(&self, tier: Tier, product: Product, mut scratch: Scratch) {
+        let Product { a, b, bias, c } =
+            if self.transposed { product.transposed() } else { product };
         let [a_room, b_room, c_room, group_room] =
             self.buffers().map(|(dtype, count)| scratch.take(dtype, count));
         let working = self.kernels.working;
