@@ -8,7 +8,7 @@ LISP = sbcl
 # Where `make install` installs. DESTDIR goes before it, for staging.
 PREFIX = /usr/local
 
-.PHONY: build install dist plugins demo repl test test-gpu survive bench lint header abi ops-table clean help
+.PHONY: build install dist plugins demo repl test test-gpu survive bench lint generate abi ops-table clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -51,11 +51,11 @@ bench: build ## time Tenon beside its peers into docs/performance.md, and the Li
 	@benches/mlx/run.sh
 	@benches/auto/run.sh
 
-lint: ## formatters, linters and the header drift check (PARTS="rust c" picks some)
+lint: ## formatters, linters and the check of generated files (PARTS="rust c" picks some)
 	@scripts/lint.sh $(PARTS)
 
-header: ## regenerate include/tenon.h and the Lisp's declarations
-	cargo run -q -p tenon-header
+generate: ## write the header, the bindings' generated parts and the list of ops again
+	cargo run -q -p tenon-generator
 
 ops-table: ## regenerate the table in docs/ops.md, after `make test PARTS=mlx`
 	@tests/docs/ops-table.sh

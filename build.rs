@@ -1,4 +1,5 @@
-//! Embeds the GPU kernels' source, and sets the shared library's link arguments.
+//! Embeds the GPU kernels' source, lists the MLX plugin's functions, and sets the shared library's
+//! link arguments.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -7,6 +8,7 @@ use std::{env, fs};
 fn main() {
     link_arguments();
     kernel_files();
+    mlx_operations();
 }
 
 /// Cargo leaves the library without a soname, and in need of libgcc_s.
@@ -49,4 +51,20 @@ fn kernel_files() {
     }
     write_output("kernel_files.rs", &(array + "]"));
     println!("cargo::rerun-if-changed=kernels");
+}
+
+/// Writes an enum of the rows of the plugin's table, each of which starts a line with `{"Name",`.
+fn mlx_operations() {
+    let source =
+        fs::read_to_string("kernels/mlx/operations.cpp").expect("it is part of the source");
+    let name = |line| Some(str::trim_start(line).strip_prefix("{\"")?.split_once("\",")?.0);
+    let names: Vec<_> = source.lines().filter_map(name).collect();
+    let rows: String =
+        names.iter().map(|name| format!("(Operation::{name}, c{name:?}),")).collect();
+    let text = format!(
+        "#[derive(Clone, Copy, PartialEq)] pub enum Operation {{ {} }}
+        pub const OPERATIONS: &[(Operation, &CStr)] = &[{rows}];",
+        names.join(", ")
+    );
+    write_output("mlx_operations.rs", &text);
 }

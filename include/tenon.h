@@ -1,6 +1,6 @@
 /*
  * Tenon: fast tensors behind a stable C ABI. MIT OR Apache-2.0.
- * Generated from src/ffi by `make header`: edit the Rust, not this file.
+ * Generated from src/ffi and crates/ by `make generate`: edit the Rust, not this file.
  *
  * These rules hold for every function; docs/c-api.md has them in full.
  *
@@ -23,6 +23,379 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/**
+ * The values of `tenon_dtype`.
+ */
+enum {
+  /**
+   * One byte, of which any non-zero value is true.
+   */
+  TENON_BOOL = 1,
+  TENON_I8 = 2,
+  TENON_I16 = 3,
+  TENON_I32 = 4,
+  TENON_I64 = 5,
+  TENON_U8 = 6,
+  TENON_U16 = 7,
+  TENON_U32 = 8,
+  TENON_U64 = 9,
+  /**
+   * IEEE binary16.
+   */
+  TENON_F16 = 10,
+  /**
+   * bfloat16: the upper half of an f32.
+   */
+  TENON_BF16 = 11,
+  TENON_F32 = 12,
+  TENON_F64 = 13,
+  /**
+   * GGML's 18-byte blocks of 32 values: an f16 scale and 4 bits a value.
+   */
+  TENON_Q4_0 = 14,
+  /**
+   * GGML's 34-byte blocks of 32 values: an f16 scale and 8 bits a value.
+   */
+  TENON_Q8_0 = 15,
+  /**
+   * GGML's 20-byte blocks of 32: an f16 scale, an f16 minimum and 4 bits a value.
+   */
+  TENON_Q4_1 = 16,
+  /**
+   * GGML's 22-byte blocks of 32: an f16 scale and 5 bits a value.
+   */
+  TENON_Q5_0 = 17,
+  /**
+   * GGML's 24-byte blocks of 32: an f16 scale, an f16 minimum and 5 bits a value.
+   */
+  TENON_Q5_1 = 18,
+  /**
+   * GGML's 84-byte blocks of 256: a scale and a minimum for each 16, and 2 bits a value.
+   */
+  TENON_Q2_K = 19,
+  /**
+   * GGML's 110-byte blocks of 256: a scale for each 16, and 3 bits a value.
+   */
+  TENON_Q3_K = 20,
+  /**
+   * GGML's 144-byte blocks of 256: a scale and a minimum for each 32, and 4 bits a value.
+   */
+  TENON_Q4_K = 21,
+  /**
+   * GGML's 176-byte blocks of 256: a scale and a minimum for each 32, and 5 bits a value.
+   */
+  TENON_Q5_K = 22,
+  /**
+   * GGML's 210-byte blocks of 256: a scale for each 16, and 6 bits a value.
+   */
+  TENON_Q6_K = 23,
+};
+
+/**
+ * The values of `tenon_op`: unary ops from 1, binary ops from 64, reductions from 128, and from 192
+ * those that have a function of their own and are named only in capability queries.
+ */
+enum {
+  /**
+   * The negative of `x`.
+   */
+  TENON_OP_NEG = 1,
+  /**
+   * The absolute value of `x`.
+   */
+  TENON_OP_ABS = 2,
+  /**
+   * The square root of `x`, or NaN below zero.
+   */
+  TENON_OP_SQRT = 3,
+  /**
+   * One over the square root of `x`.
+   */
+  TENON_OP_RSQRT = 4,
+  /**
+   * e to the power `x`.
+   */
+  TENON_OP_EXP = 5,
+  /**
+   * The natural logarithm of `x`, or NaN below zero.
+   */
+  TENON_OP_LOG = 6,
+  /**
+   * The sine of `x`.
+   */
+  TENON_OP_SIN = 7,
+  /**
+   * The cosine of `x`.
+   */
+  TENON_OP_COS = 8,
+  /**
+   * The hyperbolic tangent of `x`.
+   */
+  TENON_OP_TANH = 9,
+  /**
+   * The error function of `x`.
+   */
+  TENON_OP_ERF = 10,
+  /**
+   * `1 / (1 + exp(-x))`.
+   */
+  TENON_OP_SIGMOID = 11,
+  /**
+   * The larger of `x` and zero.
+   */
+  TENON_OP_RELU = 12,
+  /**
+   * The GELU of `x`, in the exact form with erf.
+   */
+  TENON_OP_GELU = 13,
+  /**
+   * `x` times its sigmoid.
+   */
+  TENON_OP_SILU = 14,
+  /**
+   * The whole number at or below `x`, in the same dtype.
+   */
+  TENON_OP_FLOOR = 15,
+  /**
+   * The whole number at or above `x`, in the same dtype.
+   */
+  TENON_OP_CEIL = 16,
+  /**
+   * The whole number nearest to `x`. Halves go to the even one.
+   */
+  TENON_OP_ROUND = 17,
+  /**
+   * Whether `x` is zero.
+   */
+  TENON_OP_NOT = 18,
+  /**
+   * `log(1 + x)`, accurate where `x` is near zero.
+   */
+  TENON_OP_LOG1P = 19,
+  /**
+   * `exp(x) - 1`, accurate where `x` is near zero.
+   */
+  TENON_OP_EXPM1 = 20,
+  /**
+   * The sum of `a` and `b`.
+   */
+  TENON_OP_ADD = 64,
+  /**
+   * `a` less `b`.
+   */
+  TENON_OP_SUB = 65,
+  /**
+   * The product of `a` and `b`.
+   */
+  TENON_OP_MUL = 66,
+  /**
+   * `a` over `b`, as a float.
+   */
+  TENON_OP_DIV = 67,
+  /**
+   * `a` over `b`, rounded towards minus infinity. An integer over zero gives 0.
+   */
+  TENON_OP_FLOOR_DIV = 68,
+  /**
+   * The remainder of `a`, with the sign of `b`. An integer modulo zero gives 0.
+   */
+  TENON_OP_MOD = 69,
+  /**
+   * `a` to the power `b`.
+   */
+  TENON_OP_POW = 70,
+  /**
+   * The larger of `a` and `b`, or NaN if either is.
+   */
+  TENON_OP_MAXIMUM = 71,
+  /**
+   * The smaller of `a` and `b`, or NaN if either is.
+   */
+  TENON_OP_MINIMUM = 72,
+  /**
+   * Whether `a` and `b` are equal.
+   */
+  TENON_OP_EQ = 73,
+  /**
+   * Whether `a` and `b` differ.
+   */
+  TENON_OP_NE = 74,
+  /**
+   * Whether `a` is less than `b`.
+   */
+  TENON_OP_LT = 75,
+  /**
+   * Whether `a` is at most `b`.
+   */
+  TENON_OP_LE = 76,
+  /**
+   * Whether `a` is greater than `b`.
+   */
+  TENON_OP_GT = 77,
+  /**
+   * Whether `a` is at least `b`.
+   */
+  TENON_OP_GE = 78,
+  /**
+   * Whether both `a` and `b` are non-zero.
+   */
+  TENON_OP_AND = 79,
+  /**
+   * Whether either of `a` and `b` is non-zero.
+   */
+  TENON_OP_OR = 80,
+  /**
+   * `log(exp(a) + exp(b))`, without overflow or underflow.
+   */
+  TENON_OP_LOGADDEXP = 81,
+  /**
+   * The sum of `x`.
+   */
+  TENON_OP_SUM = 128,
+  /**
+   * The product of `x`.
+   */
+  TENON_OP_PROD = 129,
+  /**
+   * The mean of `x`.
+   */
+  TENON_OP_MEAN = 130,
+  /**
+   * The largest of `x`.
+   */
+  TENON_OP_MAX = 131,
+  /**
+   * The smallest of `x`.
+   */
+  TENON_OP_MIN = 132,
+  /**
+   * The row-major position of the first largest of `x`.
+   */
+  TENON_OP_ARGMAX = 133,
+  /**
+   * The row-major position of the first smallest of `x`.
+   */
+  TENON_OP_ARGMIN = 134,
+  /**
+   * Whether any of `x` is non-zero.
+   */
+  TENON_OP_ANY = 135,
+  /**
+   * Whether all of `x` is non-zero.
+   */
+  TENON_OP_ALL = 136,
+  /**
+   * A copy of `x` in another dtype, which may be quantized. `assign` counts as this.
+   */
+  TENON_OP_CAST = 192,
+  /**
+   * A copy of `x`. A new one is contiguous.
+   */
+  TENON_OP_COPY = 193,
+  /**
+   * Tensors joined along an axis. `stack` counts as this.
+   */
+  TENON_OP_CONCAT = 194,
+  /**
+   * One value everywhere. `zeros` counts as this.
+   */
+  TENON_OP_FULL = 195,
+  /**
+   * Evenly spaced values.
+   */
+  TENON_OP_ARANGE = 196,
+  /**
+   * Ones on the diagonal, and zeros elsewhere.
+   */
+  TENON_OP_EYE = 197,
+  /**
+   * Random numbers, spread evenly.
+   */
+  TENON_OP_UNIFORM = 198,
+  /**
+   * Random numbers from a normal distribution.
+   */
+  TENON_OP_NORMAL = 199,
+  /**
+   * `a` where `condition` is non-zero, and `b` elsewhere. All three broadcast.
+   */
+  TENON_OP_WHERE = 200,
+  /**
+   * `x` held between `low` and `high`, which broadcast. A bound that is left out does not apply.
+   */
+  TENON_OP_CLAMP = 201,
+  /**
+   * The running sums of `x` along `axis`.
+   */
+  TENON_OP_CUMSUM = 202,
+  /**
+   * The parts of `x` at `indices` along `axis`, which the axes of `indices` replace. A negative
+   * index counts from the end. A quantized `x` gives f32.
+   */
+  TENON_OP_TAKE = 203,
+  /**
+   * One element of `x` along `axis` for each of `indices`, which has the rank of `x`, as from
+   * `argsort`.
+   */
+  TENON_OP_TAKE_ALONG = 204,
+  /**
+   * `x` with `updates` added at the places that `take` would read. A repeated index adds each time.
+   */
+  TENON_OP_SCATTER_ADD = 205,
+  /**
+   * The positions that sort `x` along `axis`. Equal values keep their order, in either direction,
+   * and NaN is the largest.
+   */
+  TENON_OP_ARGSORT = 206,
+  /**
+   * The largest or smallest values of `x` along an axis, best first, and their positions.
+   */
+  TENON_OP_TOP_K = 207,
+  /**
+   * The matrix product over the last two axes. The other axes broadcast, and a vector is a row on
+   * the left and a column on the right.
+   */
+  TENON_OP_MATMUL = 208,
+  /**
+   * `x`, which is [batch.., in], times the transpose of `w`, which is [out, in] and may be
+   * quantized, plus `bias`.
+   */
+  TENON_OP_LINEAR = 209,
+  /**
+   * `exp(x)` over its sum along `axis`, without overflow. A row of only minus infinity gives zeros.
+   */
+  TENON_OP_SOFTMAX = 210,
+  /**
+   * The logarithm of `softmax`, without underflow.
+   */
+  TENON_OP_LOG_SOFTMAX = 211,
+  /**
+   * `(x - mean) / sqrt(variance + epsilon) * weight + bias`, over the last axis.
+   */
+  TENON_OP_LAYER_NORM = 212,
+  /**
+   * `x / sqrt(mean(x * x) + epsilon) * weight`, over the last axis.
+   */
+  TENON_OP_RMS_NORM = 213,
+  /**
+   * Rotary position embedding of `x`, which is [batch.., length, dim].
+   */
+  TENON_OP_ROPE = 214,
+  /**
+   * `silu(gate) * up`, with broadcasting.
+   */
+  TENON_OP_SWIGLU = 215,
+  /**
+   * The values `v`, weighted by the softmax of the products of `q` and `k`, plus `mask`.
+   */
+  TENON_OP_ATTENTION = 216,
+  /**
+   * `x` with `updates` written at the places that `take` would read. Of equal indices the last
+   * wins.
+   */
+  TENON_OP_SCATTER = 217,
+};
 
 /**
  * The most axes that a tensor can have.
@@ -145,181 +518,6 @@ enum {
    * A caught panic, which is always a bug in Tenon.
    */
   TENON_ERR_INTERNAL = 13,
-};
-
-/**
- * The values of `tenon_dtype`.
- */
-enum {
-  /**
-   * One byte, of which any non-zero value is true.
-   */
-  TENON_BOOL = 1,
-  TENON_I8 = 2,
-  TENON_I16 = 3,
-  TENON_I32 = 4,
-  TENON_I64 = 5,
-  TENON_U8 = 6,
-  TENON_U16 = 7,
-  TENON_U32 = 8,
-  TENON_U64 = 9,
-  /**
-   * IEEE binary16.
-   */
-  TENON_F16 = 10,
-  /**
-   * bfloat16: the upper half of an f32.
-   */
-  TENON_BF16 = 11,
-  TENON_F32 = 12,
-  TENON_F64 = 13,
-  /**
-   * GGML's 18-byte blocks of 32 values: an f16 scale and 4 bits a value.
-   */
-  TENON_Q4_0 = 14,
-  /**
-   * GGML's 34-byte blocks of 32 values: an f16 scale and 8 bits a value.
-   */
-  TENON_Q8_0 = 15,
-  /**
-   * GGML's 20-byte blocks of 32: an f16 scale, an f16 minimum and 4 bits a value.
-   */
-  TENON_Q4_1 = 16,
-  /**
-   * GGML's 22-byte blocks of 32: an f16 scale and 5 bits a value.
-   */
-  TENON_Q5_0 = 17,
-  /**
-   * GGML's 24-byte blocks of 32: an f16 scale, an f16 minimum and 5 bits a value.
-   */
-  TENON_Q5_1 = 18,
-  /**
-   * GGML's 84-byte blocks of 256: a scale and a minimum for each 16, and 2 bits a value.
-   */
-  TENON_Q2_K = 19,
-  /**
-   * GGML's 110-byte blocks of 256: a scale for each 16, and 3 bits a value.
-   */
-  TENON_Q3_K = 20,
-  /**
-   * GGML's 144-byte blocks of 256: a scale and a minimum for each 32, and 4 bits a value.
-   */
-  TENON_Q4_K = 21,
-  /**
-   * GGML's 176-byte blocks of 256: a scale and a minimum for each 32, and 5 bits a value.
-   */
-  TENON_Q5_K = 22,
-  /**
-   * GGML's 210-byte blocks of 256: a scale for each 16, and 6 bits a value.
-   */
-  TENON_Q6_K = 23,
-};
-
-/**
- * The values of `tenon_op`: unary ops from 1, binary ops from 64, reductions from 128, and from
- * 192 those that have a function of their own and are named only in capability queries.
- */
-enum {
-  TENON_OP_NEG = 1,
-  TENON_OP_ABS = 2,
-  TENON_OP_SQRT = 3,
-  TENON_OP_RSQRT = 4,
-  TENON_OP_EXP = 5,
-  TENON_OP_LOG = 6,
-  TENON_OP_SIN = 7,
-  TENON_OP_COS = 8,
-  TENON_OP_TANH = 9,
-  TENON_OP_ERF = 10,
-  TENON_OP_SIGMOID = 11,
-  TENON_OP_RELU = 12,
-  /**
-   * The exact form, with erf.
-   */
-  TENON_OP_GELU = 13,
-  TENON_OP_SILU = 14,
-  TENON_OP_FLOOR = 15,
-  TENON_OP_CEIL = 16,
-  /**
-   * Halves go to the even neighbour.
-   */
-  TENON_OP_ROUND = 17,
-  /**
-   * Logical: true where x is zero.
-   */
-  TENON_OP_NOT = 18,
-  TENON_OP_ADD = 64,
-  TENON_OP_SUB = 65,
-  TENON_OP_MUL = 66,
-  /**
-   * True division: integers give floats.
-   */
-  TENON_OP_DIV = 67,
-  /**
-   * Rounds towards minus infinity. An integer divided by zero gives 0.
-   */
-  TENON_OP_FLOOR_DIV = 68,
-  /**
-   * Has the sign of the divisor. An integer modulo zero gives 0.
-   */
-  TENON_OP_MOD = 69,
-  TENON_OP_POW = 70,
-  TENON_OP_MAXIMUM = 71,
-  TENON_OP_MINIMUM = 72,
-  TENON_OP_EQ = 73,
-  TENON_OP_NE = 74,
-  TENON_OP_LT = 75,
-  TENON_OP_LE = 76,
-  TENON_OP_GT = 77,
-  TENON_OP_GE = 78,
-  /**
-   * Logical: true where both are non-zero.
-   */
-  TENON_OP_AND = 79,
-  /**
-   * Logical: true where either is non-zero.
-   */
-  TENON_OP_OR = 80,
-  TENON_OP_SUM = 128,
-  TENON_OP_PROD = 129,
-  TENON_OP_MEAN = 130,
-  TENON_OP_MAX = 131,
-  TENON_OP_MIN = 132,
-  TENON_OP_ARGMAX = 133,
-  TENON_OP_ARGMIN = 134,
-  TENON_OP_ANY = 135,
-  TENON_OP_ALL = 136,
-  /**
-   * `tenon_cast` and `tenon_assign`.
-   */
-  TENON_OP_CAST = 192,
-  TENON_OP_COPY = 193,
-  TENON_OP_CONCAT = 194,
-  /**
-   * `tenon_full` and `tenon_zeros`.
-   */
-  TENON_OP_FULL = 195,
-  TENON_OP_ARANGE = 196,
-  TENON_OP_EYE = 197,
-  TENON_OP_UNIFORM = 198,
-  TENON_OP_NORMAL = 199,
-  TENON_OP_WHERE = 200,
-  TENON_OP_CLAMP = 201,
-  TENON_OP_CUMSUM = 202,
-  TENON_OP_TAKE = 203,
-  TENON_OP_TAKE_ALONG = 204,
-  TENON_OP_SCATTER_ADD = 205,
-  TENON_OP_ARGSORT = 206,
-  TENON_OP_TOP_K = 207,
-  TENON_OP_MATMUL = 208,
-  TENON_OP_LINEAR = 209,
-  TENON_OP_SOFTMAX = 210,
-  TENON_OP_LOG_SOFTMAX = 211,
-  TENON_OP_LAYER_NORM = 212,
-  TENON_OP_RMS_NORM = 213,
-  TENON_OP_ROPE = 214,
-  TENON_OP_SWIGLU = 215,
-  TENON_OP_ATTENTION = 216,
-  TENON_OP_SCATTER = 217,
 };
 
 /**
@@ -520,6 +718,10 @@ typedef struct {
    * Always 0.
    */
   int32_t reserved;
+  /**
+   * 1 if the backend has no kernel for this, and runs it as several other ops, else 0.
+   */
+  uint64_t composed;
 } tenon_capability;
 
 /**
@@ -1387,12 +1589,13 @@ tenon_status tenon_stack(const tenon_tensor *tensors,
                          tenon_tensor *out);
 
 /**
- * Applies an op from `TENON_OP_NEG` to `TENON_OP_NOT` to each element.
+ * Applies a unary op, such as `TENON_OP_EXP`, to each element. Their numbers are below 64.
  */
 tenon_status tenon_unary(tenon_op op, tenon_tensor x, tenon_tensor into, tenon_tensor *out);
 
 /**
- * Applies an op from `TENON_OP_ADD` to `TENON_OP_OR` to each pair of elements, with broadcasting.
+ * Applies a binary op, such as `TENON_OP_ADD`, to each pair of elements, with broadcasting. Their
+ * numbers are from 64 to 127.
  */
 tenon_status tenon_binary(tenon_op op,
                           tenon_tensor a,
@@ -1419,7 +1622,7 @@ tenon_status tenon_clamp(tenon_tensor x,
                          tenon_tensor *out);
 
 /**
- * Reduces the `count` axes with an op from `TENON_OP_SUM` to `TENON_OP_ALL`. NULL axes reduces
+ * Reduces the `count` axes with an op from 128 to 191, such as `TENON_OP_SUM`. NULL axes reduces
  * them all, while a count of 0 with any other pointer reduces none.
  * `keep_dims` leaves them in the result with size 1. `ARGMAX` and `ARGMIN` give the first
  * best position as i64, counted in row-major order over the reduced axes.

@@ -1,8 +1,9 @@
-// What each elementwise op computes, on working types.
+// Arithmetic, comparison and logic, on working types. The host reads the rows that start with
+// FUNCTION or CHEAP to learn which ops there are.
 #pragma once
 
 #include "arithmetic.cuh"
-#include "math.cuh"
+#include "functions.cuh"
 
 template <class T>
 struct Division {
@@ -42,29 +43,27 @@ DEVICE T power(T base, T exponent) {
     }
 }
 
-/// An op that takes many instructions, and so gets a kernel of its own.
-template <int WHICH, class T>
-DEVICE T costly(T x, T y) {
-    // clang-format off
-    if constexpr (WHICH == OP_SQRT) return math::sqrt(x);
-    else if constexpr (WHICH == OP_RSQRT) return 1 / math::sqrt(x);
-    else if constexpr (WHICH == OP_EXP) return math::exp(x);
-    else if constexpr (WHICH == OP_LOG) return math::log(x);
-    else if constexpr (WHICH == OP_SIN) return math::sin(x);
-    else if constexpr (WHICH == OP_COS) return math::cos(x);
-    else if constexpr (WHICH == OP_TANH) return math::tanh(x);
-    else if constexpr (WHICH == OP_ERF) return math::erf(x);
-    else if constexpr (WHICH == OP_SIGMOID) return math::times_sigmoid(x, T(1));
-    else if constexpr (WHICH == OP_SILU) return math::times_sigmoid(x, x);
-    else if constexpr (WHICH == OP_GELU) return math::gelu(x);
-    else if constexpr (WHICH == OP_SWIGLU) return math::times_sigmoid(x, x) * y;
-    else if constexpr (WHICH == OP_DIV) return x / y;
-    else if constexpr (WHICH == OP_FLOOR_DIV) return divide(x, y).quotient;
-    else if constexpr (WHICH == OP_MOD) return divide(x, y).rest;
-    else if constexpr (WHICH == OP_POW) return power(x, y);
-    else return x;
-    // clang-format on
-}
+FUNCTION(OP_DIV, x / y);
+FUNCTION(OP_FLOOR_DIV, divide(x, y).quotient);
+FUNCTION(OP_MOD, divide(x, y).rest);
+FUNCTION(OP_POW, power(x, y));
+FUNCTION(OP_CAST, x);
+FUNCTION(OP_WHERE, x ? y : z);
+FUNCTION(OP_CLAMP, minimum(maximum(x, y), z));
+
+/// One of three values, for a float, a double, and any other T.
+#define BY_TYPE(name, of_float, of_double, of_integer)                                             \
+    DEVICE float name(float x) { return of_float; }                                                \
+    DEVICE double name(double x) { return of_double; }                                             \
+    template <class T>                                                                             \
+    DEVICE T name(T x) {                                                                           \
+        return of_integer;                                                                         \
+    }
+
+BY_TYPE(size_of, fabsf(x), fabs(x), is_negative(x) ? minus(T(0), x) : x)
+BY_TYPE(whole_below, floorf(x), floor(x), x)
+BY_TYPE(whole_above, ceilf(x), ceil(x), x)
+BY_TYPE(whole_nearest, rintf(x), rint(x), x)
 
 /// Calls `body` with the function of a cheap op of two operands or fewer. Those share a kernel, as
 /// memory is what they wait for. A comparison gives 0 or 1.
@@ -87,30 +86,18 @@ DEVICE void with_cheap(int op, Body body) {
         CHEAP(OP_LE, x <= y);
         CHEAP(OP_GT, x > y);
         CHEAP(OP_GE, x >= y);
+        CHEAP(OP_ABS, size_of(x));
+        CHEAP(OP_FLOOR, whole_below(x));
+        CHEAP(OP_CEIL, whole_above(x));
+        CHEAP(OP_ROUND, whole_nearest(x));
     }
+    // Logic always works in bool.
     if constexpr (is_same<T, bool>) {
         switch (op) {
             CHEAP(OP_NOT, !x);
             CHEAP(OP_AND, x && y);
             CHEAP(OP_OR, x || y);
         }
-    } else if constexpr (is_same<T, float>) {
-        switch (op) {
-            CHEAP(OP_ABS, fabsf(x));
-            CHEAP(OP_FLOOR, floorf(x));
-            CHEAP(OP_CEIL, ceilf(x));
-            CHEAP(OP_ROUND, rintf(x));
-        }
-    } else if constexpr (is_same<T, double>) {
-        switch (op) {
-            CHEAP(OP_ABS, fabs(x));
-            CHEAP(OP_FLOOR, floor(x));
-            CHEAP(OP_CEIL, ceil(x));
-            CHEAP(OP_ROUND, rint(x));
-        }
-    } else {
-        switch (op) { CHEAP(OP_ABS, is_negative(x) ? minus(T(0), x) : x); }
     }
-    // Rounding an integer, or the size of a bool.
-    body([](T x, T) { return x; });
+    __builtin_unreachable();
 }

@@ -116,31 +116,27 @@ struct Input {
     }
 };
 
-template <int N, class Places>
+template <int N, int WHICH = OP, class Places>
 DEVICE void compute(const Args &a, Places place) {
-    T out[N], x[N], y[N] = {}, z[N];
-    if constexpr (OP == OP_WHERE) {
-        const Input<bool, INPUT != 0 ? DTYPE_BOOL : 0, N> condition(place(1));
-        const Input<T, INPUT, N> first(place(2)), second(place(3));
-        bool keeps[N];
-        condition.get(keeps), first.get(x), second.get(y);
-        UNROLL for (int i = 0; i < N; ++i) out[i] = keeps[i] ? x[i] : y[i];
-    } else if constexpr (OP == OP_CLAMP) {
-        const Input<T, INPUT, N> value(place(1)), low(place(2)), high(place(3));
-        value.get(x), low.get(y), high.get(z);
-        UNROLL for (int i = 0; i < N; ++i) out[i] = minimum(maximum(x[i], y[i]), z[i]);
-    } else {
-        const Input<T, INPUT, N> first(place(1));
-        if constexpr (INPUTS > 1)
-            Input<T, INPUT, N>(place(2)).get(y);
-        first.get(x);
-        const auto apply = [&](auto function) {
+    // A condition is read as a bool, whatever the working dtype.
+    constexpr int FIRST = OP == OP_WHERE && INPUT != 0 ? DTYPE_BOOL : INPUT;
+    using X = Working<OP == OP_WHERE ? DTYPE_BOOL : WORKING>;
+    X x[N];
+    T out[N], y[N] = {}, z[N] = {};
+    const Input<X, FIRST, N> first(place(1));
+    if constexpr (INPUTS > 2) {
+        const Input<T, INPUT, N> second(place(2)), third(place(3));
+        second.get(y), third.get(z);
+    } else if constexpr (INPUTS > 1) {
+        Input<T, INPUT, N>(place(2)).get(y);
+    }
+    first.get(x);
+    if constexpr (WHICH == 0) {
+        with_cheap<T>(int(a.op), [&](auto function) {
             UNROLL for (int i = 0; i < N; ++i) out[i] = function(x[i], y[i]);
-        };
-        if constexpr (OP == 0)
-            with_cheap<T>(int(a.op), apply);
-        else
-            apply([](T a, T b) { return costly<OP>(a, b); });
+        });
+    } else {
+        UNROLL for (int i = 0; i < N; ++i) out[i] = Function<WHICH>::of(x[i], y[i], z[i]);
     }
     with_stored<OUTPUT>(a.operands[0].dtype,
                         [&](auto type) { place(0).template write<decltype(type)>(out); });

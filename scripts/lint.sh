@@ -32,14 +32,14 @@ part_rust() {
     scripts/cargo-aarch64.sh clippy --target $mac_target --all-targets -- -D warnings
 }
 
-part_header() {
-    say "include/tenon.h and the Lisp's declarations against the Rust source"
-    cargo run -q -p tenon-header -- --check
+part_generated() {
+    say "The generated files against the Rust source"
+    cargo run -q -p tenon-generator -- --check
 }
 
 part_c() {
     say "clang-format and clang-tidy"
-    sources '*.c' '*.h' '*.cpp' '*.hpp' ':!*/tenon.h' | xargs -0 clang-format --dry-run -Werror
+    sources '*.c' '*.h' '*.cpp' '*.hpp' ':!*/tenon.h' ':!*/generated/*' | xargs -0 clang-format --dry-run -Werror
     # Only for compile_commands.json: nothing is built here, so the libraries need not exist.
     fetch_llama_source "$llama_version"
     cmake -S . -B build/lint -DTENON_TESTS=ON -DTENON_{,TEST_}GGML_SOURCE="$llama_source" >/dev/null
@@ -80,4 +80,4 @@ if have clang-tidy-22; then
     ln -sf "$(command -v clang-tidy-22)" build/lint-tools/clang-tidy
     PATH=$PWD/build/lint-tools:$PATH
 fi
-run_parts "rust header python shell c mlx benches" "$@"
+run_parts "rust generated python shell c mlx benches" "$@"

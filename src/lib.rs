@@ -9,6 +9,8 @@ mod formats;
 
 mod ops;
 
+mod dispatch;
+
 mod registry;
 
 mod schedule;

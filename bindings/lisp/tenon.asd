@@ -5,11 +5,12 @@
                "uiop")
   :pathname "src/"
   :serial t
-  :components ((:file "package")
+  :components ((:static-file "generated/op-names.lisp")
+               (:file "package")
                (:file "host")
                (:file "conditions")
                (:file "entry-points")
-               (:file "c-api")
+               (:file "generated/c-api")
                (:file "library")
                (:file "ownership")
                (:file "arguments")
@@ -20,6 +21,7 @@
                (:file "memory")
                (:file "properties")
                (:file "ops")
+               (:file "generated/ops")
                (:file "network")
                (:file "arrays")
                (:file "create")

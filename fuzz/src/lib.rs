@@ -9,8 +9,7 @@ mod parse;
 mod sys {
     pub mod heap;
 }
-#[path = "../../src/tensor/dtype.rs"]
-mod tensor;
+use tenon_dtypes as tensor;
 
 use error::{ErrorKind, Result};
 use parse::json::Json;

@@ -10,7 +10,7 @@ pub trait Copier: Copy {
     /// A dense tensor with any content.
     fn room(self, dtype: DType, shape: &Shape) -> Result<Tensor>;
 
-    /// As [`Job::Cast`](super::Job::Cast), but the result may be empty.
+    /// As [`Primitive::Cast`](super::Primitive::Cast), but the result may be empty.
     fn cast(self, x: &Tensor, result: &Tensor) -> Result<()>;
 }
 

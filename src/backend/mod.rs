@@ -1,4 +1,7 @@
 //! What a backend is, and the backends that exist.
+//!
+//! A backend owns memory and runs [`Job`]s. It checks no operand, since the op layer has, and says
+//! in one place, [`Backend::capability`], what it can be given.
 
 /// cbindgen:ignore
 pub mod cpu;
@@ -10,12 +13,14 @@ pub mod job;
 /// cbindgen:ignore
 #[cfg(feature = "mlx")]
 pub mod mlx;
-mod op;
+pub mod primitive;
 
 use std::ffi::{CStr, CString};
 
 pub use job::Job;
-pub use op::Op;
+pub use primitive::{Primitive, Reduction};
+pub use tenon_table::Op;
+use tenon_table::{Family, Shaped};
 
 use crate::error::Result;
 use crate::tensor::{Allocator, DTypeSet, Tensor};
@@ -39,7 +44,7 @@ pub enum BackendKind {
 pub trait Backend: Allocator {
     fn description(&self) -> &Description;
 
-    /// On what terms the backend runs `op` when its operands and result have `dtypes`, if it does.
+    /// On what terms the backend has a kernel for `op` when its operands and result have `dtypes`.
     /// The op layer refuses anything else, so `execute` never sees it.
     fn capability(&self, op: Op, dtypes: DTypeSet) -> Option<Capability>;
 
@@ -54,7 +59,7 @@ pub trait Backend: Allocator {
         x
     }
 
-    fn execute(&self, job: Job, result: &Tensor) -> Result<()>;
+    fn execute(&self, job: Job) -> Result<()>;
 
     /// A copy of `w` in the form that `linear` prefers, if that is not the plain one.
     fn pack(&self, _w: &Tensor) -> Result<Option<Tensor>> {
@@ -103,6 +108,17 @@ pub trait Streams: Sync {
 
     /// The same for every stream of the device.
     fn finish_all_work(&self);
+}
+
+/// Whether a backend has a kernel for `op`, given which elementwise ones it has. For the other ops
+/// it has one or fails to compile, since it matches on every [`Primitive`] and [`Reduction`].
+#[inline]
+fn has_kernel(op: Op, has_map: impl FnOnce(Op) -> bool) -> bool {
+    let row = op.row();
+    match row.shaped {
+        Shaped::Elementwise => has_map(op),
+        _ => row.family != Family::Reduce || Reduction::of(op).is_some(),
+    }
 }
 
 pub struct Description {

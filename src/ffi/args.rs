@@ -9,9 +9,10 @@ use std::path::Path;
 use std::ptr::NonNull;
 
 use super::{tenon_dtype, tenon_op};
+use crate::backend::Op;
 use crate::error::{Result, ensure, error, listed};
-use crate::ops::table::{self, Family, Row};
 use crate::tensor::{DType, Dims, Layout, Shape, check_rank, item_shape};
+use tenon_table::{Family, ROWS, Row};
 
 /// An output that is known not to be NULL. It is written last, once nothing can fail.
 pub struct Out<T>(NonNull<T>);
@@ -181,7 +182,9 @@ pub fn dtype(number: tenon_dtype) -> Result<DType> {
 
 #[inline]
 pub fn op(number: tenon_op) -> Result<&'static Row> {
-    table::by_number(number).ok_or_else(|| error!(Argument, "op is {number}, which is no tenon_op"))
+    Op::from_number(number)
+        .map(Op::row)
+        .ok_or_else(|| error!(Argument, "op is {number}, which is no tenon_op"))
 }
 
 /// The name for messages of the function `entry` called with op `number`, and that op if it is of
@@ -192,20 +195,20 @@ pub fn op_of(
     family: Family,
     number: tenon_op,
 ) -> (&'static str, impl FnOnce() -> Result<&'static Row>) {
-    let member = table::by_number(number).filter(|row| row.family() == family);
+    let member = Op::from_number(number).map(Op::row).filter(|row| row.family == family);
     let checked = move || match member {
         Some(row) => Ok(row),
         None => {
-            let members = table::ROWS.iter().filter(|row| row.family() == family).map(Row::name);
+            let members = ROWS.iter().filter(|row| row.family == family).map(|row| row.name);
             Err(error!(
                 Argument,
                 "op is {}; it must be one of {}",
-                op(number)?.name(),
+                op(number)?.name,
                 listed(members)
             ))
         }
     };
-    (member.map_or(entry, Row::name), checked)
+    (member.map_or(entry, |row| row.name), checked)
 }
 
 /// The `struct_size` that starts a struct of the host's.

@@ -49,6 +49,8 @@ pub struct tenon_capability {
     pub op: tenon_op,
     /// Always 0.
     pub reserved: i32,
+    /// 1 if the backend has no kernel for this, and runs it as several other ops, else 0.
+    pub composed: u64,
 }
 
 /// A backend's memory, in bytes after rounding to the allocator's sizes. Set `struct_size` before
@@ -171,7 +173,7 @@ pub unsafe extern "C" fn tenon_capability_at(
 ) -> tenon_status {
     guard("capability_at", || {
         let listings = capability::list(objects::backend(backend)?);
-        let capability::Listing { op, dtypes, terms } = args::item(&listings, index)?;
+        let capability::Listing { op, dtypes, terms, is_composed } = args::item(&listings, index)?;
         let capability = tenon_capability {
             struct_size: 0,
             dtypes: dtypes.bits(),
@@ -179,6 +181,7 @@ pub unsafe extern "C" fn tenon_capability_at(
             feature: terms.feature.as_ptr(),
             op: *op as tenon_op,
             reserved: 0,
+            composed: (*is_composed).into(),
         };
         args::answer_struct(out, capability)
     })

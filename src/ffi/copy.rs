@@ -5,7 +5,7 @@ use super::objects::{self, compute, make, tensor};
 use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
 use crate::backend::Op;
 use crate::error::error;
-use crate::ops::{Output, capability, stack, table, transfer};
+use crate::ops::{Output, capability, copy, join, transfer};
 use crate::tensor::Tensor;
 
 /// A contiguous copy on `backend`, which may be the tensor's own.
@@ -25,7 +25,7 @@ pub unsafe extern "C" fn tenon_copy(
     into: tenon_tensor,
     out: *mut tenon_tensor,
 ) -> tenon_status {
-    compute("copy", into, out, |into| transfer::copy(&*tensor("x", x)?, into))
+    compute("copy", into, out, |into| copy::copy(&*tensor("x", x)?, into))
 }
 
 /// A copy in another dtype; this quantizes and dequantizes too. Integers wrap. A float becomes an
@@ -37,7 +37,7 @@ pub unsafe extern "C" fn tenon_cast(
     into: tenon_tensor,
     out: *mut tenon_tensor,
 ) -> tenon_status {
-    compute("cast", into, out, |into| transfer::cast(&*tensor("x", x)?, args::dtype(dtype)?, into))
+    compute("cast", into, out, |into| copy::cast(&*tensor("x", x)?, args::dtype(dtype)?, into))
 }
 
 /// A copy of weights, on their backend, that is held only in the form that `tenon_linear` prefers.
@@ -46,13 +46,13 @@ pub unsafe extern "C" fn tenon_cast(
 /// has no such form for the dtype and shape, this is a plain copy.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_pack(w: tenon_tensor, out: *mut tenon_tensor) -> tenon_status {
-    make("pack", out, || transfer::pack(&*tensor("w", w)?))
+    make("pack", out, || copy::pack(&*tensor("w", w)?))
 }
 
 /// NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_assign(x: tenon_tensor, into: tenon_tensor) -> tenon_status {
-    guard("assign", || transfer::assign(&*tensor("x", x)?, &*tensor("into", into)?))
+    guard("assign", || copy::assign(&*tensor("x", x)?, &*tensor("into", into)?))
 }
 
 /// Joins from 1 to 2^20 tensors along `axis`, on which alone their shapes may differ.
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn tenon_concat(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("concat", into, out, |into| {
-        with_parts(tensors, count, |parts| transfer::concat(parts, axis, into))
+        with_parts(tensors, count, |parts| join::concat(parts, axis, into))
     })
 }
 
@@ -80,7 +80,7 @@ pub unsafe extern "C" fn tenon_stack(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("stack", into, out, |into| {
-        with_parts(tensors, count, |parts| stack::stack(parts, axis, into))
+        with_parts(tensors, count, |parts| join::stack(parts, axis, into))
     })
 }
 
@@ -89,7 +89,7 @@ unsafe fn with_parts(
     count: usize,
     join: impl FnOnce(&[Option<&Tensor>]) -> Output,
 ) -> Output {
-    capability::check_operand_count(table::row_of(Op::Concat), count)?;
+    capability::check_operand_count(Op::Concat.row(), count)?;
     let (mut held, mut parts) = (Vec::new(), Vec::new());
     let room = held.try_reserve_exact(count).and(parts.try_reserve_exact(count));
     room.map_err(|_| error!(Memory, "can't allocate a list of {count} tensors"))?;

@@ -2,7 +2,7 @@
 
 use super::objects::{self, compute, tensor};
 use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
-use crate::backend::job::{Distribution, Random};
+use crate::backend::primitive::{Distribution, Random};
 use crate::ops::create;
 
 /// A tensor of zeros.

@@ -4,9 +4,9 @@ use std::ffi::c_char;
 
 use super::guard::{guard, last_error};
 use super::{TENON_ABI_VERSION, args, tenon_dtype, tenon_op, tenon_status};
+use crate::backend::Op;
 use crate::backend::cpu::Cpu;
 use crate::error::{error, listed, quoted};
-use crate::ops::table;
 use crate::tensor::DType;
 
 const UNKNOWN: &str = "unknown\0";
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn tenon_dtype_promote(
 /// An op's name, such as "add" or "rms_norm", or "unknown". The string is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_op_name(op: tenon_op) -> *const c_char {
-    table::by_number(op).map_or(UNKNOWN, |row| row.op.name_with_nul()).as_ptr().cast()
+    Op::from_number(op).map_or(UNKNOWN, |op| op.row().name_with_nul).as_ptr().cast()
 }
 
 /// The op that `tenon_op_name` calls `name`, in any case.
@@ -120,12 +120,12 @@ pub unsafe extern "C" fn tenon_op_from_name(
 ) -> tenon_status {
     guard("op_from_name", || {
         let name = args::text("name", name)?;
-        let found = table::ROWS.iter().find(|row| row.name().eq_ignore_ascii_case(name));
+        let found = Op::all().find(|op| op.name().eq_ignore_ascii_case(name));
         let unknown = || {
-            let names = listed(table::ROWS.iter().map(table::Row::name));
+            let names = listed(Op::all().map(Op::name));
             error!(Argument, "name is {}; use one of {names}", quoted(name))
         };
-        args::answer(out, found.ok_or_else(unknown)?.op as tenon_op)
+        args::answer(out, found.ok_or_else(unknown)? as tenon_op)
     })
 }
 
@@ -137,7 +137,7 @@ pub unsafe extern "C" fn tenon_op_list(
     count: *mut usize,
 ) -> tenon_status {
     guard("op_list", || {
-        let all: Vec<_> = table::ROWS.iter().map(|row| row.op as tenon_op).collect();
+        let all: Vec<_> = Op::all().map(|op| op as tenon_op).collect();
         args::answer_list("ops", &all, ops, capacity, count)
     })
 }

@@ -4,11 +4,11 @@ use super::guard::guard;
 use super::objects::{Destination, compute, optional_tensor, tensor};
 use super::{args, c_bool, tenon_op, tenon_status, tenon_tensor};
 use crate::backend::Op;
-use crate::ops::table::Family;
 use crate::ops::{Output, elementwise, index, product, reduce};
 use crate::tensor::Tensor;
+use tenon_table::Family;
 
-/// Applies an op from `TENON_OP_NEG` to `TENON_OP_NOT` to each element.
+/// Applies a unary op, such as `TENON_OP_EXP`, to each element. Their numbers are below 64.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_unary(
     op: tenon_op,
@@ -20,7 +20,8 @@ pub unsafe extern "C" fn tenon_unary(
     compute(name, into, out, |into| elementwise::map(row()?.op, [&*tensor("x", x)?], into))
 }
 
-/// Applies an op from `TENON_OP_ADD` to `TENON_OP_OR` to each pair of elements, with broadcasting.
+/// Applies a binary op, such as `TENON_OP_ADD`, to each pair of elements, with broadcasting. Their
+/// numbers are from 64 to 127.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_binary(
     op: tenon_op,
@@ -69,7 +70,7 @@ pub unsafe extern "C" fn tenon_clamp(
     })
 }
 
-/// Reduces the `count` axes with an op from `TENON_OP_SUM` to `TENON_OP_ALL`. NULL axes reduces
+/// Reduces the `count` axes with an op from 128 to 191, such as `TENON_OP_SUM`. NULL axes reduces
 /// them all, while a count of 0 with any other pointer reduces none.
 /// `keep_dims` leaves them in the result with size 1. `ARGMAX` and `ARGMIN` give the first
 /// best position as i64, counted in row-major order over the reduced axes.

@@ -4,6 +4,7 @@ use super::objects::{compute, optional_tensor, tensor};
 use super::{args, tenon_status, tenon_tensor};
 use crate::backend::Op;
 use crate::backend::job::{Attention, Norm, Rope};
+use crate::backend::primitive::Rotation;
 use crate::error::ensure;
 use crate::ops::{elementwise, network};
 
@@ -133,11 +134,13 @@ pub unsafe extern "C" fn tenon_rope(
             x: &x,
             positions: positions.as_deref(),
             frequencies: frequencies.as_deref(),
-            base: options.base,
-            scale: options.scale,
-            offset: options.offset,
-            pairs: dim as usize / 2,
-            interleaved: options.interleaved != 0,
+            rotation: Rotation {
+                base: options.base,
+                scale: options.scale,
+                offset: options.offset,
+                pairs: dim as usize / 2,
+                interleaved: options.interleaved != 0,
+            },
         };
         network::rope(rope, into)
     })

@@ -4,9 +4,10 @@ use std::ffi::{c_char, c_void};
 
 use super::guard::quick_guard;
 use super::handle::Kind;
-use super::objects::{self, TENSORS, backend_handle, make, not_live};
-use super::{args, c_bool, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
+use super::objects::{self, TENSORS, backend_handle, compute, make, not_live};
+use super::{TENON_NEW, args, c_bool, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
 use crate::error::Result;
+use crate::ops::scalar::weak_scalar;
 use crate::ops::{create, summary, transfer, view};
 use crate::tensor::{Dims, Scalar, Tensor};
 
@@ -30,11 +31,14 @@ pub unsafe extern "C" fn tenon_tensor_from(
     bytes: usize,
     out: *mut tenon_tensor,
 ) -> tenon_status {
-    make("tensor_from", out, || {
+    compute("tensor_from", TENON_NEW, out, |_| {
         let (backend, dtype, shape) =
             (objects::backend(backend)?, args::dtype(dtype)?, args::shape(shape, rank)?);
         let given = args::bytes(data, bytes)?;
-        transfer::from_bytes(backend, dtype, &shape, (!data.is_null()).then_some(given))
+        if data.is_null() {
+            return create::full(backend, dtype, &shape, 0.0, None);
+        }
+        transfer::from_bytes(backend, dtype, &shape, given).map(Some)
     })
 }
 
@@ -43,27 +47,27 @@ pub unsafe extern "C" fn tenon_tensor_from(
 /// `tenon_view` keeps it weak; any other op or view gives an ordinary tensor.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_scalar_f64(value: f64, out: *mut tenon_tensor) -> tenon_status {
-    make("scalar_f64", out, || create::weak_scalar(Scalar::Float(value)))
+    make("scalar_f64", out, || weak_scalar(Scalar::Float(value)))
 }
 
 /// Makes a weak integer. With a bool tensor it gives i64. If an op's result is of an integer dtype
 /// that can't hold it, that is `TENON_ERR_DTYPE`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_scalar_i64(value: i64, out: *mut tenon_tensor) -> tenon_status {
-    make("scalar_i64", out, || create::weak_scalar(Scalar::Signed(value)))
+    make("scalar_i64", out, || weak_scalar(Scalar::Signed(value)))
 }
 
 /// As `tenon_scalar_i64`, for the whole unsigned range.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_scalar_u64(value: u64, out: *mut tenon_tensor) -> tenon_status {
     let scalar = i64::try_from(value).map_or(Scalar::Unsigned(value), Scalar::Signed);
-    make("scalar_u64", out, || create::weak_scalar(scalar))
+    make("scalar_u64", out, || weak_scalar(scalar))
 }
 
 /// Makes a weak bool.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_scalar_bool(value: c_bool, out: *mut tenon_tensor) -> tenon_status {
-    make("scalar_bool", out, || create::weak_scalar(Scalar::Bool(value != 0)))
+    make("scalar_bool", out, || weak_scalar(Scalar::Bool(value != 0)))
 }
 
 /// Frees a handle. The memory goes once no view and no running call uses it. 0 does nothing.

@@ -20,7 +20,7 @@ pub fn to_tensor(value: &Value) -> Result<Tensor> {
     let other = || error!(Dtype, "value is neither a number nor a list of numbers");
     let (dtype, bytes) = value.numbers().ok_or_else(other)?;
     let shape = value.list().iter().map(|list| list.1).collect();
-    transfer::from_bytes(registry::get(BackendId::CPU)?, dtype, &shape, Some(bytes))
+    transfer::from_bytes(registry::get(BackendId::CPU)?, dtype, &shape, bytes)
 }
 
 pub fn from_tensor(x: &Tensor) -> Result<Value> {

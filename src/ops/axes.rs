@@ -1,5 +1,6 @@
 //! Checks on axes and shapes that several ops share.
 
+use crate::backend::Op;
 use crate::error::{Result, ensure, error};
 use crate::tensor::{Shape, Tensor, broadcast_shapes};
 
@@ -32,6 +33,20 @@ pub fn joint_shape(a: (&str, &[usize]), b: (&str, &[usize])) -> Result<Shape> {
     let mismatch =
         || error!(Shape, "{} is {:?} and {} is {:?}, which don't broadcast", a.0, a.1, b.0, b.1);
     broadcast_shapes(a.1, b.1).ok_or_else(mismatch)
+}
+
+/// The shape to which all the operands of `op` broadcast.
+#[inline(always)]
+pub fn shape_of(op: Op, inputs: &[&Tensor]) -> Result<Shape> {
+    let name = |i: usize| op.row().operands[i].name;
+    let mut shape = inputs[0].layout().shape;
+    for (i, input) in inputs.iter().enumerate().skip(1) {
+        if input.layout().shape != shape {
+            let earlier = if i == 1 { name(0) } else { "the rest" };
+            shape = joint_shape((earlier, &shape), (name(i), &input.layout().shape))?;
+        }
+    }
+    Ok(shape)
 }
 
 /// A view of `x`, which is called `name`, repeated to `shape`.

@@ -1,15 +1,47 @@
-//! What a backend can do: the op table's rules, narrowed by the backend's own answers.
+//! What a backend can do: the op table's rules, narrowed by the backend's own answers, and widened
+//! by the ops that can be composed from those that it has.
 
-use super::table::{self, Row, Typed};
-use crate::backend::job::Inputs;
+use tenon_table::{Misfit, ROWS, Row, Signature, Typed};
+
 use crate::backend::{Backend, Capability, Op};
-use crate::error::{Result, ensure, error, listed};
-use crate::tensor::{DType, DTypeSet};
+use crate::error::{Error, Result, ensure, error, listed};
+use crate::tensor::{DType, DTypeSet, Tensor};
 
-/// The terms on which `backend` runs an op whose first operands have `dtypes`.
-fn terms(backend: &dyn Backend, row: &Row, dtypes: &[DType]) -> Option<Capability> {
+#[inline]
+pub(super) fn typed(x: &Tensor) -> Typed {
+    Typed { dtype: x.dtype(), weak: x.weak().is_some() }
+}
+
+#[inline(always)]
+pub(super) fn signature(
+    row: &Row,
+    operands: impl IntoIterator<Item = Option<Typed>>,
+) -> Result<Signature> {
+    #[cold]
+    fn worded(misfit: Misfit) -> Error {
+        error!(Dtype, "{misfit}")
+    }
+    row.signature(operands).map_err(worded)
+}
+
+/// The terms on which `backend` has every step of the formula of `op`.
+#[cold]
+fn composed(backend: &dyn Backend, op: Op, dtypes: DTypeSet) -> Option<Capability> {
+    let dtypes = dtypes.iter().fold(dtypes.with(DType::Bool), |all, it| all.with(it.working()));
+    let mut max_elements = usize::MAX;
+    for step in op.row().composition()? {
+        max_elements = max_elements.min(backend.capability(step.op, dtypes)?.max_elements);
+    }
+    Some(Capability { max_elements, feature: c"" })
+}
+
+/// The terms on which `backend` runs an op whose first operands have `dtypes`, and whether it is
+/// composed.
+fn terms(backend: &dyn Backend, row: &Row, dtypes: &[DType]) -> Option<(Capability, bool)> {
     let operands = dtypes.iter().map(|&dtype| Some(Typed::strong(dtype)));
-    backend.capability(row.op, row.signature(operands).ok()?.involved)
+    let dtypes = row.signature(operands).ok()?.involved;
+    let own = backend.capability(row.op, dtypes);
+    Some((own.or_else(|| composed(backend, row.op, dtypes))?, own.is_none()))
 }
 
 /// The most tensors in one concat.
@@ -21,7 +53,7 @@ pub fn check_operand_count(row: &Row, count: usize) -> Result<()> {
         (1..=most).contains(&count),
         Argument,
         "count is {count}, and {} takes from 1 to {most} operands",
-        row.name()
+        row.name
     );
     Ok(())
 }
@@ -30,14 +62,14 @@ pub fn supports(backend: &dyn Backend, row: &Row, dtypes: &[DType], elements: us
     // The many operands of a concat all come under its one rule.
     let mut operand_lists = dtypes.chunks(row.operands.len());
     operand_lists.all(|dtypes| {
-        terms(backend, row, dtypes).is_some_and(|terms| elements <= terms.max_elements)
+        terms(backend, row, dtypes).is_some_and(|(terms, _)| elements <= terms.max_elements)
     })
 }
 
 /// The dtype that an op on `inputs` would give, if `backend` can run it.
-pub fn result_dtype(backend: &dyn Backend, row: &Row, inputs: &Inputs) -> Result<DType> {
-    let signature = row.signature(inputs.map(|x| x.map(Typed::of)))?;
-    let largest = inputs.iter().flatten().map(|x| x.elements()).max().unwrap_or(0);
+pub fn result_dtype(backend: &dyn Backend, row: &Row, inputs: &[&Tensor]) -> Result<DType> {
+    let signature = signature(row, inputs.iter().map(|x| Some(typed(x))))?;
+    let largest = inputs.iter().map(|x| x.elements()).max().unwrap_or(0);
     require(backend, row.op, signature.involved, largest).map(|()| signature.result)
 }
 
@@ -46,19 +78,23 @@ pub struct Listing {
     pub op: Op,
     pub dtypes: DTypeSet,
     pub terms: Capability,
+    pub is_composed: bool,
 }
 
 pub fn list(backend: &dyn Backend) -> Vec<Listing> {
     let mut listings: Vec<Listing> = Vec::new();
-    for row in table::ROWS {
+    for row in ROWS {
         for dtype in DType::all() {
-            let Some(terms) = terms(backend, row, &operands_holding(row, dtype)) else { continue };
-            match listings.iter_mut().find(|known| known.op == row.op && known.terms == terms) {
+            let Some(found) = terms(backend, row, &operands_holding(row, dtype)) else { continue };
+            let is_alike =
+                |it: &&mut Listing| it.op == row.op && (it.terms, it.is_composed) == found;
+            match listings.iter_mut().find(is_alike) {
                 Some(known) => known.dtypes = known.dtypes.with(dtype),
                 None => listings.push(Listing {
                     op: row.op,
                     dtypes: DTypeSet::default().with(dtype),
-                    terms,
+                    terms: found.0,
+                    is_composed: found.1,
                 }),
             }
         }
@@ -84,7 +120,7 @@ pub(super) fn require(
     elements: usize,
 ) -> Result<()> {
     let name = || crate::registry::label(backend.id());
-    let terms = backend.capability(op, dtypes);
+    let terms = backend.capability(op, dtypes).or_else(|| composed(backend, op, dtypes));
     let terms = terms.ok_or_else(|| {
         error!(Unsupported, "{} can't run it on {}", name(), listed(dtypes.iter()))
     })?;

@@ -1,25 +1,22 @@
 //! Tensors made from numbers alone.
 
 use super::axes::broadcast_to;
-use super::call::{Call, check_range};
+use super::checked::{Checked, check_range};
+use super::scalar::weak_scalar;
 use super::{Output, elementwise, fresh, view};
-use crate::backend::job::{Distribution, Random};
-use crate::backend::{Backend, Job, Op};
+use crate::backend::primitive::{Distribution, Random};
+use crate::backend::{Backend, Op, Primitive};
 use crate::error::{Result, ensure, error};
-use crate::registry;
-use crate::tensor::{BackendId, DType, Scalar, Shape, Tensor};
+use crate::tensor::{DType, Scalar, Shape, Tensor};
 
 type On = &'static dyn Backend;
 
-pub fn weak_scalar(value: Scalar) -> Result<Tensor> {
-    let cpu = registry::get(BackendId::CPU)?;
-    let mut tensor = Tensor::allocate(cpu, value.dtype(), &Shape::default())?;
-    value.store(tensor.unshared_bytes());
-    Ok(tensor.into_weak(value))
-}
-
 pub fn full(backend: On, dtype: DType, shape: &Shape, value: f64, into: Option<&Tensor>) -> Output {
-    Call::creating(Op::Full, backend, dtype, into)?.run(shape, Job::Fill(Scalar::Float(value)))
+    Checked::creating(Op::Full, backend, dtype, into)?.run(
+        shape,
+        &Primitive::Fill(Scalar::Float(value)),
+        &[],
+    )
 }
 
 fn weak_value(name: &str, x: &Tensor) -> Result<Scalar> {
@@ -33,9 +30,9 @@ pub fn full_exact(
     value: &Tensor,
     into: Option<&Tensor>,
 ) -> Output {
-    let job = Job::Fill(weak_value("value", value)?);
+    let fill = Primitive::Fill(weak_value("value", value)?);
     check_range("value", value, dtype)?;
-    Call::creating(Op::Full, backend, dtype, into)?.run(shape, job)
+    Checked::creating(Op::Full, backend, dtype, into)?.run(shape, &fill, &[])
 }
 
 pub fn arange(
@@ -54,8 +51,11 @@ pub fn arange(
     );
     // The conversion saturates: a negative count is 0, and a huge one fails the size check.
     let count = ((stop - start) / step).ceil() as usize;
-    Call::creating(Op::Arange, backend, dtype, into)?
-        .run(&Shape::filled(count, 1), Job::Arange { start, step })
+    Checked::creating(Op::Arange, backend, dtype, into)?.run(
+        &Shape::filled(count, 1),
+        &Primitive::Arange { start, step },
+        &[],
+    )
 }
 
 /// `bounds` are the start, the stop and the step.
@@ -89,7 +89,11 @@ pub fn arange_exact(
 
     let shape = Shape::filled(count.try_into().unwrap_or(usize::MAX), 1);
     let in_doubles = |start, step, into| {
-        Call::creating(Op::Arange, backend, dtype, into)?.run(&shape, Job::Arange { start, step })
+        Checked::creating(Op::Arange, backend, dtype, into)?.run(
+            &shape,
+            &Primitive::Arange { start, step },
+            &[],
+        )
     };
     // Within 2^52 of 0, the ends and the distance between them are all doubles.
     if range.is_none() || ends.iter().all(|end| end.abs() <= 1 << 52) {
@@ -106,14 +110,15 @@ pub fn arange_exact(
 }
 
 pub fn eye(backend: On, dtype: DType, shape: &Shape, into: Option<&Tensor>) -> Output {
-    Call::creating(Op::Eye, backend, dtype, into)?.produce(shape, |result| {
+    let checked = Checked::creating(Op::Eye, backend, dtype, into)?;
+    checked.produce(shape, |result| {
         // A fill may need memory and a copy does not, so only a copy follows the first write.
         let (one, diagonal) =
             (Tensor::allocate(backend, dtype, &Shape::default())?, view::diagonal(result, 0)?);
-        backend.execute(Job::Fill(Scalar::Bool(true)), &one)?;
+        checked.send(&Primitive::Fill(Scalar::Bool(true)), &[], &one)?;
         let ones = broadcast_to("one", &one, &diagonal.shape())?;
-        backend.execute(Job::Fill(Scalar::Bool(false)), result)?;
-        backend.execute(Job::Cast(&ones), &diagonal)
+        checked.send(&Primitive::Fill(Scalar::Bool(false)), &[], result)?;
+        checked.send(&Primitive::Cast, &[&ones], &diagonal)
     })
 }
 
@@ -144,5 +149,5 @@ pub fn random(
             Op::Normal
         }
     };
-    Call::creating(op, backend, dtype, into)?.run(shape, Job::Random(random))
+    Checked::creating(op, backend, dtype, into)?.run(shape, &Primitive::Random(random), &[])
 }

@@ -2,9 +2,9 @@
 //! any work to give them.
 
 use super::axes::{axis_of, broadcast_to, joint_shape};
-use super::call::{Call, check_range};
-use super::{Output, fresh, transfer, view};
-use crate::backend::{Job, Op};
+use super::checked::{Checked, check_range};
+use super::{Output, copy, fresh, transfer, view};
+use crate::backend::{Op, Primitive};
 use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{BackendId, DType, Shape, Tensor};
@@ -32,7 +32,7 @@ pub(super) fn check_unseen_positions(x: &Tensor, indices: &Tensor, axis: usize) 
     }
     let on_host = transfer::to(&indices.view(distinct), registry::get(BackendId::CPU)?)?;
     let is_u64 = indices.dtype() == DType::U64;
-    let mut wide = fresh(transfer::cast(&on_host, DType::I64, None))?;
+    let mut wide = fresh(copy::cast(&on_host, DType::I64, None))?;
     for &bytes in wide.unshared_bytes().as_chunks().0 {
         let index: i128 = if is_u64 {
             u64::from_ne_bytes(bytes).into()
@@ -46,15 +46,15 @@ pub(super) fn check_unseen_positions(x: &Tensor, indices: &Tensor, axis: usize) 
 
 pub fn take(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>) -> Output {
     let operands = [Some(x), Some(indices)];
-    let call = Call::new(Op::Take, &operands, into)?;
+    let checked = Checked::new(Op::Take, &operands, into)?;
     let axis = axis_of(x, axis)?;
     check_unseen_positions(x, indices, axis)?;
-    call.run(&taken_shape(x, indices, axis)?, Job::Take { x, indices, axis })
+    checked.run(&taken_shape(x, indices, axis)?, &Primitive::Take { axis }, &[x, indices])
 }
 
 pub fn take_along(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>) -> Output {
     let operands = [Some(x), Some(indices)];
-    let call = Call::new(Op::TakeAlong, &operands, into)?;
+    let checked = Checked::new(Op::TakeAlong, &operands, into)?;
     let axis = axis_of(x, axis)?;
     let (mut sizes, index_sizes) = (x.shape(), indices.shape());
     ensure!(
@@ -68,7 +68,7 @@ pub fn take_along(x: &Tensor, indices: &Tensor, axis: i64, into: Option<&Tensor>
     sizes = shape;
     sizes[axis] = length;
     let (x, indices) = (&broadcast_to("x", x, &sizes)?, &broadcast_to("indices", indices, &shape)?);
-    call.run(&shape, Job::TakeAlong { x, indices, axis })
+    checked.run(&shape, &Primitive::TakeAlong { axis }, &[x, indices])
 }
 
 /// `op` is `Scatter` or `ScatterAdd`.
@@ -81,10 +81,14 @@ pub fn scatter(
     into: Option<&Tensor>,
 ) -> Output {
     let operands = [Some(x), Some(indices), Some(updates)];
-    let call = Call::new(op, &operands, into)?;
-    check_range("updates", updates, call.signature.result)?;
+    let checked = Checked::new(op, &operands, into)?;
+    check_range("updates", updates, checked.signature.result)?;
     let axis = axis_of(x, axis)?;
     check_unseen_positions(x, indices, axis)?;
     let updates = &broadcast_to("updates", updates, &taken_shape(x, indices, axis)?)?;
-    call.run(&x.shape(), Job::Scatter { x, indices, updates, axis, adds: op == Op::ScatterAdd })
+    checked.run(
+        &x.shape(),
+        &Primitive::Scatter { axis, adds: op == Op::ScatterAdd },
+        &[x, indices, updates],
+    )
 }

@@ -1,21 +1,30 @@
 //! The ops' checks, and the shape and dtype of their results: once, for all backends.
 //!
-//! An op that computes takes `into`, the tensor to write, and returns an [`Output`].
+//! An op reads its row of the op table, checks its operands, and sends jobs through `dispatch`. One
+//! that computes takes `into`, the tensor to write, and returns an [`Output`].
 
 mod axes;
-mod call;
 pub mod capability;
+mod checked;
+mod compare;
+mod compose;
+pub mod copy;
 pub mod create;
 pub mod elementwise;
 pub mod index;
+pub mod join;
 pub mod network;
 pub mod product;
 pub mod reduce;
-pub mod stack;
+pub mod scalar;
 pub mod summary;
-pub mod table;
 pub mod transfer;
 pub mod view;
+
+#[cfg(test)]
+mod replay_tests;
+
+use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::tensor::Tensor;
@@ -26,4 +35,10 @@ pub type Output = Result<Option<Tensor>>;
 /// The result of an op that was given no `into`.
 fn fresh(output: Output) -> Result<Tensor> {
     Ok(output?.expect("an op without `into` makes a tensor"))
+}
+
+/// The operands that were not left out.
+#[inline]
+fn present<const N: usize>(operands: [Option<&Tensor>; N]) -> SmallVec<[&Tensor; 4]> {
+    operands.into_iter().flatten().collect()
 }

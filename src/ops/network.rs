@@ -1,16 +1,17 @@
 //! The fused ops of neural networks.
 
-use super::Output;
 use super::axes::{axis_of, broadcast_to, check_min_rank, joint_shape};
-use super::call::Call;
+use super::checked::Checked;
+use super::{Output, present};
 use crate::backend::job::{Attention, Norm, Rope};
-use crate::backend::{Job, Op};
+use crate::backend::primitive::Rotation;
+use crate::backend::{Op, Primitive};
 use crate::error::{Result, ensure};
 use crate::tensor::{Shape, Tensor};
 
 pub fn softmax(op: Op, x: &Tensor, axis: i64, into: Option<&Tensor>) -> Output {
-    let job = Job::Softmax { x, axis: axis_of(x, axis)?, log: op == Op::LogSoftmax };
-    Call::new(op, &[Some(x)], into)?.run(&x.shape(), job)
+    let softmax = Primitive::Softmax { axis: axis_of(x, axis)?, log: op == Op::LogSoftmax };
+    Checked::new(op, &[Some(x)], into)?.run(&x.shape(), &softmax, &[x])
 }
 
 fn optional(name: &str, x: Option<&Tensor>, shape: &[usize]) -> Result<Option<Tensor>> {
@@ -18,9 +19,10 @@ fn optional(name: &str, x: Option<&Tensor>, shape: &[usize]) -> Result<Option<Te
 }
 
 pub fn norm(norm: Norm, into: Option<&Tensor>) -> Output {
-    let Norm { x, epsilon, .. } = norm;
+    let Norm { x, epsilon, centered, .. } = norm;
     let operands = [Some(x), norm.weight, norm.bias];
-    let call = Call::new(if norm.centered { Op::LayerNorm } else { Op::RmsNorm }, &operands, into)?;
+    let checked =
+        Checked::new(if centered { Op::LayerNorm } else { Op::RmsNorm }, &operands, into)?;
     check_min_rank("x", x, 1, "[batch.., dim]")?;
     ensure!(
         epsilon.is_finite() && epsilon >= 0.0,
@@ -30,34 +32,36 @@ pub fn norm(norm: Norm, into: Option<&Tensor>) -> Output {
     let shape = x.shape();
     let row = &shape[x.rank() - 1..];
     let (weight, bias) = (optional("weight", norm.weight, row)?, optional("bias", norm.bias, row)?);
-    call.run(&shape, Job::Norm(Norm { weight: weight.as_ref(), bias: bias.as_ref(), ..norm }))
+    let norm = Primitive::Norm { epsilon, centered, has_weight: weight.is_some() };
+    checked.run(&shape, &norm, &present([Some(x), weight.as_ref(), bias.as_ref()]))
 }
 
 /// A `base`, `scale` or `pairs` of zero stands for its default: 10000, 1, and the whole row.
 pub fn rope(rope: Rope, into: Option<&Tensor>) -> Output {
-    let x = rope.x;
+    let (x, given) = (rope.x, rope.rotation);
     let operands = [Some(x), rope.positions, rope.frequencies];
-    let call = Call::new(Op::Rope, &operands, into)?;
+    let checked = Checked::new(Op::Rope, &operands, into)?;
     check_min_rank("x", x, 2, "[batch.., length, dim]")?;
     let shape = x.shape();
     let (rows, &[dim]) = shape.split_last_chunk().expect("rank 2 or more");
 
-    let base = if rope.base == 0.0 { 10_000.0 } else { rope.base };
-    let scale = if rope.scale == 0.0 { 1.0 } else { rope.scale };
+    let base = if given.base == 0.0 { 10_000.0 } else { given.base };
+    let scale = if given.scale == 0.0 { 1.0 } else { given.scale };
     ensure!(
         base.is_finite() && base > 0.0,
         Argument,
         "base is {base:?}; it must be finite and positive"
     );
     ensure!(scale.is_finite(), Argument, "scale is {scale:?}; it must be finite");
-    ensure!(rope.pairs > 0 || dim % 2 == 0, Shape, "x is {shape}; its last size must be even");
-    let pairs = if rope.pairs == 0 { dim / 2 } else { rope.pairs };
+    ensure!(given.pairs > 0 || dim % 2 == 0, Shape, "x is {shape}; its last size must be even");
+    let pairs = if given.pairs == 0 { dim / 2 } else { given.pairs };
     ensure!(pairs <= dim / 2, Shape, "x is {shape}, whose rows don't have {pairs} pairs to rotate");
 
     let positions = optional("positions", rope.positions, rows)?;
     let frequencies = optional("frequencies", rope.frequencies, &[pairs])?;
-    let (positions, frequencies) = (positions.as_ref(), frequencies.as_ref());
-    call.run(&shape, Job::Rope(Rope { positions, frequencies, base, scale, pairs, ..rope }))
+    let rotation = Rotation { base, scale, pairs, ..given };
+    let rope = Primitive::Rope { rotation, has_positions: positions.is_some() };
+    checked.run(&shape, &rope, &present([Some(x), positions.as_ref(), frequencies.as_ref()]))
 }
 
 /// The batch axes, and `[heads, length, dim]`. A matrix is one head.
@@ -74,7 +78,7 @@ fn split_heads(name: &str, x: &Tensor) -> Result<(Shape, [usize; 3])> {
 pub fn attention(attention: Attention, into: Option<&Tensor>) -> Output {
     let Attention { q, k, v, mask, scale, causal } = attention;
     let operands = [Some(q), Some(k), Some(v), mask];
-    let call = Call::new(Op::Attention, &operands, into)?;
+    let checked = Checked::new(Op::Attention, &operands, into)?;
     let (q_batch, [heads, queries, dim]) = split_heads("q", q)?;
     let (k_batch, [key_heads, keys, key_dim]) = split_heads("k", k)?;
     let (v_batch, [value_heads, values, value_dim]) = split_heads("v", v)?;
@@ -102,11 +106,15 @@ pub fn attention(attention: Attention, into: Option<&Tensor>) -> Output {
     let mask = optional("mask", mask, &batched([heads, queries, keys])?)?;
     let has_heads = [q, k, v].iter().any(|x| x.rank() > 2);
     let shape = batched([heads, queries, value_dim])?;
-    call.produce(&shape[usize::from(!has_heads)..].into(), |result| {
+    checked.produce(&shape[usize::from(!has_heads)..].into(), |result| {
         let q = &broadcast_to("q", q, &batched([heads, queries, dim])?)?;
         let k = &broadcast_to("k", k, &batched([key_heads, keys, dim])?)?;
         let v = &broadcast_to("v", v, &batched([key_heads, keys, value_dim])?)?;
-        let job = Job::Attention(Attention { q, k, v, mask: mask.as_ref(), scale, causal });
-        call.backend.execute(job, &broadcast_to("into", result, &shape)?)
+        let inputs = present([Some(q), Some(k), Some(v), mask.as_ref()]);
+        checked.send(
+            &Primitive::Attention { scale, causal },
+            &inputs,
+            &broadcast_to("into", result, &shape)?,
+        )
     })
 }

@@ -1,21 +1,21 @@
 //! Matrix products.
 
-use super::Output;
 use super::axes::{broadcast_to, check_min_rank};
-use super::call::Call;
-use crate::backend::{Job, Op};
+use super::checked::Checked;
+use super::{Output, present};
+use crate::backend::{Op, Primitive};
 use crate::error::{ensure, error};
 use crate::tensor::{Shape, Tensor, broadcast_shapes};
 
 /// NumPy's `matmul`: a vector is a row on the left and a column on the right.
 pub fn matmul(a: &Tensor, b: &Tensor, into: Option<&Tensor>) -> Output {
     let operands = [Some(a), Some(b)];
-    let call = Call::new(Op::Matmul, &operands, into)?;
+    let checked = Checked::new(Op::Matmul, &operands, into)?;
     if let (&[m, k], &[inner, n]) = (&a.layout().shape[..], &b.layout().shape[..])
         && k == inner
     {
         // Two plain matrices need none of the views below, which cost as much as a small product.
-        return call.run(&[m, n][..].into(), Job::Matmul { a, b });
+        return checked.run(&[m, n][..].into(), &Primitive::Matmul, &[a, b]);
     }
     check_min_rank("a", a, 1, "a vector or a matrix")?;
     check_min_rank("b", b, 1, "a vector or a matrix")?;
@@ -36,7 +36,7 @@ pub fn matmul(a: &Tensor, b: &Tensor, into: Option<&Tensor>) -> Output {
         &[n][usize::from(b_is_vector)..],
     ])?;
 
-    call.produce(&shape, |result| {
+    checked.produce(&shape, |result| {
         let a = &broadcast_to("a", &a.view(left), &Shape::joined(&[&batch, &[m, k]])?)?;
         let b = &broadcast_to("b", &b.view(right), &Shape::joined(&[&batch, &[k, n]])?)?;
         let mut matrices = *result.layout();
@@ -46,13 +46,13 @@ pub fn matmul(a: &Tensor, b: &Tensor, into: Option<&Tensor>) -> Output {
         if b_is_vector {
             matrices = matrices.with_unit_axis(batch.len() + 1);
         }
-        call.backend.execute(Job::Matmul { a, b }, &result.view(matrices))
+        checked.send(&Primitive::Matmul, &[a, b], &result.view(matrices))
     })
 }
 
 pub fn linear(x: &Tensor, w: &Tensor, bias: Option<&Tensor>, into: Option<&Tensor>) -> Output {
     let operands = [Some(x), Some(w), bias];
-    let call = Call::new(Op::Linear, &operands, into)?;
+    let checked = Checked::new(Op::Linear, &operands, into)?;
     check_min_rank("x", x, 1, "[batch.., in]")?;
     let [n, inner] = w.shape()[..] else {
         return Err(error!(Shape, "w is {}; it must be [out, in]", w.shape()));
@@ -67,5 +67,5 @@ pub fn linear(x: &Tensor, w: &Tensor, bias: Option<&Tensor>, into: Option<&Tenso
         w.shape()
     );
     let bias = bias.map(|bias| broadcast_to("bias", bias, &Shape::filled(n, 1))).transpose()?;
-    call.run(&shape, Job::Linear { x, w, bias: bias.as_ref() })
+    checked.run(&shape, &Primitive::Linear, &present([Some(x), Some(w), bias.as_ref()]))
 }

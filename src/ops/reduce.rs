@@ -1,9 +1,10 @@
 //! Ops along axes: reductions, running sums and sorting.
 
 use super::axes::{axes_of, axis_of};
-use super::call::{Call, check_into};
-use super::{Output, fresh, index, transfer};
-use crate::backend::{Job, Op};
+use super::checked::{Checked, check_into};
+use super::{Output, copy};
+use crate::backend::{Op, Primitive};
+use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::tensor::{Shape, Tensor};
 
@@ -16,7 +17,7 @@ pub fn reduce(
     into: Option<&Tensor>,
 ) -> Output {
     let operands = [Some(x)];
-    let call = Call::new(op, &operands, into)?;
+    let checked = Checked::new(op, &operands, into)?;
     let (sizes, all) = (x.shape(), 0..x.rank());
     let axes = axes.map_or_else(|| Ok(all.clone().collect()), |axes| axes_of(x, axes))?;
     let needs_an_element = matches!(op, Op::Max | Op::Min | Op::Argmax | Op::Argmin);
@@ -30,24 +31,27 @@ pub fn reduce(
     let size_after =
         |axis| if axes.contains(&axis) { keep_dims.then_some(1) } else { Some(sizes[axis]) };
     let shape: Shape = all.clone().filter_map(size_after).collect();
-    call.produce(&shape, |result| {
+    checked.produce(&shape, |result| {
         let mut kept = *result.layout();
         for axis in all.filter(|axis| !keep_dims && axes.contains(axis)) {
             kept = kept.with_unit_axis(axis);
         }
         let axes = axes.iter().map(|axis| 1 << axis).sum();
-        call.backend.execute(Job::Reduce { op, x, axes }, &result.view(kept))
+        checked.send(&Primitive::Reduce { op, axes }, &[x], &result.view(kept))
     })
 }
 
 pub fn cumsum(x: &Tensor, axis: i64, into: Option<&Tensor>) -> Output {
-    Call::new(Op::Cumsum, &[Some(x)], into)?
-        .run(&x.shape(), Job::Cumsum { x, axis: axis_of(x, axis)? })
+    Checked::new(Op::Cumsum, &[Some(x)], into)?.run(
+        &x.shape(),
+        &Primitive::Cumsum { axis: axis_of(x, axis)? },
+        &[x],
+    )
 }
 
 pub fn argsort(x: &Tensor, axis: i64, descending: bool, into: Option<&Tensor>) -> Output {
-    let job = Job::Argsort { x, axis: axis_of(x, axis)?, descending };
-    Call::new(Op::Argsort, &[Some(x)], into)?.run(&x.shape(), job)
+    let sort = Primitive::Argsort { axis: axis_of(x, axis)?, descending };
+    Checked::new(Op::Argsort, &[Some(x)], into)?.run(&x.shape(), &sort, &[x])
 }
 
 /// The values, then their indices. `into` is for the same two.
@@ -59,7 +63,7 @@ pub fn top_k(
     into: [Option<&Tensor>; 2],
 ) -> Result<[Option<Tensor>; 2]> {
     let operands = [Some(x)];
-    let call = Call::new(Op::TopK, &operands, None)?;
+    let checked = Checked::new(Op::TopK, &operands, None)?;
     let (mut shape, along) = (x.shape(), axis_of(x, axis)?);
     let in_range = usize::try_from(k).is_ok_and(|k| k <= shape[along]);
     ensure!(in_range, Shape, "k is {k}, and axis {along} of {shape} has {} elements", shape[along]);
@@ -67,17 +71,27 @@ pub fn top_k(
 
     // Both are checked and computed before either is written, so that a failure writes neither.
     let names = ["values_into", "indices_into"];
-    for ((name, dtype), into) in names.into_iter().zip([x.dtype(), call.signature.result]).zip(into)
+    for ((name, dtype), into) in
+        names.into_iter().zip([x.dtype(), checked.signature.result]).zip(into)
     {
-        into.map(|into| check_into(name, into, call.backend.id(), dtype, &shape)).transpose()?;
+        into.map(|into| check_into(name, into, checked.backend.id(), dtype, &shape)).transpose()?;
     }
     if let [Some(values), Some(indices)] = into {
         ensure!(!values.may_overlap(indices), Argument, "values_into and indices_into overlap");
     }
-    let indices = fresh(call.run(&shape, Job::Argsort { x, axis: along, descending: largest }))?;
-    let values = fresh(index::take_along(x, &indices, axis, None))?;
+    let elements = checked.require(&shape)?;
+    let values = Tensor::allocate(checked.backend, x.dtype(), &shape)?;
+    let indices = Tensor::allocate(checked.backend, checked.signature.result, &shape)?;
+    if elements > 0 {
+        dispatch::run(
+            checked.backend,
+            &Primitive::TopK { axis: along, largest },
+            &[x],
+            &[&values, &indices],
+        )?;
+    }
     let deliver = |result: Tensor, into: Option<&Tensor>| match into {
-        Some(_) => transfer::copy(&result, into),
+        Some(_) => copy::copy(&result, into),
         None => Ok(Some(result)),
     };
     Ok([deliver(values, into[0])?, deliver(indices, into[1])?])

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{fresh, transfer};
+use super::{copy, fresh, transfer};
 use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{Class, DType, Layout, Tensor};
@@ -91,7 +91,7 @@ fn cells(x: &Tensor, row: Layout, run: Range<usize>) -> Result<Vec<[u8; 8]>> {
     let first = run.start / block;
     let items = x.view(row.sliced(0, first, run.end.div_ceil(block) - first, 1));
     let on_host = transfer::to(&items, registry::get(crate::tensor::BackendId::CPU)?)?;
-    let mut widened = fresh(transfer::cast(&on_host, widest(dtype), None))?;
+    let mut widened = fresh(copy::cast(&on_host, widest(dtype), None))?;
     let values =
         widened.unshared_bytes().as_chunks().0.iter().skip(run.start % block).take(run.len());
     Ok(values.copied().collect())

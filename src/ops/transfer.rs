@@ -1,9 +1,9 @@
-//! Moving data: to and from the host, between backends, and between dtypes.
+//! Moving bytes: to and from the host, and between backends.
 
-use super::axes::{axis_of, broadcast_to};
-use super::call::{Call, check_range, check_writable};
-use super::{Output, create, fresh};
-use crate::backend::{Backend, Job, Op};
+use super::checked::check_writable;
+use super::copy::copy;
+use super::fresh;
+use crate::backend::Backend;
 use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{BackendId, DType, Shape, Tensor, dense_bytes, item_shape};
@@ -14,14 +14,13 @@ fn check_bytes(dtype: DType, shape: &Shape, given: usize) -> Result<()> {
     Ok(())
 }
 
-/// A new tensor from row-major bytes. Without them, zeros.
+/// A new tensor from row-major bytes.
 pub fn from_bytes(
     backend: &'static dyn Backend,
     dtype: DType,
     shape: &Shape,
-    data: Option<&[u8]>,
+    data: &[u8],
 ) -> Result<Tensor> {
-    let Some(data) = data else { return fresh(create::full(backend, dtype, shape, 0.0, None)) };
     check_bytes(dtype, shape, data.len())?;
     let tensor = Tensor::allocate(backend, dtype, shape)?;
     backend.upload(data, &tensor)?;
@@ -58,7 +57,7 @@ pub unsafe fn write_from_host(x: &Tensor, data: *const [u8]) -> Result<()> {
     // SAFETY: the caller's promise, and its last use comes before any write to it.
     let data = unsafe { &*data };
     if !moves_directly(x, data) {
-        return copy(&from_bytes(backend, x.dtype(), &x.shape(), Some(data))?, Some(x)).map(drop);
+        return copy(&from_bytes(backend, x.dtype(), &x.shape(), data)?, Some(x)).map(drop);
     }
     backend.upload(data, x)?;
     x.storage().mark_written();
@@ -76,7 +75,7 @@ pub fn to(x: &Tensor, backend: &'static dyn Backend) -> Result<Tensor> {
     {
         // SAFETY: a dense CPU tensor in plain form is that many bytes of host memory.
         let data = unsafe { std::slice::from_raw_parts(x.address(), x.dense_bytes()?) };
-        return from_bytes(backend, x.dtype(), &x.shape(), Some(data));
+        return from_bytes(backend, x.dtype(), &x.shape(), data);
     }
     let mut staged = Tensor::allocate(registry::get(BackendId::CPU)?, x.dtype(), &x.shape())?;
     read(x, staged.unshared_bytes())?;
@@ -87,67 +86,4 @@ pub fn to(x: &Tensor, backend: &'static dyn Backend) -> Result<Tensor> {
 pub fn give(x: Tensor, backend: &'static dyn Backend) -> Result<Tensor> {
     let x = backend.adopt(x);
     if x.storage().backend == backend.id() { Ok(x) } else { to(&x, backend) }
-}
-
-pub fn cast(x: &Tensor, dtype: DType, into: Option<&Tensor>) -> Output {
-    Call::converting(Op::Cast, &[Some(x)], dtype, into)?.run(&x.shape(), Job::Cast(x))
-}
-
-pub fn copy(x: &Tensor, into: Option<&Tensor>) -> Output {
-    Call::converting(Op::Copy, &[Some(x)], x.dtype(), into)?.run(&x.shape(), Job::Cast(x))
-}
-
-/// A copy in the form that its backend prefers for `linear`.
-pub fn pack(w: &Tensor) -> Result<Tensor> {
-    registry::get(w.storage().backend)?.pack(w)?.map_or_else(|| fresh(copy(w, None)), Ok)
-}
-
-/// NumPy's `into[...] = x`: drops spare leading axes of size 1, broadcasts and converts.
-pub fn assign(x: &Tensor, into: &Tensor) -> Result<()> {
-    check_range("x", x, into.dtype())?;
-    let mut layout = *x.layout();
-    while layout.shape.len() > into.rank()
-        && layout.shape[0] == 1
-        && (layout.shape.len() > 1 || !x.dtype().is_quantized())
-    {
-        layout = layout.without_axis(0);
-    }
-    cast(&broadcast_to("x", &x.repeated(layout), &into.shape())?, into.dtype(), Some(into))
-        .map(drop)
-}
-
-/// `parts` holds one tensor or more, and no `None`.
-pub fn concat(parts: &[Option<&Tensor>], axis: i64, into: Option<&Tensor>) -> Output {
-    let tensors = || parts.iter().flatten();
-    let first = tensors().next().expect("the count was checked");
-    let axis = axis_of(first, axis)?;
-    let (mut shape, mut dtype) = (first.shape(), first.dtype());
-    shape[axis] = 0;
-    for (i, part) in tensors().enumerate() {
-        let sizes = part.shape();
-        let agree = sizes.len() == shape.len()
-            && (0..shape.len()).all(|a| a == axis || sizes[a] == shape[a]);
-        ensure!(
-            agree,
-            Shape,
-            "tensor 0 is {} and tensor {i} is {sizes}; only axis {axis} may differ",
-            first.shape()
-        );
-        shape[axis] = shape[axis].saturating_add(sizes[axis]);
-        if part.dtype() != dtype {
-            dtype = dtype.promote(part.dtype());
-        }
-    }
-    let call = Call::converting(Op::Concat, parts, dtype, into)?;
-    let block = if axis == shape.len() - 1 { dtype.item_elements() } else { 1 };
-    call.produce(&shape, |result| {
-        let mut start = 0;
-        for part in tensors().filter(|part| part.elements() > 0) {
-            let count = part.shape()[axis] / block;
-            let place = result.view(result.layout().sliced(axis, start, count, 1));
-            call.backend.execute(Job::Cast(part), &place)?;
-            start += count;
-        }
-        Ok(())
-    })
 }

@@ -1,7 +1,7 @@
 //! Views: other layouts over the same memory. They run on no backend.
 
 use super::axes::{axes_of, axis_of, broadcast_to, check_min_rank};
-use super::{fresh, transfer};
+use super::{copy, fresh};
 use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{BackendId, Block, DType, Dims, Layout, Shape, Tensor, check_rank, item_shape};
@@ -36,7 +36,7 @@ pub(super) fn reshaped(x: &Tensor, shape: &Shape) -> Result<Tensor> {
     let items = item_shape(x.dtype(), shape)?;
     match x.layout().reshaped(&items) {
         Some(layout) => Ok(x.view(layout)),
-        None => reshaped(&fresh(transfer::copy(x, None))?, shape),
+        None => reshaped(&fresh(copy::copy(x, None))?, shape),
     }
 }
 

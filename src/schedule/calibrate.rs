@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::rates::{Measurements, POINTS, amount_at};
-use super::work::{Kind, Work, demands};
-use crate::backend::job::{Attention, Distribution, Random};
-use crate::backend::{Backend, Job, Op};
+use super::work::{Kind, Work};
+use crate::backend::primitive::{Distribution, Random};
+use crate::backend::{Backend, Job, Op, Primitive};
 use crate::error::{ErrorKind, Result};
 use crate::sys::disk_cache;
 use crate::tensor::{BackendId, DType, Scalar, Tensor};
@@ -168,14 +168,15 @@ impl Sample {
         let sample = Self { backend, kind, inputs, result: make(result)?, host };
         if sample.amount().is_some() {
             // Only a sort's time depends on the values.
-            let job = if kind == Kind::Sort { Self::RANDOM } else { Job::Fill(Scalar::Float(1.0)) };
+            let fill =
+                if kind == Kind::Sort { Self::RANDOM } else { Primitive::Fill(Scalar::Float(1.0)) };
             let filled = sample.inputs.iter().chain(is_transfer.then_some(&sample.result));
-            filled.into_iter().try_for_each(|x| backend.execute(job, x))?;
+            filled.into_iter().try_for_each(|x| backend.execute(Job::new(&fill, &[], &[x])))?;
         }
         Ok(sample)
     }
 
-    const RANDOM: Job<'static> = Job::Random(Random {
+    const RANDOM: Primitive = Primitive::Random(Random {
         distribution: Distribution::Uniform { low: 0.0, high: 1.0 },
         seed: 0,
     });
@@ -183,27 +184,26 @@ impl Sample {
     /// `None` for a transfer.
     fn with_job<T>(&self, body: impl FnOnce(Job) -> T) -> Option<T> {
         let inputs: Vec<_> = self.inputs.iter().collect();
-        let map = |op| Job::Map { op, working: DType::F32, inputs: &inputs };
-        Some(body(match (self.kind, &inputs[..]) {
+        let map = |op| Primitive::Map { op, working: DType::F32 };
+        let primitive = match (self.kind, inputs.len()) {
             (Kind::Memory, _) => map(Op::Add),
             (Kind::Function, _) => map(Op::Silu),
             (Kind::Random, _) => Self::RANDOM,
-            (_, &[x]) => Job::Argsort { x, axis: 1, descending: false },
-            (_, &[x, w]) => Job::Linear { x, w, bias: None },
-            (_, &[q, k, v]) => {
-                Job::Attention(Attention { q, k, v, mask: None, scale: 0.125, causal: false })
-            }
+            (_, 1) => Primitive::Argsort { axis: 1, descending: false },
+            (_, 2) => Primitive::Linear,
+            (_, 3) => Primitive::Attention { scale: 0.125, causal: false },
             _ => return None,
-        }))
+        };
+        Some(body(Job::new(&primitive, &inputs, &[&self.result])))
     }
 
     /// Its real amount, if the backend can run it.
     fn amount(&self) -> Option<f32> {
         let result = &self.result;
         let of_job = |job: Job| {
-            let (op, (dtypes, _)) = (job.op(result), demands(&job.inputs(), result));
+            let (op, (dtypes, _)) = (job.op(), job.demands());
             self.backend.capability(op, dtypes).and(self.backend.capability(Op::Full, dtypes))?;
-            let work = Work::new(op, &job.inputs(), result.dtype(), result.elements());
+            let work = Work::of(job);
             Some(if self.kind == Kind::Memory { work.bytes } else { work.amount })
         };
         self.with_job(of_job).unwrap_or(Some(result.elements() as f32))
@@ -219,13 +219,11 @@ impl Sample {
             backend.synchronize()?;
             Ok(start.elapsed().as_secs_f32() / repeats as f32)
         };
-        self.with_job(|job| repeat(&mut || backend.execute(job, &self.result))).unwrap_or_else(
-            || {
-                repeat(&mut || match self.kind {
-                    Kind::Upload => backend.upload(host, &self.result),
-                    _ => backend.download(&self.result, host),
-                })
-            },
-        )
+        self.with_job(|job| repeat(&mut || backend.execute(job))).unwrap_or_else(|| {
+            repeat(&mut || match self.kind {
+                Kind::Upload => backend.upload(host, &self.result),
+                _ => backend.download(&self.result, host),
+            })
+        })
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::copies::residence;
 use super::log::Side;
-use super::needs::{MOST_NEEDS, Needs, is_on, lost, set_lost};
+use super::needs::{ForEach, Needs, is_on, lost, set_lost};
 use super::rates::Rates;
 use super::work::{Kind, Work};
 use crate::tensor::{Residence, Tensor};
@@ -79,14 +79,17 @@ pub struct Offer {
     prices: [f32; 2],
     owed: [f32; 2],
     /// In the order of the needs.
-    moves: [Move; MOST_NEEDS],
+    moves: ForEach<Move>,
     lead: Option<usize>,
 }
 
 impl Offer {
     #[inline]
     pub fn new(model: &Model, work: &Work, needs: &Needs, result: &Tensor) -> Self {
-        let (lead, mut moves) = (needs.lead(), [Move { to: Side::Cpu, owed: -1.0 }; MOST_NEEDS]);
+        let (lead, mut moves) = (
+            needs.lead(),
+            ForEach::from_elem(Move { to: Side::Cpu, owed: -1.0 }, needs.all().len()),
+        );
         let (mut transfers, mut prices, mut owed) = ([0.0; 2], [0.0; 2], [0.0; 2]);
         let way_back = |to: Side| model.move_time(to, result.storage().bytes);
         for (place, x) in needs.all().iter().enumerate() {

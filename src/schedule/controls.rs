@@ -8,12 +8,13 @@ use super::device::Device;
 use super::log::{Record, Side, Totals};
 use super::needs::{Needs, is_on};
 use super::rates::{Measurements, Summary};
-use super::work::{Inputs, Work};
+use super::work::Work;
 use super::{Auto, Strategy, calibrate, report};
 use crate::backend::{Backend, Op};
 use crate::error::{Result, ensure, error};
 use crate::sys::env;
 use crate::tensor::{BackendId, DType, Tensor};
+use tenon_table::Shaped;
 
 /// In `rated_at`: the side has no rates yet, has some that a lack of memory cut short, or has the
 /// host's own.
@@ -148,21 +149,19 @@ impl Auto {
     }
 
     /// What `op` would take on `side` now, for a result of `dtype`.
-    pub fn estimate(&self, side: Side, op: Op, inputs: &Inputs, dtype: DType) -> Result<Estimate> {
+    pub fn estimate(
+        &self,
+        side: Side,
+        op: Op,
+        inputs: &[&Tensor],
+        dtype: DType,
+    ) -> Result<Estimate> {
         self.ensure_rates()?;
         let device = self.device.as_ref();
         let model = self.model(device, device.map_or(0.0, Device::clock));
-        let is_made = matches!(op, Op::Full | Op::Arange | Op::Eye | Op::Uniform | Op::Normal);
-        let first = inputs[0].expect("there is an operand");
-        if is_made {
-            return Ok(model.estimate(
-                &Work::new(op, &[None; 4], dtype, first.elements()),
-                side,
-                0.0,
-            ));
-        }
-        let (needs, mut transfer) = (Needs::new(op, inputs, first), 0.0);
-        for x in needs.all().iter().filter(|x| x.weak().is_none() && !self.holds(side, x)) {
+        let is_made = op.row().shaped == Shaped::Asked;
+        let (needs, mut transfer) = (Needs::of_inputs(if is_made { &[] } else { inputs }), 0.0);
+        for x in needs.all().iter().filter(|x| !self.holds(side, x)) {
             transfer += model.move_time(side, x.storage().bytes);
         }
         Ok(model.estimate(&Work::foreseen(op, inputs, dtype), side, transfer))

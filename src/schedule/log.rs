@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::choices::Reason;
-use super::work::{Inputs, Work};
+use super::work::Work;
+use crate::backend::Job;
 use crate::error::{Result, ensure, error};
 use crate::sys::fork::CacheLock;
 use crate::tensor::{DType, MAX_RANK, Shape, Tensor};
@@ -46,6 +47,7 @@ pub struct Timing {
     pub thread: u32,
 }
 
+/// A record has the shapes of the first four inputs, and of the first result.
 const OPERANDS: usize = 5;
 
 /// In this order, so that a record of small ranks touches two cache lines.
@@ -64,7 +66,7 @@ impl Record {
     }
 
     #[inline]
-    fn set_shapes(&mut self, inputs: &Inputs, result: &Tensor) {
+    fn set_shapes(&mut self, job: Job) {
         let (mut operands, mut end) = (0, 0);
         let mut add = |x: &Tensor| {
             for &size in x.layout().shape.iter() {
@@ -75,14 +77,14 @@ impl Record {
             }
             (self.ranks[operands], operands) = (x.rank() as u8, operands + 1);
         };
-        inputs.iter().flatten().for_each(|x| add(x));
-        add(result);
+        job.inputs.iter().take(OPERANDS - 1).for_each(|x| add(x));
+        add(job.results[0]);
         self.operands = operands as u8;
     }
 
-    pub fn of(decision: Decision, inputs: &Inputs, result: &Tensor) -> Self {
+    pub fn of(decision: Decision, job: Job) -> Self {
         let mut record = Self::new(decision);
-        record.set_shapes(inputs, result);
+        record.set_shapes(job);
         record
     }
 
@@ -136,7 +138,7 @@ impl Log {
     }
 
     #[inline]
-    pub fn add(&self, decision: Decision, inputs: &Inputs, result: &Tensor) {
+    pub fn add(&self, decision: Decision, job: Job) {
         let ring = &mut *self.ring.lock();
         self.decisions.store(self.now() + 1, Relaxed);
         let totals = &mut ring.totals[decision.side as usize];
@@ -149,7 +151,7 @@ impl Log {
         }
         if let Some(record) = ring.records.get_mut(ring.next) {
             record.decision = decision;
-            record.set_shapes(inputs, result);
+            record.set_shapes(job);
             ring.next += 1;
         }
     }

@@ -159,8 +159,8 @@ impl Backend for Auto {
         x.handed_to(BackendId::AUTO)
     }
 
-    fn execute(&self, job: Job, result: &Tensor) -> Result<()> {
-        self.place(job, result)
+    fn execute(&self, job: Job) -> Result<()> {
+        self.place(job)
     }
 
     /// Beside a GPU a weight stays plain, since it may move there.

@@ -2,13 +2,15 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use smallvec::SmallVec;
+
 use super::copies::{replaces_all, residence};
 use super::log::Side;
-use super::work::Inputs;
-use crate::backend::Op;
+use crate::backend::Job;
 use crate::tensor::{Residence, Tensor};
 
-pub const MOST_NEEDS: usize = 5;
+/// An entry for each tensor of a job. Few jobs have so many that it takes an allocation.
+pub type ForEach<T> = SmallVec<[T; 6]>;
 
 #[inline]
 pub fn is_on(x: &Tensor, side: Side) -> bool {
@@ -29,24 +31,25 @@ pub fn set_lost(x: &Tensor, seconds: f32) {
 }
 
 /// One tensor for each storage.
-pub struct Needs<'a> {
-    tensors: [&'a Tensor; MOST_NEEDS],
-    count: usize,
-}
+pub struct Needs<'a>(ForEach<&'a Tensor>);
 
 impl<'a> Needs<'a> {
-    /// The inputs', and the result's if some of its old values stay, or may.
     #[inline]
-    pub fn new(op: Op, inputs: &Inputs<'a>, result: &'a Tensor) -> Self {
-        let mut needs = Self { tensors: [result; MOST_NEEDS], count: 0 };
-        for x in inputs.iter().flatten() {
-            if x.weak().is_none() {
+    pub fn of_inputs(inputs: &[&'a Tensor]) -> Self {
+        let mut needs = Self(ForEach::new());
+        inputs.iter().filter(|x| x.weak().is_none()).for_each(|x| needs.add(x));
+        needs
+    }
+
+    /// The inputs', and a result's if some of its old values stay, or may.
+    #[inline]
+    pub fn new(job: Job<'a>) -> Self {
+        let mut needs = Self::of_inputs(job.inputs);
+        for x in job.results {
+            if !replaces_all(x) || residence(x).has(Residence::WRITTEN) && job.op().takes_indices()
+            {
                 needs.add(x);
             }
-        }
-        if !replaces_all(result) || op.takes_indices() && residence(result).has(Residence::WRITTEN)
-        {
-            needs.add(result);
         }
         needs
     }
@@ -54,8 +57,7 @@ impl<'a> Needs<'a> {
     #[inline]
     fn add(&mut self, x: &'a Tensor) {
         if !self.has(x) {
-            self.tensors[self.count] = x;
-            self.count += 1;
+            self.0.push(x);
         }
     }
 
@@ -66,13 +68,13 @@ impl<'a> Needs<'a> {
 
     #[inline]
     pub fn all(&self) -> &[&'a Tensor] {
-        &self.tensors[..self.count]
+        &self.0
     }
 
     /// The place of the one that the op continues: an activation rather than a weight.
     #[inline]
     pub fn lead(&self) -> Option<usize> {
         let age = |x: &Tensor| (residence(x).reads.load(Relaxed), x.storage().bytes);
-        (0..self.count).min_by_key(|&place| age(self.tensors[place]))
+        (0..self.0.len()).min_by_key(|&place| age(self.0[place]))
     }
 }

@@ -7,44 +7,36 @@ use super::copies::residence;
 use super::device::Device;
 use super::log::{Decision, Side};
 use super::needs::{Needs, is_on, lost, set_lost};
-use super::work::{Inputs, Work, demands};
+use super::run::{Placing, write_on_host};
+use super::work::Work;
 use super::{Auto, Reason, Strategy};
 use crate::backend::{Backend, Job};
 use crate::error::{ErrorKind, Result};
 use crate::tensor::{Residence, Tensor};
 
-/// An op on its way.
-pub struct Call<'a> {
-    pub job: Job<'a>,
-    pub inputs: Inputs<'a>,
-    pub result: &'a Tensor,
-    pub decision: Decision,
-}
-
 impl Auto {
     #[inline]
-    pub(super) fn place(&self, job: Job, result: &Tensor) -> Result<()> {
-        let (inputs, dtype) = (job.inputs(), result.dtype());
+    pub(super) fn place(&self, job: Job) -> Result<()> {
         let decision = Decision {
-            work: Work::new(job.op(result), &inputs, dtype, result.elements()),
+            work: Work::of(job),
             side: Side::Cpu,
             reason: Reason::NoGpu,
-            dtype,
+            dtype: job.results[0].dtype(),
             estimates: [f32::NAN; 2],
             moved: 0,
             timing: None,
         };
-        let call = &mut Call { job, inputs, result, decision };
+        let placing = &mut Placing { job, decision };
         let is_watched = self.is_watched();
         if is_watched || self.device.is_some() {
             self.ensure_rates()?;
         }
         match &self.device {
-            _ if is_watched => self.place_watched(call)?,
-            None => self.cpu.execute(job, result)?,
-            Some(device) => self.place_beside(device, call)?,
+            _ if is_watched => self.place_watched(placing)?,
+            None => self.cpu.execute(job)?,
+            Some(device) => self.place_beside(device, placing)?,
         }
-        self.log.add(call.decision, &inputs, result);
+        self.log.add(placing.decision, job);
         Ok(())
     }
 
@@ -60,39 +52,35 @@ impl Auto {
 
     /// On a machine with a GPU.
     #[inline]
-    pub(super) fn place_beside(&self, device: &Device, call: &mut Call) -> Result<()> {
+    pub(super) fn place_beside(&self, device: &Device, placing: &mut Placing) -> Result<()> {
         // A small op on tensors that the GPU has had nothing to do with needs no books kept.
         let is_plain = |x: &Tensor| {
             !residence(x).has(Residence::ON_DEVICE | Residence::JUST_FILLED) && lost(x) == 0.0
         };
         if self.strategy() == Strategy::Automatic
-            && call.inputs.iter().flatten().all(|x| is_plain(x))
-            && is_plain(call.result)
+            && placing.job.inputs.iter().chain(placing.job.results).all(|x| is_plain(x))
         {
-            let seconds = self.rates[Side::Cpu as usize].run(&call.decision.work);
+            let seconds = self.rates[Side::Cpu as usize].run(&placing.decision.work);
             if seconds <= self.rates[Side::Gpu as usize].launch() {
-                (call.decision.reason, call.decision.estimates[0]) = (Reason::Cheapest, seconds);
-                let (job, result) = (call.job, call.result);
-                return device
-                    .copies
-                    .write_on_host(result, &mut 0, || self.cpu.execute(job, result));
+                (placing.decision.reason, placing.decision.estimates[0]) =
+                    (Reason::Cheapest, seconds);
+                let write = &mut || self.cpu.execute(placing.job);
+                return write_on_host(device, placing.job.results, &mut 0, write);
             }
         }
-        self.weigh(device, call)
+        self.weigh(device, placing)
     }
 
     #[inline(never)]
-    fn weigh(&self, device: &Device, call: &mut Call) -> Result<()> {
+    fn weigh(&self, device: &Device, placing: &mut Placing) -> Result<()> {
         let (strategy, now, number) = (self.strategy(), device.clock(), device.copies.next_use());
-        let (model, needs) = (
-            self.model(Some(device), now),
-            Needs::new(call.decision.work.op, &call.inputs, call.result),
-        );
-        let offer = Offer::new(&model, &call.decision.work, &needs, call.result);
-        call.decision.estimates = [offer.estimates[0].total(), offer.estimates[1].total()];
+        let (model, needs) = (self.model(Some(device), now), Needs::new(placing.job));
+        let results = placing.job.results;
+        let offer = Offer::new(&model, &placing.decision.work, &needs, results[0]);
+        placing.decision.estimates = [offer.estimates[0].total(), offer.estimates[1].total()];
         self.learn_destinations(device, &model, &needs, &offer);
 
-        let (mut side, mut reason) = self.choose(device, &model, &offer, call);
+        let (mut side, mut reason) = self.choose(device, &model, &offer, placing);
         // Only what has been idle since the last use of all that would replace it may be evicted.
         // Otherwise a loop over more than fits would evict each tensor just before it is needed.
         let is_urgent = strategy != Strategy::Automatic || reason == Reason::Cheapest;
@@ -103,12 +91,12 @@ impl Auto {
             }
             residence(x).last_use.store(number, Relaxed);
         }
-        residence(call.result).last_use.store(number, Relaxed);
+        results.iter().for_each(|x| residence(x).last_use.store(number, Relaxed));
 
         let is_bound = matches!(strategy, Strategy::GpuOnly | Strategy::CpuOnly);
         let mut run = |side| match side {
-            Side::Cpu => self.run_on_host(device, &needs, call, offer.estimates[0].run()),
-            Side::Gpu => self.run_on_device(device, &needs, call, now, idle_since),
+            Side::Cpu => self.run_on_host(device, &needs, placing, offer.estimates[0].run()),
+            Side::Gpu => self.run_on_device(device, &needs, placing, now, idle_since),
         };
         if let Err(error) = run(side) {
             let is_full = error.kind() == ErrorKind::Memory;
@@ -121,7 +109,7 @@ impl Auto {
             run(side).map_err(|second| if side == Side::Cpu { second } else { error })?;
         }
 
-        (call.decision.side, call.decision.reason) = (side, reason);
+        (placing.decision.side, placing.decision.reason) = (side, reason);
         let ran_on_device = if side == Side::Gpu { Residence::LAST_RAN_ON_DEVICE } else { 0 };
         let inherited = offer.settle(&needs, side);
         for x in needs.all() {
@@ -130,9 +118,9 @@ impl Auto {
             residence(x)
                 .mark(ran_on_device, Residence::LAST_RAN_ON_DEVICE | Residence::JUST_FILLED);
         }
-        if call.result.is_whole() {
-            residence(call.result).reads.store(0, Relaxed);
-            set_lost(call.result, inherited);
+        for x in results.iter().filter(|x| x.is_whole()) {
+            residence(x).reads.store(0, Relaxed);
+            set_lost(x, inherited);
         }
         if side == Side::Gpu {
             device.note_queued(now, offer.estimates[side as usize].compute);
@@ -141,10 +129,16 @@ impl Auto {
     }
 
     #[inline]
-    fn choose(&self, device: &Device, model: &Model, offer: &Offer, call: &Call) -> (Side, Reason) {
+    fn choose(
+        &self,
+        device: &Device,
+        model: &Model,
+        offer: &Offer,
+        placing: &Placing,
+    ) -> (Side, Reason) {
         let strategy = self.strategy();
-        let (dtypes, elements) = demands(&call.inputs, call.result);
-        let terms = device.gpu().capability(call.decision.work.op, dtypes);
+        let (dtypes, elements) = placing.job.demands();
+        let terms = device.gpu().capability(placing.decision.work.op, dtypes);
         match strategy {
             Strategy::GpuOnly => return (Side::Gpu, Reason::Strategy),
             _ if terms.is_none_or(|terms| elements > terms.max_elements) => {
@@ -157,7 +151,9 @@ impl Auto {
         }
         let side = offer.cheaper();
         if side == Side::Gpu
-            && offer.is_better_unqueued(|| model.move_time(side, call.result.storage().bytes))
+            && offer.is_better_unqueued(|| {
+                model.move_time(side, placing.job.results[0].storage().bytes)
+            })
         {
             if !device.gpu().is_idle() {
                 return (Side::Cpu, Reason::Queue);

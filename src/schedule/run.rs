@@ -5,10 +5,8 @@ use std::time::Instant;
 
 use super::Auto;
 use super::device::Device;
-use super::log::Side;
-use super::needs::{Needs, is_on};
-use super::place::Call;
-use super::work::Inputs;
+use super::log::{Decision, Side};
+use super::needs::{ForEach, Needs, is_on};
 use crate::backend::{Backend, Job};
 use crate::error::{ErrorKind, Result, error};
 use crate::tensor::Tensor;
@@ -16,15 +14,21 @@ use crate::tensor::Tensor;
 /// An op on the CPU is timed, to correct its estimate, if reading the clock adds under 2%.
 const WORTH_TIMING: f32 = 3e-6;
 
+/// A job on its way to one side.
+pub struct Placing<'a> {
+    pub job: Job<'a>,
+    pub decision: Decision,
+}
+
 impl Auto {
     /// `estimate` is in seconds.
-    pub(super) fn run_on_cpu(&self, call: &Call, estimate: f32) -> Result<()> {
+    pub(super) fn run_on_cpu(&self, placing: &Placing, estimate: f32) -> Result<()> {
         if estimate < WORTH_TIMING || self.is_profiling.load(Relaxed) {
-            return self.cpu.execute(call.job, call.result);
+            return self.cpu.execute(placing.job);
         }
         let start = Instant::now();
-        self.cpu.execute(call.job, call.result)?;
-        self.learn(Side::Cpu, &call.decision.work, start.elapsed().as_secs_f32());
+        self.cpu.execute(placing.job)?;
+        self.learn(Side::Cpu, &placing.decision.work, start.elapsed().as_secs_f32());
         Ok(())
     }
 
@@ -32,16 +36,18 @@ impl Auto {
         &self,
         device: &Device,
         needs: &Needs,
-        call: &mut Call,
+        placing: &mut Placing,
         estimate: f32,
     ) -> Result<()> {
         let mut moved = 0;
         needs.all().iter().try_for_each(|x| device.copies.to_host(x, &mut moved))?;
-        device.copies.write_on_host(call.result, &mut moved, || self.run_on_cpu(call, estimate))?;
+        write_on_host(device, placing.job.results, &mut moved, &mut || {
+            self.run_on_cpu(placing, estimate)
+        })?;
         if moved > 0 {
             device.note_idle();
         }
-        call.decision.moved += moved;
+        placing.decision.moved += moved;
         Ok(())
     }
 
@@ -50,15 +56,15 @@ impl Auto {
         &self,
         device: &Device,
         needs: &Needs,
-        call: &mut Call,
+        placing: &mut Placing,
         now: f64,
         idle_since: u64,
     ) -> Result<()> {
-        let (copies, result) = (&device.copies, call.result);
+        let (copies, job) = (&device.copies, placing.job);
         let bytes_of = |is_counted: fn(&Tensor) -> bool| {
             let bytes = |x: &Tensor| if is_counted(x) { x.storage().bytes } else { 0 };
-            let of_result = if needs.has(result) { 0 } else { bytes(result) };
-            needs.all().iter().fold(of_result, |sum, x| sum + bytes(x))
+            let fresh = job.results.iter().filter(|x| !needs.has(x));
+            needs.all().iter().chain(fresh).map(|x| bytes(x)).sum::<usize>()
         };
         let missing = || bytes_of(|x| !is_on(x, Side::Gpu));
         let (mut capacity, mut in_use) = device.capacity_and_use(now);
@@ -75,8 +81,8 @@ impl Auto {
                 }
                 in_use = device.gpu().memory().in_use;
             }
-            let (needed, moved) = (missing(), &mut call.decision.moved);
-            match launch(device, call.job, &call.inputs, (result, needs.has(result)), moved) {
+            let (needed, moved) = (missing(), &mut placing.decision.moved);
+            match launch(device, job, needs, moved) {
                 // Rounding, a kernel's scratch memory and other processes all take room unseen.
                 Err(error) if error.kind() == ErrorKind::Memory => {
                     let less = (in_use + needed).min(capacity);
@@ -93,21 +99,52 @@ impl Auto {
     }
 }
 
+/// Has `write` change all of `results` in host memory.
 #[inline]
-fn launch(
+pub fn write_on_host(
+    device: &Device,
+    results: &[&Tensor],
+    moved: &mut usize,
+    write: &mut dyn FnMut() -> Result<()>,
+) -> Result<()> {
+    let Some((first, rest)) = results.split_first() else { return write() };
+    let mut more = 0;
+    let outcome =
+        device.copies.write_on_host(first, moved, || write_on_host(device, rest, &mut more, write));
+    *moved += more;
+    outcome
+}
+
+#[inline]
+fn launch(device: &Device, job: Job, needs: &Needs, moved: &mut usize) -> Result<()> {
+    let mut there = ForEach::new();
+    for &x in job.inputs {
+        there.push(if x.weak().is_some() {
+            x.clone()
+        } else {
+            device.copies.to_device(x, moved)?
+        });
+    }
+    let inputs: ForEach<_> = there.iter().collect();
+    launch_into(device, Job { inputs: &inputs, ..job }, &[], needs, moved)
+}
+
+/// `ready` has the GPU's views of the job's first results.
+fn launch_into(
     device: &Device,
     job: Job,
-    inputs: &Inputs,
-    (result, keeps_values): (&Tensor, bool),
+    ready: &[&Tensor],
+    needs: &Needs,
     moved: &mut usize,
 ) -> Result<()> {
-    let (mut there, mut inputs) = ([const { None }; 4], *inputs);
-    for (there, input) in there.iter_mut().zip(&mut inputs) {
-        if let Some(x) = input.filter(|x| x.weak().is_none()) {
-            *input = Some(there.insert(device.copies.to_device(x, moved)?));
-        }
-    }
-    device.copies.write_on_device(result, keeps_values, moved, |result| {
-        job.with_inputs(&inputs, |job| device.gpu().execute(job, result))
-    })
+    let Some(next) = job.results.get(ready.len()) else {
+        return device.gpu().execute(Job { results: ready, ..job });
+    };
+    let mut more = 0;
+    let outcome = device.copies.write_on_device(next, needs.has(next), moved, |there| {
+        let ready: ForEach<_> = ready.iter().copied().chain([there]).collect();
+        launch_into(device, job, &ready, needs, &mut more)
+    });
+    *moved += more;
+    outcome
 }

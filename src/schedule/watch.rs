@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::log::{Record, Side, Timing};
-use super::place::Call;
+use super::run::Placing;
 use super::{Auto, report};
 use crate::backend::Backend;
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::sys::env;
 
 impl Auto {
     #[cold]
-    pub(super) fn place_watched(&self, call: &mut Call) -> Result<()> {
+    pub(super) fn place_watched(&self, placing: &mut Placing) -> Result<()> {
         static THREADS: AtomicU32 = AtomicU32::new(1);
         thread_local!(static THREAD: u32 = THREADS.fetch_add(1, Relaxed));
         let is_profiling = self.is_profiling.load(Relaxed);
@@ -21,15 +21,15 @@ impl Auto {
         }
         let start = Instant::now();
         match &self.device {
-            Some(device) => self.place_beside(device, call)?,
+            Some(device) => self.place_beside(device, placing)?,
             None => {
-                call.decision.estimates[0] =
-                    self.rates[Side::Cpu as usize].run(&call.decision.work);
-                self.run_on_cpu(call, call.decision.estimates[0])?;
+                placing.decision.estimates[0] =
+                    self.rates[Side::Cpu as usize].run(&placing.decision.work);
+                self.run_on_cpu(placing, placing.decision.estimates[0])?;
             }
         }
         if is_profiling {
-            let decision = &mut call.decision;
+            let decision = &mut placing.decision;
             if decision.side == Side::Gpu {
                 self.synchronize()?;
             }
@@ -44,7 +44,7 @@ impl Auto {
             }
         }
         if self.explains {
-            let record = Record::of(call.decision, &call.inputs, call.result);
+            let record = Record::of(placing.decision, placing.job);
             env::note(format_args!("auto: {}", report::in_words(&record, self.names)));
         }
         Ok(())

@@ -2,7 +2,6 @@
 
 mod derived;
 mod dims;
-mod dtype;
 mod layout;
 mod loan;
 /// cbindgen:ignore
@@ -17,12 +16,12 @@ use std::sync::Arc;
 use derived::Derived;
 pub use derived::{Region, release_oldest_copy};
 pub use dims::{Dims, MAX_RANK, Shape, check_rank};
-pub use dtype::{Class, DType, DTypeSet};
 pub use layout::{Layout, broadcast_shapes};
 pub use loan::Loan;
 pub use residence::Residence;
 pub use scalar::Scalar;
 pub use storage::{Allocator, BackendId, Block, Storage};
+pub use tenon_dtypes::{Class, DType, DTypeSet};
 
 use crate::error::{Result, ensure, error};
 

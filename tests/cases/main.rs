@@ -1,6 +1,7 @@
 //! One table of cases, run on every usable backend and every CPU tier against a plain reference.
 //!
-//! To add an op, add its row to `table.rs`. Arguments pick the checks whose names contain them.
+//! To add an op, add its row to `table.rs`. Arguments pick the checks whose names contain them,
+//! and one that picks none is a failure.
 //!
 //! | Variable | What runs |
 //! |---|---|
@@ -50,11 +51,15 @@ pub struct Run {
     pub is_full: bool,
 }
 
+const AS_CHILD: &str = "--as-child";
+
 /// Runs named checks, and goes on after one that panics.
 struct Checks {
     filters: Vec<String>,
     /// Says of each check in turn whether it is this process's.
     shard: Box<dyn Iterator<Item = bool>>,
+    /// Of every check that was offered, whether it ran here or not.
+    names: Vec<String>,
     passed: usize,
     failed: Vec<String>,
 }
@@ -63,6 +68,9 @@ impl Checks {
     fn check(&mut self, name: &str, check: &dyn Fn()) {
         let is_named = self.filters.is_empty() || self.filters.iter().any(|it| name.contains(it));
         let can_run = trial::is_judged() || name.starts_with("op_");
+        if can_run {
+            self.names.push(name.into());
+        }
         if is_named && can_run && self.shard.next() == Some(true) {
             let start = Instant::now();
             match catch_unwind(AssertUnwindSafe(check)) {
@@ -77,7 +85,21 @@ impl Checks {
 
     fn on_backend(&mut self, run: Run, rows: &[Row]) {
         let (info, before) = (run.backend.info(), (self.passed, self.failed.len()));
-        let place = format!("{} ({})", text(info.name), text(info.architecture));
+        self.offer_all(run, rows);
+        let (passed, failed) = (self.passed - before.0, self.failed.len() - before.1);
+        let (name, architecture) = (text(info.name), text(info.architecture));
+        println!("{name} ({architecture}): {passed} passed, {failed} failed");
+    }
+
+    /// Goes through a backend's checks, and runs none.
+    fn learn_names(&mut self, run: Run, rows: &[Row]) {
+        let own = std::mem::replace(&mut self.shard, Box::new(std::iter::empty()));
+        self.offer_all(run, rows);
+        self.shard = own;
+    }
+
+    fn offer_all(&mut self, run: Run, rows: &[Row]) {
+        self.check("every_op_is_declared", &|| every_op_is_declared(run.backend, rows));
         for row in rows {
             let name = op_name(row.op);
             self.check(&format!("op_{name}"), &|| suite::check_row(run, row));
@@ -104,17 +126,15 @@ impl Checks {
         for (name, check) in known::GROUPS.concat() {
             self.check(&format!("known_{name}"), &|| check(run.backend));
         }
-        println!(
-            "{place}: {} passed, {} failed",
-            self.passed - before.0,
-            self.failed.len() - before.1
-        );
     }
 
     /// The tier is fixed when the library starts, so each needs a process.
     fn on_tier(&mut self, tier: &str) {
         let mut child = Command::new(env::current_exe().unwrap());
-        child.args(&self.filters).envs([("TENON_CPU", tier), ("TENON_TEST_TIER", tier)]);
+        child
+            .arg(AS_CHILD)
+            .args(&self.filters)
+            .envs([("TENON_CPU", tier), ("TENON_TEST_TIER", tier)]);
         let status = child.env("TENON_TEST_FULL", "1").status().unwrap();
         if !status.success() {
             self.failed.push(format!("tier {tier} ({status})"));
@@ -130,6 +150,15 @@ fn every_op_has_one_row(rows: &[Row]) {
     assert_eq!(ours, listed);
 }
 
+/// A backend that has no kernel for an op refuses it, which the other checks would accept.
+fn every_op_is_declared(backend: Backend, rows: &[Row]) {
+    let listed = backend.capabilities();
+    for row in rows {
+        let is_listed = listed.iter().any(|it| it.op == row.op as i32);
+        assert!(is_listed, "{} has no kernel here, and no formula", op_name(row.op));
+    }
+}
+
 fn shard(setting: &str) -> Box<dyn Iterator<Item = bool>> {
     let (own, count) = setting.split_once('/').expect("TENON_TEST_SHARD is like 2/16");
     let [own, count]: [usize; 2] = [own, count].map(|number| number.parse().unwrap());
@@ -141,7 +170,7 @@ fn main() -> ExitCode {
     let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let filters = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let shard = shard(&setting("TENON_TEST_SHARD").unwrap_or("0/1".into()));
-    let mut checks = Checks { filters, shard, passed: 0, failed: Vec::new() };
+    let mut checks = Checks { filters, shard, names: Vec::new(), passed: 0, failed: Vec::new() };
     let (rows, is_full) = (table::rows(), setting("TENON_TEST_SHORT").is_none());
 
     if let Some(tier) = setting("TENON_TEST_TIER") {
@@ -154,6 +183,7 @@ fn main() -> ExitCode {
         let only = setting("TENON_TEST_BACKEND").map(|name| vec![Backend::open(&name).unwrap()]);
         for backend in only.unwrap_or_else(Backend::usable) {
             if backend == cpu() {
+                checks.learn_names(Run { backend, is_full: true }, &rows);
                 tiers::present().into_iter().for_each(|tier| checks.on_tier(tier));
             } else {
                 if let (true, Ok(gpu)) = (backend == auto(), Backend::open("gpu")) {
@@ -169,6 +199,12 @@ fn main() -> ExitCode {
     }
     checks.check("every_op_has_one_row", &|| every_op_has_one_row(&rows));
     checks.check("documented_ulps", &|| ulps::are_documented(&rows));
+    // A tier's process has only some of the checks, and its parent has the names of them all.
+    if !env::args().any(|argument| argument == AS_CHILD) {
+        let unused =
+            checks.filters.iter().filter(|it| !checks.names.iter().any(|name| name.contains(*it)));
+        checks.failed.extend(unused.map(|filter| format!("no check is named {filter}")));
+    }
 
     if checks.failed.is_empty() {
         return ExitCode::SUCCESS;

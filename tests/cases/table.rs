@@ -44,6 +44,8 @@ pub fn rows() -> Vec<Row> {
         row(Op::Ceil, same, Rounded, UNARY, map(|x| x[0].ceil(), |x| x[0])),
         row(Op::Round, same, Rounded, UNARY, map(|x| x[0].round_ties_even(), |x| x[0])),
         row(Op::Not, Always(Bool), Exact, UNARY, logical(|x| x[0] == 0)),
+        row(Op::Log1p, Float, Ulps(2.0), UNARY, real(|x| x[0].ln_1p())),
+        row(Op::Expm1, Float, Ulps(2.0), UNARY, real(|x| x[0].exp_m1())),
 
         row(Op::Add, same, Rounded, BINARY, map(|x| x[0] + x[1], |x| x[0] + x[1])),
         row(Op::Sub, NoBool, Rounded, BINARY, map(|x| x[0] - x[1], |x| x[0] - x[1])),
@@ -62,6 +64,10 @@ pub fn rows() -> Vec<Row> {
         row(Op::Ge, Always(Bool), Exact, COMPARISON, compare(&[Some(Greater), Some(Same)])),
         row(Op::And, Always(Bool), Exact, BINARY, logical(|x| x[0] + x[1] == 2)),
         row(Op::Or, Always(Bool), Exact, BINARY, logical(|x| x[0] + x[1] > 0)),
+        row(Op::Logaddexp, Float, Near, BINARY, real(|x| match each::maximum(x) {
+            high if high.is_finite() => high + ((x[0] - high).exp() + (x[1] - high).exp()).ln(),
+            other => other,
+        })),
 
         row(Op::Sum, Total, Near, REDUCE, reduction(reduce::sum)),
         row(Op::Prod, Total, Near, REDUCE, reduction(reduce::product)),

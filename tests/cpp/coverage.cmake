@@ -9,7 +9,7 @@ file(READ ${ROOT}/include/tenon.h header)
 string(REGEX MATCHALL "tenon_[a-z_0-9]+\\(|TENON_[A-Z_0-9]+ =" names "${header}")
 string(REGEX REPLACE "\\(| =" "" names "${names}")
 
-file(GLOB files ${ROOT}/bindings/cpp/include/tenon/*.hpp)
+file(GLOB_RECURSE files ${ROOT}/bindings/cpp/include/tenon/*.hpp)
 foreach(file ${files})
   file(READ ${file} text)
   string(APPEND binding "${text}")

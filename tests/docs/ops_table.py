@@ -34,6 +34,7 @@ class Capability(ctypes.Structure):
         ("feature", c_char_p),
         ("op", c_int32),
         ("reserved", c_int32),
+        ("composed", c_uint64),
     )
 
 
@@ -59,6 +60,7 @@ def capabilities(name):
             "dtypes": dtypes,
             "most": it.max_elements,
             "fast": bool(it.feature),
+            "composed": bool(it.composed),
         }
 
 
@@ -89,6 +91,7 @@ def cell(listed, op):
     mine = [it for it in listed if it["op"] == op]
     fast = {dtype for it in mine if it["fast"] for dtype in it["dtypes"]}
     words = in_words({dtype for it in mine for dtype in it["dtypes"]})
+    words += "; composed" if any(it["composed"] for it in mine) else ""
     return f"{words}; matrix instructions for {in_words(fast)}" if fast else words
 
 

@@ -40,6 +40,8 @@ std::string describe(const tenon::Capability &capability) {
     }
     const int64_t limit = capability.max_elements;
     text += limit == INT64_MAX ? " no limit" : ' ' + std::to_string(limit);
+    if (capability.composed)
+        text += ", composed";
     return capability.feature.empty() ? text : text + ", needs " + capability.feature;
 }
 

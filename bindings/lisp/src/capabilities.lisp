@@ -26,17 +26,19 @@ or just the first, when the largest operand or the result has ELEMENTS."
         elements :out))
 
 (defun tenon:list-capabilities (&optional (backend tenon:*backend*))
-  "A plist of :OP, :DTYPES, :MAX-ELEMENTS and :FEATURE for each op of BACKEND, and for each set of
-its dtypes that has its own limit or hardware feature. NIL means no limit, or no feature."
+  "A plist of :OP, :DTYPES, :MAX-ELEMENTS, :FEATURE and :COMPOSED for each op of BACKEND, and for
+each set of its dtypes that has its own limit or hardware feature. NIL means no limit, or no
+feature. A composed op runs as several others."
   (loop for index below (call %capability-count backend :out)
-        collect (destructuring-bind (&key op dtypes max-elements feature)
+        collect (destructuring-bind (&key op dtypes max-elements feature composed)
                     (ask-struct tenon-capability (%capability-at backend index)
-                                op dtypes max-elements feature)
+                                op dtypes max-elements feature composed)
                   (list :op (car (rassoc op (op-numbers)))
                         :dtypes (remove-if-not (lambda (dtype) (logbitp (dtype-number dtype) dtypes))
                                                (tenon:list-dtypes))
                         :max-elements (and (< max-elements (1- (ash 1 63))) max-elements)
-                        :feature (and (plusp (length feature)) feature)))))
+                        :feature (and (plusp (length feature)) feature)
+                        :composed (plusp composed)))))
 
 (defparameter *protocol-needs*
   '((:tensor-from) (:to-array) (:shape) (:reshape) (:transpose) (:slice)

@@ -2,34 +2,10 @@
 
 (in-package #:tenon.internal)
 
-(defun tenon:linear (x w &key bias into)
-  "X, of shape (batch... in), times the transpose of W, (out in), plus BIAS. W may be quantized."
-  (call %linear x w (:optional bias) (:into into)))
-
 (defun tenon:pack (w)
   "A copy of the weights W that is held only in the form that LINEAR prefers. Once W is freed, they
 take memory once and not twice."
   (call %pack w :new))
-
-(defun tenon:softmax (x &key (axis -1) into)
-  "exp(X) over its sum along AXIS, without overflow. A row of only minus infinity gives zeros."
-  (call %softmax x axis (:into into)))
-
-(defun tenon:log-softmax (x &key (axis -1) into)
-  "The logarithm of SOFTMAX, without underflow."
-  (call %log-softmax x axis (:into into)))
-
-(defun tenon:layer-norm (x &key weight bias (epsilon 1d-5) into)
-  "(X - mean) / sqrt(variance + EPSILON) * WEIGHT + BIAS, over the last axis."
-  (call %layer-norm x (:optional weight) (:optional bias) epsilon (:into into)))
-
-(defun tenon:rms-norm (x &key weight (epsilon 1d-5) into)
-  "X / sqrt(mean(X * X) + EPSILON) * WEIGHT, over the last axis."
-  (call %rms-norm x (:optional weight) epsilon (:into into)))
-
-(defun tenon:swiglu (gate up &key into)
-  "silu(GATE) * UP, with broadcasting."
-  (call %swiglu gate up (:into into)))
 
 (defun option-handle (name tensor)
   (if tensor (handle-of name tensor) 0))

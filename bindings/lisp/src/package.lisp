@@ -24,24 +24,16 @@
    #:backend-of #:dtype #:shape #:rank #:size #:axis-size #:strides #:byte-size #:contiguous-p
    #:read-only-p #:declare-constant #:pack #:packed-p #:list-dtypes #:promote-dtypes #:block-size
    ;; Constructors
-   #:zeros #:ones #:full #:arange #:eye #:uniform #:normal
+   #:zeros #:ones
    ;; Views and copies
    #:ref #:view #:slice #:select #:reshape #:squeeze #:unsqueeze #:transpose #:diagonal #:broadcast
-   #:reinterpret #:copy #:cast #:to #:assign #:concat #:stack
-   ;; Elementwise
-   #:neg #:abs #:sqrt #:rsqrt #:exp #:log #:sin #:cos #:tanh #:erf #:sigmoid #:relu #:gelu #:silu
-   #:floor #:ceil #:round #:not
-   #:add #:sub #:mul #:div #:floor-div #:mod #:pow #:maximum #:minimum
-   #:eq #:ne #:lt #:le #:gt #:ge #:and #:or #:where #:clamp
-   ;; Along axes
-   #:sum #:prod #:mean #:max #:min #:argmax #:argmin #:any #:all
-   #:cumsum #:take #:take-along #:scatter #:scatter-add #:argsort #:top-k
-   ;; Products and networks
-   #:matmul #:linear #:softmax #:log-softmax #:layer-norm #:rms-norm #:rope #:swiglu #:attention
+   #:reinterpret #:to #:assign #:stack
    ;; Conditions
    #:error #:error-message #:argument-error #:handle-error #:shape-error #:dtype-error
    #:backend-error #:index-error #:unsupported-error #:unavailable-error #:library-error
-   #:memory-error #:device-error #:io-error #:format-error #:internal-error))
+   #:memory-error #:device-error #:io-error #:format-error #:internal-error)
+  #.(cons :export (uiop:read-file-form
+                   (uiop:subpathname (uiop:current-lisp-file-pathname) "generated/op-names.lisp"))))
 
 (defpackage #:tenon.internal
   (:use #:cl)

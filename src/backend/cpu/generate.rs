@@ -8,7 +8,7 @@ use super::copy::copy;
 use super::element::{Bf16, Element, F16, with_type};
 use super::grid::{Grid, SINGLE};
 use super::walk::Walk;
-use crate::backend::job::{Distribution, Random};
+use crate::backend::primitive::{Distribution, Random};
 use crate::error::Result;
 use crate::tensor::{DType, Scalar, Shape, Tensor};
 

@@ -40,7 +40,7 @@ use self::memory::Memory;
 use self::pool::{MAX_THREADS, Pool};
 use self::quant::{Direction, Panels};
 use self::tier::Tier;
-use super::{Backend, Capability, Description, Job, MemoryStats, Op};
+use super::{Backend, Capability, Description, Job, MemoryStats, Op, Primitive, has_kernel};
 use crate::error::{Error, Result, ensure};
 use crate::sys::{cores, env, pages};
 use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor, release_oldest_copy};
@@ -49,6 +49,7 @@ pub struct Cpu {
     description: Description,
     tier: Tier,
     hardware: Hardware,
+    maps: elementwise::Maps,
     memory: Memory,
     pool: Pool,
     threads: AtomicUsize,
@@ -92,6 +93,7 @@ impl Cpu {
             },
             tier,
             hardware,
+            maps: elementwise::Maps::new(),
             memory: Memory::new()?,
             pool: Pool::default(),
             threads: AtomicUsize::new(threads),
@@ -157,9 +159,11 @@ impl Backend for Cpu {
         &self.description
     }
 
-    /// Every tier runs everything that the op table allows.
-    fn capability(&self, _: Op, _: DTypeSet) -> Option<Capability> {
-        Some(Capability { max_elements: usize::MAX, feature: c"" })
+    /// Every tier has the same kernels, for every dtype that the op table allows.
+    #[inline]
+    fn capability(&self, op: Op, _: DTypeSet) -> Option<Capability> {
+        let terms = Capability { max_elements: usize::MAX, feature: c"" };
+        has_kernel(op, |op| self.maps.has(op)).then_some(terms)
     }
 
     fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {
@@ -188,35 +192,41 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn execute(&self, job: Job, result: &Tensor) -> Result<()> {
+    fn execute(&self, job: Job) -> Result<()> {
+        use Primitive::*;
         // Kernels allocate tensors, which hold their allocator for as long as they like.
-        let cpu = Self::get()?;
-        match job {
-            Job::Fill(value) => generate::fill(cpu, value, result),
-            Job::Arange { start, step } => generate::arange(cpu, start, step, result),
-            Job::Random(random) => generate::random(cpu, random, result),
-            Job::Cast(x) => cast::cast(cpu, x, result),
-            Job::Map { op, working, inputs } => elementwise::map(cpu, op, working, inputs, result),
-            Job::Reduce { op, x, axes } => reduce::reduce(cpu, op, x, axes, result),
-            Job::Cumsum { x, axis } => scan::cumsum(cpu, x, axis, result),
-            Job::Argsort { x, axis, descending } => scan::argsort(cpu, x, axis, descending, result),
-            Job::Take { x, indices, axis } => index::take(cpu, x, indices, axis, result),
-            Job::TakeAlong { x, indices, axis } => index::take_along(cpu, x, indices, axis, result),
-            Job::Scatter { x, indices, updates, axis, adds: false } => {
-                scatter::scatter(cpu, x, indices, updates, axis, result)
+        let (cpu, x, result) = (Self::get()?, job.inputs, job.results[0]);
+        match *job.primitive {
+            Fill(value) => generate::fill(cpu, value, result),
+            Arange { start, step } => generate::arange(cpu, start, step, result),
+            Random(random) => generate::random(cpu, random, result),
+            Cast => cast::cast(cpu, x[0], result),
+            Map { op, working } => elementwise::map(cpu, op, working, x, result),
+            Reduce { op, axes } => reduce::reduce(cpu, op, x[0], axes, result),
+            Cumsum { axis } => scan::cumsum(cpu, x[0], axis, result),
+            Argsort { axis, descending } => scan::argsort(cpu, x[0], axis, descending, result),
+            TopK { axis, largest } => job.sort_and_take(axis, largest, |step| self.execute(step)),
+            Take { axis } => index::take(cpu, x[0], x[1], axis, result),
+            TakeAlong { axis } => index::take_along(cpu, x[0], x[1], axis, result),
+            Scatter { axis, adds: false } => scatter::scatter(cpu, x[0], x[1], x[2], axis, result),
+            Scatter { axis, adds: true } => {
+                scatter::scatter_add(cpu, x[0], x[1], x[2], axis, result)
             }
-            Job::Scatter { x, indices, updates, axis, .. } => {
-                scatter::scatter_add(cpu, x, indices, updates, axis, result)
+            Matmul => gemm::matmul(cpu, x[0], x[1], result),
+            Linear if x[1].dtype().is_quantized() => {
+                quant::linear(cpu, x[0], x[1], x.get(2).copied(), result)
             }
-            Job::Matmul { a, b } => gemm::matmul(cpu, a, b, result),
-            Job::Linear { x, w, bias } if w.dtype().is_quantized() => {
-                quant::linear(cpu, x, w, bias, result)
+            Linear => gemm::linear(cpu, x[0], x[1], x.get(2).copied(), result),
+            Softmax { axis, log } => softmax::softmax(cpu, x[0], axis, log, result),
+            Norm { epsilon, centered, has_weight } => {
+                norm::norm(cpu, job.norm(epsilon, centered, has_weight), result)
             }
-            Job::Linear { x, w, bias } => gemm::linear(cpu, x, w, bias, result),
-            Job::Softmax { x, axis, log } => softmax::softmax(cpu, x, axis, log, result),
-            Job::Norm(norm) => norm::norm(cpu, norm, result),
-            Job::Rope(rope) => rope::rope(cpu, rope, result),
-            Job::Attention(attention) => attention::attention(cpu, attention, result),
+            Rope { rotation, has_positions } => {
+                rope::rope(cpu, job.rope(rotation, has_positions), result)
+            }
+            Attention { scale, causal } => {
+                attention::attention(cpu, job.attention(scale, causal), result)
+            }
         }
     }
 

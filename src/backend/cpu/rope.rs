@@ -38,12 +38,14 @@ fn frequencies<'a>(cpu: &'static Cpu, rope: &Rope<'a>) -> Result<Cow<'a, Tensor>
     if let Some(given) = rope.frequencies {
         return as_dense(cpu, given, DType::F64);
     }
-    let all = Tensor::allocate(cpu, DType::F64, &Shape::filled(rope.pairs, 1))?;
+    let all = Tensor::allocate(cpu, DType::F64, &Shape::filled(rope.rotation.pairs, 1))?;
     // A power for every eighth pair keeps the rounding of the products in between negligible.
-    let (power, grid) =
-        (|pair: usize| rope.base.powf(-(pair as f64) / rope.pairs as f64), Grid::flat(&all));
+    let (power, grid) = (
+        |pair: usize| rope.rotation.base.powf(-(pair as f64) / rope.rotation.pairs as f64),
+        Grid::flat(&all),
+    );
     let (ratio, mut frequency) = (power(1), 1.0);
-    for pair in 0..rope.pairs {
+    for pair in 0..rope.rotation.pairs {
         frequency = if pair % 8 == 0 { power(pair) } else { frequency * ratio };
         grid.set(0, pair, frequency);
     }
@@ -51,7 +53,7 @@ fn frequencies<'a>(cpu: &'static Cpu, rope: &Rope<'a>) -> Result<Cow<'a, Tensor>
 }
 
 fn rotate<T: Real>(cpu: &'static Cpu, rope: Rope, result: &Tensor) -> Result<()> {
-    let (shape, pairs) = (&rope.x.layout().shape, rope.pairs);
+    let (shape, pairs) = (&rope.x.layout().shape, rope.rotation.pairs);
     let last = shape.len() - 1;
     let positions =
         rope.positions.map(|given| distinct_copy(cpu, given, DType::F64)).transpose()?;
@@ -74,7 +76,7 @@ fn rotate<T: Real>(cpu: &'static Cpu, rope: Rope, result: &Tensor) -> Result<()>
     cpu.ranges(count, 3.0 * pairs as f32, 0, &|rows, _| {
         for row in rows {
             let position = positions.as_ref().map_or(row as f64, |all| Grid::flat(all).get(0, row));
-            let turns = (position + rope.offset as f64) * rope.scale / TAU;
+            let turns = (position + rope.rotation.offset as f64) * rope.rotation.scale / TAU;
             // SAFETY: the row is this task's.
             let (cosines, sines) = unsafe { table.row_mut::<T>(row) }.split_at_mut(pairs);
             cpu.tier.run(
@@ -97,7 +99,7 @@ fn rotate<T: Real>(cpu: &'static Cpu, rope: Rope, result: &Tensor) -> Result<()>
             || {
                 for (input, output, tag) in batch.lines::<T, T>() {
                     let (turned, kept) = output.split_at_mut(2 * pairs);
-                    turn(&input[..2 * pairs], table.row(tag), rope.interleaved, turned);
+                    turn(&input[..2 * pairs], table.row(tag), rope.rotation.interleaved, turned);
                     if !kept.is_empty() {
                         kept.copy_from_slice(&input[2 * pairs..]);
                     }

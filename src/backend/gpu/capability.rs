@@ -4,7 +4,8 @@ use std::ffi::CStr;
 
 use super::driver::Device;
 use super::instructions::Instructions;
-use crate::backend::{Capability, Op};
+use super::source;
+use crate::backend::{Capability, Op, has_kernel};
 use crate::tensor::{DType, DTypeSet};
 
 /// The hardware features that the kernels use, separated by spaces.
@@ -20,6 +21,9 @@ pub fn of(
     op: Op,
     dtypes: DTypeSet,
 ) -> Option<Capability> {
+    if !has_kernel(op, |op| source::map_kernel(op).is_some()) {
+        return None;
+    }
     let held =
         dtypes.iter().map(|dtype| device.memory / dtype.item_bytes() * dtype.item_elements());
     let is_one_half =

@@ -170,8 +170,8 @@ impl Backend for Gpu {
         self.with_queue(|queue| queue.download(from, data))
     }
 
-    fn execute(&self, job: Job, result: &Tensor) -> Result<()> {
-        self.with_queue(|queue| jobs::run(queue, job, result))
+    fn execute(&self, job: Job) -> Result<()> {
+        self.with_queue(|queue| jobs::run(queue, job))
     }
 
     fn is_idle(&self) -> bool {

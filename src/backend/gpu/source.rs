@@ -2,6 +2,9 @@
 
 use std::fmt::Write;
 
+use once_cell::race::OnceBox;
+use tenon_table::NUMBERS;
+
 use super::driver::{Device, Vendor};
 use crate::backend::Op;
 use crate::tensor::DType;
@@ -9,17 +12,36 @@ use crate::tensor::DType;
 /// Each file's name and text.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kernel_files.rs"));
 
-/// The ops that kernels name.
-#[rustfmt::skip]
-const OPS: &[Op] = {
-    use Op::*;
-    &[
-        Neg, Abs, Sqrt, Rsqrt, Exp, Log, Sin, Cos, Tanh, Erf, Sigmoid, Relu, Gelu, Silu, Floor, Ceil,
-        Round, Not, Add, Sub, Mul, Div, FloorDiv, Mod, Pow, Maximum, Minimum, Eq, Ne, Lt, Le, Gt, Ge,
-        And, Or, Sum, Prod, Mean, Max, Min, Argmax, Argmin, Any, All, Cast, Arange, Uniform, Normal,
-        Where, Clamp, Softmax, LogSoftmax, LayerNorm, RmsNorm, Swiglu,
-    ]
-};
+/// How `map.cu` computes an op.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MapKernel {
+    /// It only waits for memory, and shares a kernel with the like.
+    Shared,
+    Own,
+}
+
+/// Read from the rows in the kernels' source, so that no op is declared that they don't compute.
+#[inline]
+pub fn map_kernel(op: Op) -> Option<MapKernel> {
+    static FOUND: OnceBox<[Option<MapKernel>; NUMBERS]> = OnceBox::new();
+    let find = || {
+        let mut found = Box::new([None; NUMBERS]);
+        let files =
+            FILES.iter().filter(|file| ["elementwise.cuh", "functions.cuh"].contains(&file.0));
+        for line in files.flat_map(|file| file.1.lines()) {
+            let (kernel, rest) = match line.trim_start().split_once("(OP_") {
+                Some(("CHEAP", rest)) => (MapKernel::Shared, rest),
+                Some(("FUNCTION", rest)) => (MapKernel::Own, rest),
+                _ => continue,
+            };
+            let name = rest.split(',').next().unwrap_or(rest);
+            let op = Op::all().find(|op| op.name().eq_ignore_ascii_case(name));
+            found[op.expect("a kernel's row names an op") as usize] = Some(kernel);
+        }
+        found
+    };
+    FOUND.get_or_init(find)[op as usize]
+}
 
 pub fn entry(kernel: &str) -> String {
     format!("tenon_{kernel}")
@@ -43,7 +65,7 @@ pub fn assemble<'a>(
     for dtype in DType::all() {
         define(&format!("DTYPE_{}", dtype.to_string().to_uppercase()), &(dtype as i32));
     }
-    OPS.iter().for_each(|&op| define(&format!("OP_{}", op.name().to_uppercase()), &(op as i32)));
+    Op::all().for_each(|op| define(&format!("OP_{}", op.name().to_uppercase()), &(op as i32)));
 
     let mut included = Vec::new();
     include("prelude.cuh", &mut included, &mut text);

@@ -24,57 +24,69 @@ pub fn map<'g>(
     let values = &inputs[usize::from(op == Op::Where)..];
     let stays = is_exact_in_halves(op) && values.iter().all(|input| input.dtype() == result);
     let read = |i: usize| store.compact(values[i], if stays { result } else { working });
-    match (op, values.len()) {
-        (Op::Where, _) => read(1).unless(store.compact(inputs[0], DType::Bool), read(0)),
-        (Op::Clamp, _) => read(0).maximum(read(1)).minimum(read(2)),
-        (_, 1) => unary(op, read(0)),
-        _ => binary(op, read(0), read(1)),
+    match formula(op).expect("the capability was checked") {
+        Formula::Unary(of) => of(read(0)),
+        Formula::Function => math::function(op, read(0)),
+        Formula::Binary(of) => of(read(0), read(1)),
+        Formula::Ternary(of) if op == Op::Where => {
+            of(store.compact(inputs[0], DType::Bool), read(0), read(1))
+        }
+        Formula::Ternary(of) => of(read(0), read(1), read(2)),
     }
 }
 
-fn unary(op: Op, x: Array) -> Array {
-    let is_unsigned = matches!(x.dtype.class(), Class::Bool | Class::Unsigned);
-    match op {
-        Op::Abs | Op::Relu if is_unsigned => x,
-        Op::Floor | Op::Ceil | Op::Round if !x.dtype.is_float() => x,
-        Op::Neg => -x,
-        Op::Abs => x.abs(),
-        Op::Relu => x.maximum(0.0),
-        Op::Floor => x.unary(Floor),
-        Op::Ceil => x.unary(Ceil),
-        Op::Round => x.unary(Round),
-        Op::Sqrt => x.unary(Sqrt),
-        Op::Rsqrt => x.unary(Rsqrt),
-        Op::Not => x.unary(Not),
-        _ => math::function(op, x),
-    }
+pub fn has(op: Op) -> bool {
+    formula(op).is_some()
 }
 
-fn binary<'g>(op: Op, a: Array<'g>, b: Array<'g>) -> Array<'g> {
-    let (is_bool, is_float) = (a.dtype == DType::Bool, a.dtype.is_float());
-    match op {
-        Op::Add | Op::Maximum | Op::Or if is_bool => a | b,
-        Op::Mul | Op::Minimum | Op::And if is_bool => a & b,
-        Op::Add => a + b,
-        Op::Sub => a - b,
-        Op::Mul => a * b,
-        Op::Div => a / b,
-        Op::Maximum => a.maximum(b),
-        Op::Minimum => a.minimum(b),
-        Op::Eq => a.eq(b),
-        Op::Ne => a.ne(b),
-        Op::Lt => a.lt(b),
-        Op::Le => a.le(b),
-        Op::Gt => a.gt(b),
-        Op::Ge => a.ge(b),
-        Op::Swiglu => math::silu(a, a.unary(Sigmoid)) * b,
-        Op::Pow if is_float => math::power(a, b),
-        Op::Mod if is_float => math::modulo(a, b),
-        Op::FloorDiv if is_float => math::floor_divide(a, b),
-        Op::Pow => integer_power(a, b),
-        Op::Mod | Op::FloorDiv => integer_divide(op, a, b),
-        _ => unreachable!("{op:?} is not an op on two {}", a.dtype),
+enum Formula {
+    Unary(fn(Array) -> Array),
+    /// One of [`math::function`].
+    Function,
+    Binary(for<'g> fn(Array<'g>, Array<'g>) -> Array<'g>),
+    Ternary(for<'g> fn(Array<'g>, Array<'g>, Array<'g>) -> Array<'g>),
+}
+
+#[rustfmt::skip]
+fn formula(op: Op) -> Option<Formula> {
+    use Formula::*;
+    fn is_unsigned(x: Array) -> bool {
+        matches!(x.dtype.class(), Class::Bool | Class::Unsigned)
     }
+    Some(match op {
+        Op::Neg => Unary(|x| -x),
+        Op::Abs => Unary(|x| if is_unsigned(x) { x } else { x.abs() }),
+        Op::Relu => Unary(|x| if is_unsigned(x) { x } else { x.maximum(0.0) }),
+        Op::Floor => Unary(|x| if x.dtype.is_float() { x.unary(Floor) } else { x }),
+        Op::Ceil => Unary(|x| if x.dtype.is_float() { x.unary(Ceil) } else { x }),
+        Op::Round => Unary(|x| if x.dtype.is_float() { x.unary(Round) } else { x }),
+        Op::Sqrt => Unary(|x| x.unary(Sqrt)),
+        Op::Rsqrt => Unary(|x| x.unary(Rsqrt)),
+        Op::Not => Unary(|x| x.unary(Not)),
+        Op::Add => Binary(|a, b| if a.dtype == DType::Bool { a | b } else { a + b }),
+        Op::Sub => Binary(|a, b| a - b),
+        Op::Mul => Binary(|a, b| if a.dtype == DType::Bool { a & b } else { a * b }),
+        Op::Div => Binary(|a, b| a / b),
+        Op::Maximum => Binary(|a, b| if a.dtype == DType::Bool { a | b } else { a.maximum(b) }),
+        Op::Minimum => Binary(|a, b| if a.dtype == DType::Bool { a & b } else { a.minimum(b) }),
+        Op::Or => Binary(|a, b| a | b),
+        Op::And => Binary(|a, b| a & b),
+        Op::Eq => Binary(|a, b| a.eq(b)),
+        Op::Ne => Binary(|a, b| a.ne(b)),
+        Op::Lt => Binary(|a, b| a.lt(b)),
+        Op::Le => Binary(|a, b| a.le(b)),
+        Op::Gt => Binary(|a, b| a.gt(b)),
+        Op::Ge => Binary(|a, b| a.ge(b)),
+        Op::Swiglu => Binary(|a, b| math::silu(a, a.unary(Sigmoid)) * b),
+        Op::Pow => Binary(|a, b| if a.dtype.is_float() { math::power(a, b) } else { integer_power(a, b) }),
+        Op::Mod => Binary(|a, b| if a.dtype.is_float() { math::modulo(a, b) } else { integer_divide(Op::Mod, a, b) }),
+        Op::FloorDiv => Binary(|a, b| {
+            if a.dtype.is_float() { math::floor_divide(a, b) } else { integer_divide(Op::FloorDiv, a, b) }
+        }),
+        Op::Where => Ternary(|condition, a, b| b.unless(condition, a)),
+        Op::Clamp => Ternary(|x, low, high| x.maximum(low).minimum(high)),
+        _ => return math::has(op).then_some(Function),
+    })
 }
 
 /// MLX gives 0 for every negative exponent, where we spare the bases 1 and -1.

@@ -151,7 +151,7 @@ impl Graph {
             many = inputs.iter().map(|input| input.placed.place).collect();
             &many
         };
-        let call = table::Call {
+        let call = table::Request {
             operation: self.plugin.numbers[operation as usize],
             stream: self.stream(operation, inputs, integers),
             inputs: places.as_ptr(),

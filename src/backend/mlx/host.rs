@@ -4,7 +4,7 @@
 
 use super::graph::{Array, Graph, fail};
 use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, Job};
+use crate::backend::{Backend, Job, Primitive};
 use crate::tensor::{DType, Scalar, Tensor};
 
 /// MLX holds a quantized block as a last axis of words, of which every format has a whole number.
@@ -26,9 +26,15 @@ fn allocate(dtype: DType, shape: &[usize]) -> Tensor {
     Tensor::allocate(cpu(), dtype, &shape.into()).unwrap_or_else(|error| fail(error))
 }
 
-pub fn compute<'g>(graph: &'g Graph, job: Job, dtype: DType, shape: &[usize]) -> Array<'g> {
+pub fn compute<'g>(
+    graph: &'g Graph,
+    primitive: &Primitive,
+    inputs: &[&Tensor],
+    dtype: DType,
+    shape: &[usize],
+) -> Array<'g> {
     let mut result = allocate(dtype, shape);
-    cpu().execute(job, &result).unwrap_or_else(|error| fail(error));
+    cpu().execute(Job::new(primitive, inputs, &[&result])).unwrap_or_else(|error| fail(error));
     let (dtype, shape) = held_as(dtype, &result.layout().shape);
     graph.copy_in(result.unshared_bytes(), dtype, &shape)
 }
@@ -38,9 +44,9 @@ pub fn scalar(graph: &Graph, value: Scalar, dtype: DType) -> Array<'_> {
     match (value, dtype) {
         (Scalar::Float(x), DType::F32) => graph.copy_in(&(x as f32).to_ne_bytes(), dtype, &[]),
         _ if dtype.is_quantized() => {
-            compute(graph, Job::Fill(value), dtype, &[dtype.item_elements()])
+            compute(graph, &Primitive::Fill(value), &[], dtype, &[dtype.item_elements()])
         }
-        _ => compute(graph, Job::Fill(value), dtype, &[]),
+        _ => compute(graph, &Primitive::Fill(value), &[], dtype, &[]),
     }
 }
 
@@ -48,5 +54,5 @@ pub fn scalar(graph: &Graph, value: Scalar, dtype: DType) -> Array<'_> {
 pub fn quantize(x: Array, dtype: DType) -> Array {
     let mut values = allocate(DType::F32, &x.shape());
     x.with_bytes(|bytes| values.unshared_bytes().copy_from_slice(bytes));
-    compute(x.graph, Job::Cast(&values), dtype, &x.shape())
+    compute(x.graph, &Primitive::Cast, &[&values], dtype, &x.shape())
 }

@@ -4,36 +4,45 @@ use super::convert::convert;
 use super::graph::Array;
 use super::store::{Store, is_whole};
 use super::{attention, elementwise, host, index, normalize, product, reduce, rope};
-use crate::backend::Job;
+use crate::backend::{Job, Primitive};
 use crate::tensor::{DType, Tensor};
 
 /// The items of `result`, as [`Store::write`] takes them.
-pub fn build<'g>(store: &'g Store, job: Job, result: &Tensor) -> Array<'g> {
-    let (graph, dtype, working) = (&store.graph, result.dtype(), result.dtype().working());
-    let values = match job {
-        Job::Fill(value) => return host::scalar(graph, value, dtype),
-        Job::Arange { .. } | Job::Random(_) => host::compute(graph, job, dtype, &result.shape()),
-        Job::Cast(x) => return cast(store, x, result),
-        Job::Map { op, working, inputs } => elementwise::map(store, op, working, inputs, dtype),
-        Job::Reduce { op, x, axes } => reduce::reduce(store, op, x, axes, result),
-        Job::Cumsum { x, axis } => reduce::cumsum(store.read(x, working), axis),
-        Job::Argsort { x, axis, descending } => {
-            reduce::argsort(store.read(x, x.dtype()), axis, descending, result.shape()[axis])
+pub fn build<'g>(store: &'g Store, job: Job) -> Array<'g> {
+    use Primitive::*;
+    let (graph, x, result) = (&store.graph, job.inputs, job.results[0]);
+    let (dtype, working) = (result.dtype(), result.dtype().working());
+    let values = match *job.primitive {
+        Fill(value) => return host::scalar(graph, value, dtype),
+        Arange { .. } | Random(_) => {
+            host::compute(graph, job.primitive, &[], dtype, &result.shape())
         }
-        Job::Take { x, indices, axis } => index::take(store, x, indices, axis),
-        Job::TakeAlong { x, indices, axis } => index::take_along(store, x, indices, axis),
-        Job::Scatter { x, indices, updates, axis, adds: false } => {
-            index::scatter(store, [x, indices, updates], axis, dtype)
+        Cast => return cast(store, x[0], result),
+        Map { op, working } => elementwise::map(store, op, working, x, dtype),
+        Reduce { op, axes } => reduce::reduce(store, op, x[0], axes, result),
+        Cumsum { axis } => reduce::cumsum(store.read(x[0], working), axis),
+        Argsort { axis, descending } => {
+            reduce::argsort(store.read(x[0], x[0].dtype()), axis, descending, result.shape()[axis])
         }
-        Job::Scatter { x, indices, updates, axis, .. } => {
-            index::scatter_add(store, [x, indices, updates], axis, working)
+        TopK { .. } => unreachable!("it has two results, and is run as two jobs"),
+        Take { axis } => index::take(store, x[0], x[1], axis),
+        TakeAlong { axis } => index::take_along(store, x[0], x[1], axis),
+        Scatter { axis, adds: false } => index::scatter(store, [x[0], x[1], x[2]], axis, dtype),
+        Scatter { axis, adds: true } => {
+            index::scatter_add(store, [x[0], x[1], x[2]], axis, working)
         }
-        Job::Matmul { a, b } => product::matmul(store, a, b, dtype),
-        Job::Linear { x, w, bias } => product::linear(store, [x, w], bias, result),
-        Job::Softmax { x, axis, log } => normalize::softmax(store.read(x, working), axis, log),
-        Job::Norm(norm) => normalize::norm(store, norm, working),
-        Job::Rope(job) => rope::rope(store, job, working),
-        Job::Attention(job) => attention::attention(store, job, result),
+        Matmul => product::matmul(store, x[0], x[1], dtype),
+        Linear => product::linear(store, [x[0], x[1]], x.get(2).copied(), result),
+        Softmax { axis, log } => normalize::softmax(store.read(x[0], working), axis, log),
+        Norm { epsilon, centered, has_weight } => {
+            normalize::norm(store, job.norm(epsilon, centered, has_weight), working)
+        }
+        Rope { rotation, has_positions } => {
+            rope::rope(store, job.rope(rotation, has_positions), working)
+        }
+        Attention { scale, causal } => {
+            attention::attention(store, job.attention(scale, causal), result)
+        }
     };
     convert(values, dtype)
 }

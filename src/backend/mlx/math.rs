@@ -5,11 +5,28 @@
 //! functions are the C library's, so we go through those.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::ffi::CStr;
+
+use tenon_table::{Family, Yields};
 
 use super::graph::Array;
-use super::table::Operation::*;
+use super::table::OPERATIONS;
+use super::table::Operation::{self, *};
 use crate::backend::Op;
 use crate::tensor::DType::{F32, F64};
+
+/// MLX's function of the same name, if `op` is a function of one float and the plugin has one.
+fn namesake(op: Op) -> Option<Operation> {
+    let row = op.row();
+    let is_named =
+        |(_, name): &&(_, &CStr)| name.to_bytes().eq_ignore_ascii_case(row.name.as_bytes());
+    let is_function = row.family == Family::Unary && row.yields == Yields::Float;
+    is_function.then(|| OPERATIONS.iter().find(is_named))?.map(|found| found.0)
+}
+
+pub fn has(op: Op) -> bool {
+    matches!(op, Op::Silu | Op::Gelu) || namesake(op).is_some()
+}
 
 /// `x` is f32 or f64, and so is the result.
 pub fn function(op: Op, x: Array) -> Array {
@@ -17,19 +34,13 @@ pub fn function(op: Op, x: Array) -> Array {
     let is_good = matches!(op, Op::Log | Op::Tanh) && has_c_library(x);
     let wide = if is_good { x } else { x.astype(F64) };
     let result = match op {
-        Op::Exp => wide.exp(),
-        Op::Log => wide.unary(Log),
-        Op::Sin => wide.unary(Sin),
-        Op::Cos => wide.unary(Cos),
-        Op::Tanh => wide.unary(Tanh),
-        Op::Erf => wide.unary(Erf),
         Op::Sigmoid | Op::Silu => {
             let sigmoid = if x.dtype == F32 { wide.unary(Sigmoid) } else { sigmoid(wide) };
             if op == Op::Silu { silu(wide, sigmoid) } else { sigmoid }
         }
         Op::Gelu if x.dtype == F32 => gelu(wide, 4.0, 4),
         Op::Gelu => gelu(wide, 2.25, 20),
-        _ => unreachable!("{op:?} is not a function of one float"),
+        _ => wide.unary(namesake(op).expect("the capability was checked")),
     };
     result.astype(x.dtype)
 }

@@ -28,7 +28,7 @@ use self::graph::{Graph, attempt};
 use self::ledger::Ledger;
 use self::plugin::Plugin;
 use self::store::{MAX_ELEMENTS, Store};
-use super::{Backend, Capability, Description, Job, MemoryStats, Op};
+use super::{Backend, Capability, Description, Job, MemoryStats, Op, Primitive, has_kernel};
 use crate::error::{Result, ensure};
 use crate::sys::{env, float_state, fork, signals};
 use crate::tensor::{Allocator, BackendId, Block, DType, DTypeSet, Tensor};
@@ -136,7 +136,7 @@ impl Backend for Mlx {
         use Op::*;
         let takes_f64 = !self.is_gpu
             || matches!(op, Cast | Copy | Concat | Full | Arange | Eye | Uniform | Normal | Rope);
-        (takes_f64 || !dtypes.contains(DType::F64))
+        (has_kernel(op, elementwise::has) && (takes_f64 || !dtypes.contains(DType::F64)))
             .then_some(Capability { max_elements: MAX_ELEMENTS, feature: c"" })
     }
 
@@ -173,11 +173,14 @@ impl Backend for Mlx {
         })
     }
 
-    fn execute(&self, job: Job, result: &Tensor) -> Result<()> {
+    fn execute(&self, job: Job) -> Result<()> {
+        if let Primitive::TopK { axis, largest } = *job.primitive {
+            return job.sort_and_take(axis, largest, |step| self.execute(step));
+        }
         self.with_store(|store| {
             // First, so that a failure of earlier work leaves this job undone.
             store.pace();
-            store.write(result, jobs::build(store, job, result));
+            store.write(job.results[0], jobs::build(store, job));
         })
     }
 

@@ -105,9 +105,9 @@ impl Plugin {
         if built_for != loaded {
             return Err(unfit(&format!("was built for MLX {built_for} and found MLX {loaded}")));
         }
-        // SAFETY: each name ends in NUL.
-        let find = |name: &&str| match unsafe { (table.find)(name.as_ptr().cast()) } {
-            ..0 => Err(unfit(&format!("lacks the operation {}", name.trim_end_matches('\0')))),
+        // SAFETY: the name is a C string.
+        let find = |(_, name): &(_, &CStr)| match unsafe { (table.find)(name.as_ptr()) } {
+            ..0 => Err(unfit(&format!("lacks the operation {}", name.to_string_lossy()))),
             number => Ok(number),
         };
         let known = |bytes: u64| (bytes > 0).then_some(bytes as usize);

@@ -7,15 +7,16 @@ use super::graph::Array;
 use super::host;
 use super::store::Store;
 use super::table::Operation;
-use crate::backend::Job;
+use crate::backend::Primitive;
 use crate::backend::job::Rope;
 use crate::tensor::DType::{self, *};
 
 /// In turns, as f64 `[.., length, pairs]`, without the leading axes along which they repeat.
 fn turns<'g>(store: &'g Store, rope: &Rope, length: usize) -> Array<'g> {
-    let (graph, pairs) = (&store.graph, rope.pairs);
+    let (graph, pairs) = (&store.graph, rope.rotation.pairs);
     // From the host, so that the CPU stream does not have to wait for the GPU.
-    let count_to = |n| host::compute(graph, Job::Arange { start: 0.0, step: 1.0 }, F64, &[n]);
+    let count_to =
+        |n| host::compute(graph, &Primitive::Arange { start: 0.0, step: 1.0 }, &[], F64, &[n]);
     let positions = match rope.positions {
         Some(given) => store.compact(given, F64),
         None => count_to(length),
@@ -24,11 +25,11 @@ fn turns<'g>(store: &'g Store, rope: &Rope, length: usize) -> Array<'g> {
         Some(given) => store.read(given, F64),
         None => {
             let exponents = count_to(pairs) / -(pairs as f64);
-            exponents.like(rope.base).binary(Operation::Power, exponents)
+            exponents.like(rope.rotation.base).binary(Operation::Power, exponents)
         }
     };
     let column = positions.reshape(&[&positions.shape()[..], &[1]].concat());
-    let turns = (column + rope.offset as f64) * (rope.scale / TAU) * frequencies;
+    let turns = (column + rope.rotation.offset as f64) * (rope.rotation.scale / TAU) * frequencies;
     turns - turns.unary(Operation::Round)
 }
 
@@ -62,17 +63,18 @@ fn composed<'g>(x: Array<'g>, turns: Array<'g>, interleaved: bool) -> Array<'g> 
 }
 
 pub fn rope<'g>(store: &'g Store, rope: Rope, working: DType) -> Array<'g> {
-    let (x, last, width) = (store.read(rope.x, working), rope.x.rank() - 1, 2 * rope.pairs);
+    let (x, last, width) =
+        (store.read(rope.x, working), rope.x.rank() - 1, 2 * rope.rotation.pairs);
     let (length, part) = (x.size(last - 1), x.slice(last, 0..width));
     let turns = turns(store, &rope, length);
     let is_shared = turns.rank() >= 2
         && turns.size(turns.rank() - 2) == length
-        && turns.elements() == length * rope.pairs;
+        && turns.elements() == length * rope.rotation.pairs;
     let turned = if working == F32 && is_shared {
         let heads = part.reshape(&[part.elements() / (length * width), length, width]);
-        fused(heads, turns, rope.interleaved)
+        fused(heads, turns, rope.rotation.interleaved)
     } else {
-        composed(part, turns, rope.interleaved)
+        composed(part, turns, rope.rotation.interleaved)
     };
     let turned = turned.reshape(&part.shape());
     if width == x.size(last) {

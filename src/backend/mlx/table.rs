@@ -1,6 +1,6 @@
 //! The plugin's C table. `kernels/mlx/table.h` is its other side, and says what each part does.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 
 pub const VERSION: u64 = 1;
 
@@ -33,7 +33,7 @@ pub struct Placed {
 }
 
 #[repr(C)]
-pub struct Call {
+pub struct Request {
     pub operation: i32,
     pub stream: i32,
     pub inputs: *const u32,
@@ -50,7 +50,7 @@ pub struct Table {
     pub error: unsafe extern "C" fn() -> *const c_char,
     pub start: unsafe extern "C" fn(&mut Device) -> i32,
     pub find: unsafe extern "C" fn(*const c_char) -> i32,
-    pub apply: unsafe extern "C" fn(&Call, &mut Placed) -> i32,
+    pub apply: unsafe extern "C" fn(&Request, &mut Placed) -> i32,
     pub copy_in: unsafe extern "C" fn(*const u8, i32, *const i64, usize, &mut Placed) -> i32,
     pub recall: unsafe extern "C" fn(*const c_void, &mut Placed) -> i32,
     pub keep: unsafe extern "C" fn(u32, &mut *mut c_void) -> i32,
@@ -63,23 +63,6 @@ pub struct Table {
     pub trim: unsafe extern "C" fn() -> i32,
 }
 
-macro_rules! operations {
-    ($($name:ident)*) => {
-        /// The MLX functions of `kernels/mlx/operations.cpp`, which the plugin finds by name.
-        #[derive(Clone, Copy, PartialEq)]
-        pub enum Operation { $($name),* }
-
-        /// In the enum's order. Each ends in NUL.
-        pub const OPERATIONS: &[&str] = &[$(concat!(stringify!($name), "\0")),*];
-    };
-}
-
-operations! {
-    Abs Ceil Cos Erf Exp Floor Invert Log Negative Not Round Rsqrt Sigmoid Sin Sqrt Tanh
-    Add And Divide Equal FloorDivide LeftShift Less LessEqual Matmul Maximum Minimum Multiply
-    NotEqual Or Power Remainder RightShift Subtract Xor Where
-    All Any Max Min Prod Sum Argmax Argmin Argsort Cumsum
-    Arange AsStrided AsType Bits Broadcast Concatenate Contiguous Flip Reshape Transpose Slice
-    SliceUpdate Take TakeAlong PutAlong AddAlong
-    AddMatmul Attention LayerNorm QuantizedMatmul RmsNorm Rope Softmax
-}
+// `Operation` has a variant for each MLX function of `kernels/mlx/operations.cpp`, which the plugin
+// finds by name. `OPERATIONS` lists them in order, with those names.
+include!(concat!(env!("OUT_DIR"), "/mlx_operations.rs"));

@@ -136,7 +136,7 @@ pub unsafe extern "C" fn tenon_auto_estimate(
             .zip(args::values("operands", operands, count)?)
             .map(pin)
             .collect::<Result<Vec<_>>>()?;
-        let inputs = std::array::from_fn(|i| pinned.get(i).map(|x| &**x));
+        let inputs: Vec<_> = pinned.iter().map(|x| &**x).collect();
         let dtype = capability::result_dtype(objects::backend(backend)?, row, &inputs)?;
         let parts = auto.estimate(side, row.op, &inputs, dtype)?;
         let [total, launch, compute, transfer, wait] =

@@ -5,13 +5,18 @@ use tenon::ffi::Op;
 
 use super::Check;
 use crate::common::abi::{Backend, Tensor};
+use crate::common::array::Array;
 use crate::common::number::Number;
+use crate::reference::elementwise::order;
 
 pub const CHECKS: &[(&str, Check)] = &[
     ("views_as_operands", views_as_operands),
     ("same_shapes_with_other_strides", same_shapes_with_other_strides),
     ("reshape_after_transpose", reshape_after_transpose),
     ("vector_tails", vector_tails),
+    ("integers_against_floats", integers_against_floats),
+    ("order_near_every_limit", order_near_every_limit),
+    ("weak_floats_out_of_range", weak_floats_out_of_range),
     ("f16_rounding", f16_rounding),
     ("integer_division_and_powers", integer_division_and_powers),
     ("bounds_too_wide_to_bind", bounds_too_wide_to_bind),
@@ -84,4 +89,67 @@ fn assign_drops_leading_ones(backend: Backend) {
     let (x, into) = (backend.counting(F32, &[1, 1, 3]), backend.full(I8, &[3], 9.0).unwrap());
     call!(tenon_assign(x.0, into.0)).unwrap();
     assert_eq!(into.values(), [0.0, 1.0, 2.0]);
+}
+
+fn integers_against_floats(backend: Backend) {
+    let seconds = backend.tensor(I64, &[1], &[1_700_000_050.0]);
+    let limit = Tensor::weak(F64, Number::Real(1.7e9));
+    assert_eq!(seconds.binary(Op::Gt, &limit).unwrap().values(), [1.0]);
+    let [whole, real] = [(I32, 16_777_217.0), (F32, 16_777_216.0)]
+        .map(|(dtype, it)| backend.tensor(dtype, &[1], &[it]));
+    assert_eq!(whole.binary(Op::Eq, &real).unwrap().values(), [0.0]);
+}
+
+/// Every integer dtype against every float dtype, as tensors and as weak scalars, on either side.
+fn order_near_every_limit(backend: Backend) {
+    use std::cmp::Ordering::{Equal, Greater, Less};
+    let ops: [(_, &[_]); 6] = [
+        (Op::Eq, &[Some(Equal)]),
+        (Op::Ne, &[Some(Less), Some(Greater), None]),
+        (Op::Lt, &[Some(Less)]),
+        (Op::Le, &[Some(Less), Some(Equal)]),
+        (Op::Gt, &[Some(Greater)]),
+        (Op::Ge, &[Some(Greater), Some(Equal)]),
+    ];
+    let powers =
+        [0, 11, 24, 31, 32, 53, 63, 64].into_iter().flat_map(|bits| [1i128 << bits, -1 << bits]);
+    let wholes: Vec<_> = powers.flat_map(|it| [it - 1, it, it + 1]).map(Number::Integer).collect();
+    let rest = [0.5, -0.5, f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(Number::Real);
+    let check = |a: &Tensor, b: &Tensor, pairs: &[(Number, Number)]| {
+        for (op, true_for) in ops {
+            for (a, b, is_swapped) in [(a, b, false), (b, a, true)] {
+                for (got, &(x, y)) in a.binary(op, b).unwrap().values().into_iter().zip(pairs) {
+                    let (x, y) = if is_swapped { (y, x) } else { (x, y) };
+                    assert_eq!(got == 1.0, true_for.contains(&order(x, y)), "{x:?} {op:?} {y:?}");
+                }
+            }
+        }
+    };
+    for (integer, float) in [(I64, F32), (U64, F64), (I32, F32), (U32, Bf16), (I16, F16)] {
+        if !backend.supports(Op::Eq, &[integer, float], 1).unwrap() {
+            continue;
+        }
+        let held: Vec<_> = wholes.iter().copied().filter(|&it| it.to(integer) == it).collect();
+        let reals: Vec<_> = wholes.iter().chain(&rest).map(|it| it.to(float)).collect();
+        let column = backend.put(&Array::new(integer, &[held.len(), 1], &held));
+        let row = backend.put(&Array::new(float, &[reals.len()], &reals));
+        let with = |all: &[Number], y| all.iter().map(|&x| (x, y)).collect::<Vec<_>>();
+        let pairs: Vec<_> = held.iter().flat_map(|&x| reals.iter().map(move |&y| (x, y))).collect();
+        check(&column, &row, &pairs);
+        reals.iter().for_each(|&y| check(&column, &Tensor::weak(F64, y), &with(&held, y)));
+        let widest = if integer == U64 { U64 } else { I64 };
+        held.iter().for_each(|&y| check(&row, &Tensor::weak(widest, y), &with(&reals, y)));
+    }
+}
+
+fn weak_floats_out_of_range(backend: Backend) {
+    for (dtype, huge, tiny) in [(F16, 1e10, 1e-10), (F32, 1e300, 1e-300)] {
+        let x = backend.tensor(dtype, &[3], &[0.0, 0.1, f64::INFINITY]);
+        let of =
+            |op, value| x.binary(op, &Tensor::weak(F64, Number::Real(value))).unwrap().values();
+        assert_eq!(of(Op::Eq, 0.1), [0.0, 1.0, 0.0]);
+        assert_eq!(of(Op::Lt, tiny), [1.0, 0.0, 0.0]);
+        assert_eq!(of(Op::Gt, huge), [0.0, 0.0, 1.0]);
+        assert_eq!([of(Op::Eq, tiny), of(Op::Eq, huge)], [[0.0; 3]; 2]);
+    }
 }

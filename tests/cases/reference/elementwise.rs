@@ -8,7 +8,7 @@ use tenon::ffi::DType;
 use crate::case::{Case, Expected};
 use crate::common::array::{broadcast_positions, count, joint_shape};
 use crate::common::number::{Facts, Number};
-use crate::row::{Reference, common_dtype};
+use crate::row::Reference;
 
 // The system's C library, which the standard library's own float functions come from too.
 unsafe extern "C" {
@@ -54,19 +54,31 @@ pub fn logical(function: fn(&[i128]) -> bool) -> Reference {
 pub fn compare(true_for: &'static [Option<Ordering>]) -> Reference {
     Box::new(move |case, _| {
         let shape = shape_of(case);
-        let typed: Vec<_> = case.present().map(|it| (it.array.dtype, it.is_weak())).collect();
-        let (common, any_float) = (common_dtype(&typed), typed.iter().any(|it| it.0.is_floating()));
         let side = |operand: usize| {
-            let array = case.array(operand);
-            let dtype = if typed[operand].1 { common } else { common.computed_in() };
-            let positions = broadcast_positions(&array.shape, &shape).into_iter();
-            positions
-                .map(move |i| if any_float { array.values[i].to(dtype) } else { array.values[i] })
+            let (array, other) = (case.array(operand), case.array(1 - operand).dtype);
+            let is_weak = case.present().nth(operand).unwrap().is_weak();
+            let is_rounded = is_weak && array.dtype.is_floating() && other.is_floating();
+            let value = move |i: usize| match array.values[i] {
+                // As the tensor would store it, unless that is zero or infinite.
+                value if is_rounded && value.to(other).real().is_normal() => value.to(other),
+                value => value,
+            };
+            broadcast_positions(&array.shape, &shape).into_iter().map(value)
         };
-        let values =
-            side(0).zip(side(1)).map(|(a, b)| true_for.contains(&a.partial_cmp(&b)).into());
+        let values = side(0).zip(side(1)).map(|(a, b)| true_for.contains(&order(a, b)).into());
         Expected::new(&shape, values.collect())
     })
+}
+
+/// By true value, which an integer would lose as an f64.
+pub fn order(a: Number, b: Number) -> Option<Ordering> {
+    match (a, b) {
+        (Number::Integer(whole), Number::Real(real)) => {
+            Some((whole as f64).partial_cmp(&real)?.then(whole.cmp(&(real as i128))))
+        }
+        (Number::Real(_), Number::Integer(_)) => order(b, a).map(Ordering::reverse),
+        _ => a.partial_cmp(&b),
+    }
 }
 
 pub fn choose(case: &Case, dtype: DType) -> Expected {

@@ -52,6 +52,8 @@ struct Capability {
     int64_t max_elements;
     /// The hardware feature that it depends on, or "".
     std::string feature;
+    /// Whether it has no kernel of its own, and runs as several other ops.
+    bool composed = false;
 };
 
 using MemoryStats = tenon_memory_info;
@@ -84,7 +86,8 @@ public:
         std::vector<Capability> list;
         for (size_t i = 0, n = detail::get<size_t>(tenon_capability_count, handle_); i < n; ++i) {
             const auto raw = detail::get_struct<tenon_capability>(tenon_capability_at, handle_, i);
-            list.push_back({static_cast<Op>(raw.op), {}, raw.max_elements, raw.feature});
+            list.push_back(
+                {static_cast<Op>(raw.op), {}, raw.max_elements, raw.feature, raw.composed != 0});
             for (const DType dtype : known)
                 // A later library may have dtypes past the mask.
                 if (detail::raw(dtype) < 64 && (raw.dtypes >> detail::raw(dtype) & 1) != 0)

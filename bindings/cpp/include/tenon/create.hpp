@@ -118,10 +118,6 @@ inline Tensor normal(const Shape &shape, double mean, double deviation, uint64_t
                            shape.size(), mean, deviation, seed);
 }
 
-inline Tensor copy(const Tensor &x, Into out = {}) {
-    return detail::compute(out, tenon_copy, x.handle());
-}
-
 /// This quantizes and dequantizes too.
 inline Tensor cast(const Tensor &x, DType dtype, Into out = {}) {
     return detail::compute(out, tenon_cast, x.handle(), detail::raw(dtype));

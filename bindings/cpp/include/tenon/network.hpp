@@ -1,43 +1,9 @@
-// Matrix products, and the layers of neural networks. `{}` leaves out a weight or a bias.
+// The layers of neural networks that take options.
 #pragma once
 
 #include "tensor.hpp"
 
 namespace tenon {
-
-inline Tensor matmul(const Tensor &a, const Tensor &b, Into out = {}) {
-    return detail::compute(out, tenon_matmul, a.handle(), b.handle());
-}
-
-/// `x` times the transpose of `weight`, which is [out, in] and may be quantized, plus `bias`.
-inline Tensor linear(const Tensor &x, const Tensor &weight, const Tensor &bias = {},
-                     Into out = {}) {
-    return detail::compute(out, tenon_linear, x.handle(), weight.handle(), bias.handle());
-}
-
-inline Tensor softmax(const Tensor &x, int64_t axis = -1, Into out = {}) {
-    return detail::compute(out, tenon_softmax, x.handle(), axis);
-}
-
-inline Tensor log_softmax(const Tensor &x, int64_t axis = -1, Into out = {}) {
-    return detail::compute(out, tenon_log_softmax, x.handle(), axis);
-}
-
-inline Tensor layer_norm(const Tensor &x, const Tensor &weight = {}, const Tensor &bias = {},
-                         double epsilon = 1e-5, Into out = {}) {
-    return detail::compute(out, tenon_layer_norm, x.handle(), weight.handle(), bias.handle(),
-                           epsilon);
-}
-
-inline Tensor rms_norm(const Tensor &x, const Tensor &weight = {}, double epsilon = 1e-5,
-                       Into out = {}) {
-    return detail::compute(out, tenon_rms_norm, x.handle(), weight.handle(), epsilon);
-}
-
-/// `silu(gate) * up`.
-inline Tensor swiglu(const Tensor &gate, const Tensor &up, Into out = {}) {
-    return detail::compute(out, tenon_swiglu, gate.handle(), up.handle());
-}
 
 /// As in C, a `base` or a `scale` of 0 means its default.
 struct RopeOptions {

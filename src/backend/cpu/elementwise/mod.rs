@@ -1,10 +1,12 @@
 //! Elementwise ops. Kernels see only slices of their own dtypes; anything else is staged in tiles.
 
 mod chunk;
-mod kernels;
+mod functions;
+mod kernel;
+mod operators;
 
 use self::chunk::Chunk;
-use self::kernels::Kernel;
+use self::kernel::Kernel;
 use super::Cpu;
 use super::copy::copy;
 use super::grid::Grid;
@@ -26,6 +28,32 @@ const UNSTAGED_ITEMS: usize = 16 << 10;
 /// A tile that is written past the cache ends by waiting for memory.
 const STREAMED_ITEMS: usize = 256 << 10;
 
+/// The kernels of each elementwise op, by its number and that of the working dtype.
+pub struct Maps(Vec<Vec<Option<Kernel>>>);
+
+impl Maps {
+    /// Kernels are found by the op's name, so that they need not know the op table.
+    pub fn new() -> Self {
+        let mut all = vec![Vec::new(); tenon_table::NUMBERS];
+        for op in Op::all() {
+            let find = |number| {
+                let dtype = DType::from_number(number).filter(|dtype| dtype.working() == *dtype)?;
+                operators::find(op.name(), dtype).or_else(|| functions::find(op.name(), dtype))
+            };
+            let kernels: Vec<_> = (0..=DType::F64 as i32).map(find).collect();
+            if kernels.iter().any(Option::is_some) {
+                all[op as usize] = kernels;
+            }
+        }
+        Self(all)
+    }
+
+    #[inline]
+    pub fn has(&self, op: Op) -> bool {
+        !self.0[op as usize].is_empty()
+    }
+}
+
 pub fn map(
     cpu: &'static Cpu,
     op: Op,
@@ -39,7 +67,8 @@ pub fn map(
     {
         return map(cpu, Op::Mul, working, &[x, x], result);
     }
-    let kernel = Kernel::new(op, working);
+    let kernel =
+        cpu.maps.0[op as usize][working as usize].as_ref().expect("the capability was checked");
     let count = result.items();
     let is_plain = |x: &Tensor, dtype| x.dtype() == dtype && x.is_dense() && x.items() == count;
     let is_apart = inputs.iter().all(|x| x.address() != result.address());
@@ -67,7 +96,7 @@ pub fn map(
         });
     }
 
-    map_in_tiles(cpu, &kernel, inputs, result, is_apart, streams)
+    map_in_tiles(cpu, kernel, inputs, result, is_apart, streams)
 }
 
 #[inline(never)]

@@ -6,7 +6,7 @@ use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::Walk;
-use crate::backend::job::{Distribution, Random};
+use crate::backend::primitive::{Distribution, Random};
 use crate::error::Result;
 use crate::tensor::Tensor;
 

@@ -4,6 +4,7 @@ use crate::backend::Op;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
+use crate::backend::gpu::source::{MapKernel, map_kernel};
 use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::error::Result;
 use crate::tensor::{DType, Dims, Scalar, Tensor};
@@ -90,11 +91,9 @@ pub fn steps(inputs: &[&Tensor], result: &Tensor) -> Dims<Step<4>> {
 
 /// The op if it has a kernel of its own, and the most inputs that its kernel takes.
 fn kernel_of(op: Op, inputs: usize) -> (Option<Op>, usize) {
-    use Op::*;
-    match op {
-        Neg | Abs | Relu | Floor | Ceil | Round | Not | Add | Sub | Mul | Maximum | Minimum
-        | Eq | Ne | Lt | Le | Gt | Ge | And | Or => (None, 2),
-        _ => (Some(op), inputs),
+    match map_kernel(op).expect("the capability was checked") {
+        MapKernel::Shared => (None, 2),
+        MapKernel::Own => (Some(op), inputs),
     }
 }
 

@@ -21,9 +21,8 @@ mod split;
 mod teams;
 
 use super::queue::Queue;
-use crate::backend::Job;
+use crate::backend::{Job, Primitive};
 use crate::error::Result;
-use crate::tensor::Tensor;
 
 /// What jobs keep for each device.
 #[derive(Default)]
@@ -32,26 +31,33 @@ pub struct State {
     attention: self_check::SelfCheck,
 }
 
-pub fn run(queue: &Queue, job: Job, result: &Tensor) -> Result<()> {
-    match job {
-        Job::Fill(value) => copy::fill(queue, value, result),
-        Job::Arange { start, step } => generate::arange(queue, start, step, result),
-        Job::Random(random) => generate::random(queue, random, result),
-        Job::Cast(x) => copy::cast(queue, x, result),
-        Job::Map { op, working, inputs } => map::map(queue, op, working, inputs, result),
-        Job::Reduce { op, x, axes } => reduce::reduce(queue, op, x, axes, result),
-        Job::Cumsum { x, axis } => cumsum::cumsum(queue, x, axis, result),
-        Job::Argsort { x, axis, descending } => sort::argsort(queue, x, axis, descending, result),
-        Job::Take { x, indices, axis } => gather::take(queue, x, indices, axis, result),
-        Job::TakeAlong { x, indices, axis } => gather::take_along(queue, x, indices, axis, result),
-        Job::Scatter { x, indices, updates, axis, adds } => {
-            scatter::scatter(queue, [x, indices, updates], axis, adds, result)
+pub fn run(queue: &Queue, job: Job) -> Result<()> {
+    use Primitive::*;
+    let (x, result) = (job.inputs, job.results[0]);
+    match *job.primitive {
+        Fill(value) => copy::fill(queue, value, result),
+        Arange { start, step } => generate::arange(queue, start, step, result),
+        Random(random) => generate::random(queue, random, result),
+        Cast => copy::cast(queue, x[0], result),
+        Map { op, working } => map::map(queue, op, working, x, result),
+        Reduce { op, axes } => reduce::reduce(queue, op, x[0], axes, result),
+        Cumsum { axis } => cumsum::cumsum(queue, x[0], axis, result),
+        Argsort { axis, descending } => sort::argsort(queue, x[0], axis, descending, result),
+        TopK { axis, largest } => job.sort_and_take(axis, largest, |step| run(queue, step)),
+        Take { axis } => gather::take(queue, x[0], x[1], axis, result),
+        TakeAlong { axis } => gather::take_along(queue, x[0], x[1], axis, result),
+        Scatter { axis, adds } => scatter::scatter(queue, [x[0], x[1], x[2]], axis, adds, result),
+        Softmax { axis, log } => normalize::softmax(queue, x[0], axis, log, result),
+        Norm { epsilon, centered, has_weight } => {
+            normalize::norm(queue, job.norm(epsilon, centered, has_weight), result)
         }
-        Job::Softmax { x, axis, log } => normalize::softmax(queue, x, axis, log, result),
-        Job::Norm(norm) => normalize::norm(queue, norm, result),
-        Job::Rope(rope) => rope::rope(queue, rope, result),
-        Job::Matmul { a, b } => product::matmul(queue, a, b, result),
-        Job::Linear { x, w, bias } => product::linear(queue, x, w, bias, result),
-        Job::Attention(job) => attention::attend(queue, job, result),
+        Rope { rotation, has_positions } => {
+            rope::rope(queue, job.rope(rotation, has_positions), result)
+        }
+        Matmul => product::matmul(queue, x[0], x[1], result),
+        Linear => product::linear(queue, x[0], x[1], x.get(2).copied(), result),
+        Attention { scale, causal } => {
+            attention::attend(queue, job.attention(scale, causal), result)
+        }
     }
 }

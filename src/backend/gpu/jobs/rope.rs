@@ -10,6 +10,7 @@ use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::backend::job::Rope;
+use crate::backend::primitive::Rotation;
 use crate::error::Result;
 use crate::tensor::{DType, Dims, Tensor};
 
@@ -51,7 +52,7 @@ pub fn rope(queue: &Queue, rope: Rope, result: &Tensor) -> Result<()> {
     let (positions, frequencies) = (positions.as_deref(), frequencies.as_deref());
     turn(queue, Rope { x: &x, positions, frequencies, ..rope }, result)?;
 
-    let (last, turned) = (x.rank() - 1, 2 * rope.pairs);
+    let (last, turned) = (x.rank() - 1, 2 * rope.rotation.pairs);
     let kept = x.layout().shape[last] - turned;
     if kept == 0 {
         return Ok(());
@@ -62,14 +63,15 @@ pub fn rope(queue: &Queue, rope: Rope, result: &Tensor) -> Result<()> {
 
 /// The default frequency of each pair whose number is a power of two.
 fn powers(rope: &Rope) -> [f64; PAIR_BITS] {
-    let is_needed = |bit: usize| rope.frequencies.is_none() && 1 << bit < rope.pairs;
-    let power = |bit: usize| rope.base.powf(-((1u64 << bit) as f64) / rope.pairs as f64);
+    let is_needed = |bit: usize| rope.frequencies.is_none() && 1 << bit < rope.rotation.pairs;
+    let power =
+        |bit: usize| rope.rotation.base.powf(-((1u64 << bit) as f64) / rope.rotation.pairs as f64);
     std::array::from_fn(|bit| if is_needed(bit) { power(bit) } else { 0.0 })
 }
 
 /// Every tensor is on the device, and `x` has the result's dtype.
 fn turn(queue: &Queue, rope: Rope, result: &Tensor) -> Result<()> {
-    let Rope { x, positions, frequencies, pairs, interleaved, .. } = rope;
+    let Rope { x, positions, frequencies, rotation: Rotation { pairs, interleaved, .. } } = rope;
     let (last, item) = (x.rank() - 1, x.dtype().item_bytes());
     let step = |axis| {
         let position = positions.map_or((axis == last - 1).into(), |all| stride(all, axis));
@@ -112,8 +114,8 @@ fn turn(queue: &Queue, rope: Rope, result: &Tensor) -> Result<()> {
         frequency_step: frequencies.map_or(0, |all| stride(all, 0)),
         position_dtype: positions.map_or(0, |all| all.dtype() as i32),
         frequency_dtype: frequencies.map_or(0, |all| all.dtype() as i32),
-        offset: rope.offset as f64,
-        turns_per_radian: rope.scale / TAU,
+        offset: rope.rotation.offset as f64,
+        turns_per_radian: rope.rotation.scale / TAU,
         heads,
         heads_each: heads_each as i32,
         is_interleaved: interleaved.into(),

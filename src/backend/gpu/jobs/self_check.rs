@@ -6,7 +6,7 @@ use super::generate::random;
 use super::operands::dense_copy;
 use crate::backend::gpu::lock;
 use crate::backend::gpu::queue::Queue;
-use crate::backend::job::{Distribution, Random};
+use crate::backend::primitive::{Distribution, Random};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::sys::env;
 use crate::tensor::{DType, Tensor};

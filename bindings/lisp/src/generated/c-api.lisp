@@ -1,5 +1,5 @@
 ;;;; The C API, as include/tenon.h declares it.
-;;;; Generated from src/ffi by `make header`: edit the Rust, not this file.
+;;;; Generated from src/ffi by `make generate`: edit the Rust, not this file.
 
 (in-package #:tenon.internal)
 
@@ -17,20 +17,6 @@
 (defconstant +dlpack-read-only+ 1)
 (defconstant +ok+ 0)
 (defconstant +new+ 0)
-
-(defconstant +err-argument+ 1)
-(defconstant +err-handle+ 2)
-(defconstant +err-shape+ 3)
-(defconstant +err-dtype+ 4)
-(defconstant +err-backend+ 5)
-(defconstant +err-index+ 6)
-(defconstant +err-unsupported+ 7)
-(defconstant +err-unavailable+ 8)
-(defconstant +err-memory+ 9)
-(defconstant +err-device+ 10)
-(defconstant +err-io+ 11)
-(defconstant +err-format+ 12)
-(defconstant +err-internal+ 13)
 
 (defconstant +bool+ 1)
 (defconstant +i8+ 2)
@@ -74,6 +60,8 @@
 (defconstant +op-ceil+ 16)
 (defconstant +op-round+ 17)
 (defconstant +op-not+ 18)
+(defconstant +op-log1p+ 19)
+(defconstant +op-expm1+ 20)
 (defconstant +op-add+ 64)
 (defconstant +op-sub+ 65)
 (defconstant +op-mul+ 66)
@@ -91,6 +79,7 @@
 (defconstant +op-ge+ 78)
 (defconstant +op-and+ 79)
 (defconstant +op-or+ 80)
+(defconstant +op-logaddexp+ 81)
 (defconstant +op-sum+ 128)
 (defconstant +op-prod+ 129)
 (defconstant +op-mean+ 130)
@@ -126,6 +115,20 @@
 (defconstant +op-swiglu+ 215)
 (defconstant +op-attention+ 216)
 (defconstant +op-scatter+ 217)
+
+(defconstant +err-argument+ 1)
+(defconstant +err-handle+ 2)
+(defconstant +err-shape+ 3)
+(defconstant +err-dtype+ 4)
+(defconstant +err-backend+ 5)
+(defconstant +err-index+ 6)
+(defconstant +err-unsupported+ 7)
+(defconstant +err-unavailable+ 8)
+(defconstant +err-memory+ 9)
+(defconstant +err-device+ 10)
+(defconstant +err-io+ 11)
+(defconstant +err-format+ 12)
+(defconstant +err-internal+ 13)
 
 (defconstant +kind-cpu+ 1)
 (defconstant +kind-hip+ 2)
@@ -187,7 +190,8 @@
   (max-elements :int64)
   (feature utf-8-string)
   (op tenon-op)
-  (reserved :int32))
+  (reserved :int32)
+  (composed :uint64))
 (cffi:defctype tenon-capability (:struct tenon-capability))
 
 (cffi:defcstruct tenon-memory-info

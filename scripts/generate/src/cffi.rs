@@ -3,9 +3,11 @@
 //! cbindgen keeps its own description of the items private, so this reads the C that it writes. That
 //! C has few forms, and anything outside them is an error, never left out.
 
+use crate::lisp::symbol;
+
 const PREAMBLE: &str = "\
 ;;;; The C API, as include/tenon.h declares it.
-;;;; Generated from src/ffi by `make header`: edit the Rust, not this file.
+;;;; Generated from src/ffi by `make generate`: edit the Rust, not this file.
 
 (in-package #:tenon.internal)
 ";
@@ -130,8 +132,4 @@ fn cffi_type(kind: &str) -> Result<String, String> {
             _ => return Err(format!("the type {kind} is unknown")),
         },
     })
-}
-
-fn symbol(name: &str) -> String {
-    name.to_lowercase().replace('_', "-")
 }

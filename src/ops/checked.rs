@@ -1,14 +1,16 @@
 //! The steps that every computing op shares: dtypes, backend, capability, and `into`.
 
-use super::table::{self, Row, Signature, Typed};
-use super::{Output, capability};
-use crate::backend::{Backend, Job, Op};
+use tenon_table::{Row, Signature, Typed};
+
+use super::Output;
+use super::capability::{self, signature};
+use crate::backend::{Backend, Op, Primitive};
 use crate::error::{Result, ensure};
-use crate::registry;
 use crate::tensor::{BackendId, DType, Shape, Tensor};
+use crate::{dispatch, registry};
 
 /// An op whose operands' dtypes and backends have been checked.
-pub struct Call<'a> {
+pub struct Checked<'a> {
     row: &'static Row,
     /// In the op table's order. `None` is an optional operand that was left out.
     inputs: &'a [Option<&'a Tensor>],
@@ -19,11 +21,11 @@ pub struct Call<'a> {
 
 // A struct that is returned through memory is written in narrow stores and moved in wide loads, which
 // stalls. Those stalls were a third of a small op (Zen 5), so its path is all inlined.
-impl<'a> Call<'a> {
+impl<'a> Checked<'a> {
     #[inline(always)]
     pub fn new(op: Op, inputs: &'a [Option<&'a Tensor>], into: Option<&'a Tensor>) -> Result<Self> {
-        let row = table::row_of(op);
-        let signature = row.signature(inputs.iter().map(|input| input.map(Typed::of)))?;
+        let row = op.row();
+        let signature = signature(row, inputs.iter().map(|input| input.map(capability::typed)))?;
         for (operand, input) in row.operands.iter().zip(inputs) {
             if let (true, Some(input)) = (operand.promotes, input) {
                 check_range(operand.name, input, signature.result)?;
@@ -39,8 +41,8 @@ impl<'a> Call<'a> {
         dtype: DType,
         into: Option<&'a Tensor>,
     ) -> Result<Self> {
-        let row = table::row_of(op);
-        let mut signature = row.signature([Some(Typed::strong(dtype)); 2])?;
+        let row = op.row();
+        let mut signature = signature(row, [Some(Typed::strong(dtype)); 2])?;
         for input in inputs.iter().flatten().filter(|input| input.weak().is_none()) {
             signature.involved = signature.involved.with(input.dtype());
         }
@@ -54,31 +56,58 @@ impl<'a> Call<'a> {
         dtype: DType,
         into: Option<&'a Tensor>,
     ) -> Result<Self> {
-        let row = table::row_of(op);
+        let row = op.row();
         Ok(Self {
             row,
             inputs: &[],
             into,
             backend,
-            signature: row.signature([Some(Typed::strong(dtype))])?,
+            signature: signature(row, [Some(Typed::strong(dtype))])?,
         })
     }
 
     #[inline(always)]
-    pub fn run(&self, shape: &Shape, job: Job) -> Output {
-        self.produce(shape, |result| self.backend.execute(job, result))
+    pub fn run(&self, shape: &Shape, primitive: &Primitive, inputs: &[&Tensor]) -> Output {
+        self.produce(shape, |result| self.send(primitive, inputs, result))
+    }
+
+    /// One job on the op's backend.
+    #[inline(always)]
+    pub fn send(&self, primitive: &Primitive, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
+        dispatch::run(self.backend, primitive, inputs, &[result])
+    }
+
+    /// A job on the way to the result, into a new tensor.
+    pub fn step(
+        &self,
+        dtype: DType,
+        shape: &Shape,
+        primitive: &Primitive,
+        inputs: &[&Tensor],
+    ) -> Result<Tensor> {
+        self.require(shape)?;
+        let result = Tensor::allocate(self.backend, dtype, shape)?;
+        if result.elements() > 0 {
+            self.send(primitive, inputs, &result)?;
+        }
+        Ok(result)
+    }
+
+    /// Refuses work that is past the backend's capabilities. Gives the elements in `shape`.
+    #[inline(always)]
+    pub fn require(&self, shape: &Shape) -> Result<usize> {
+        let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+        let largest =
+            self.inputs.iter().flatten().map(|input| input.elements()).fold(elements, usize::max);
+        capability::require(self.backend, self.row.op, self.signature.involved, largest)?;
+        Ok(elements)
     }
 
     /// Has `write` fill a result of `shape`, unless that is empty. `write` gets memory that is safe
     /// to write while it reads the inputs.
     #[inline(always)]
     pub fn produce(&self, shape: &Shape, write: impl FnOnce(&Tensor) -> Result<()>) -> Output {
-        let dtype = self.signature.result;
-        let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
-        let largest =
-            self.inputs.iter().flatten().map(|input| input.elements()).fold(elements, usize::max);
-        capability::require(self.backend, self.row.op, self.signature.involved, largest)?;
-
+        let (dtype, elements) = (self.signature.result, self.require(shape)?);
         let Some(into) = self.into else {
             let storage = Tensor::storage_for(self.backend, dtype, shape)?;
             let output = Ok(Some(Tensor::dense(storage, dtype, shape)));
@@ -105,10 +134,10 @@ impl<'a> Call<'a> {
             let separate = Tensor::allocate(self.backend, dtype, shape)?;
             if self.row.op.takes_indices() && self.backend.id() != BackendId::CPU {
                 // The copy back is queued before a bad index is known, and must then change nothing.
-                self.backend.execute(Job::Cast(into), &separate)?;
+                self.send(&Primitive::Cast, &[into], &separate)?;
             }
             write(&separate)?;
-            self.backend.execute(Job::Cast(&separate), into)?;
+            self.send(&Primitive::Cast, &[&separate], into)?;
         } else {
             write(into)?;
         }

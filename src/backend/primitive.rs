@@ -1,0 +1,128 @@
+//! The steps that a backend can be asked to take.
+//!
+//! A primitive is an op with its attributes and without its tensors. It is a plain value, so it can
+//! be stored and run again on others. A [`Job`](super::Job) joins it to tensors. Each variant says
+//! which inputs it takes, in their order, and has one result unless it says otherwise.
+
+use super::Op;
+use crate::tensor::{DType, Scalar};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Primitive {
+    Fill(Scalar),
+    /// Element `i` is `start + i * step`, in f64.
+    Arange {
+        start: f64,
+        step: f64,
+    },
+    Random(Random),
+    /// Copies its input, broadcast to the result's shape and converted to its dtype.
+    Cast,
+    /// An elementwise op on inputs that broadcast to the result's shape, computed in `working`.
+    Map {
+        op: Op,
+        working: DType,
+    },
+    /// Bit `i` of `axes` is set if axis `i` is reduced. The result keeps those axes, with size 1.
+    Reduce {
+        op: Op,
+        axes: u32,
+    },
+    Cumsum {
+        axis: usize,
+    },
+    /// The first positions of `axis` in stable sorted order: as many as the result has room for.
+    Argsort {
+        axis: usize,
+        descending: bool,
+    },
+    /// Two new results: the values at the positions that `Argsort` gives, and those positions.
+    TopK {
+        axis: usize,
+        largest: bool,
+    },
+    /// `x` and `indices`.
+    Take {
+        axis: usize,
+    },
+    /// `x` and `indices`, which has the result's shape, as `x` has apart from `axis`.
+    TakeAlong {
+        axis: usize,
+    },
+    /// `x`, `indices` and `updates`, which has the shape that a take would have. Unless it `adds`,
+    /// each is converted as by a cast, and the last for a position replaces what was there.
+    Scatter {
+        axis: usize,
+        adds: bool,
+    },
+    /// `[batch.., m, k]` and `[batch.., k, n]`, with the result's batch.
+    Matmul,
+    /// `x` is `[batch.., k]`, `w` is `[n, k]`, and a bias, if there is one, is `[n]`.
+    Linear,
+    Softmax {
+        axis: usize,
+        log: bool,
+    },
+    /// The tensors of a [`Norm`](super::job::Norm) that it has.
+    Norm {
+        epsilon: f64,
+        centered: bool,
+        has_weight: bool,
+    },
+    /// The tensors of a [`Rope`](super::job::Rope) that it has.
+    Rope {
+        rotation: Rotation,
+        has_positions: bool,
+    },
+    /// The tensors of an [`Attention`](super::job::Attention) that it has.
+    Attention {
+        scale: f64,
+        causal: bool,
+    },
+}
+
+macro_rules! reductions {
+    ($($name:ident)*) => {
+        /// The ops of the reduce family that have kernels, with their numbers.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Reduction { $($name = Op::$name as isize),* }
+
+        impl Reduction {
+            #[inline]
+            pub fn of(op: Op) -> Option<Self> {
+                match op {
+                    $(Op::$name => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+reductions!(Sum Prod Mean Max Min Argmax Argmin Any All);
+
+/// Element `i` of the result, in row-major order, depends only on `i` and `seed`.
+/// `docs/semantics.md` defines the numbers, which every backend must reproduce.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Random {
+    pub distribution: Distribution,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Distribution {
+    Uniform { low: f64, high: f64 },
+    Normal { mean: f64, deviation: f64 },
+}
+
+/// Pair `i` of a row turns by `(offset + position) * scale * frequency(i)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rotation {
+    /// Unless frequencies are given, `frequency(i)` is `base^(-i / pairs)`.
+    pub base: f64,
+    pub scale: f64,
+    pub offset: i64,
+    /// Only the first `2 * pairs` elements of a row turn.
+    pub pairs: usize,
+    /// Pair `i` is elements `2i` and `2i + 1`, rather than `i` and `i + pairs`.
+    pub interleaved: bool,
+}
