@@ -1,6 +1,7 @@
 find_package(doctest REQUIRED)
 
-add_executable(cpp-tests main.cpp files.cpp library.cpp ops.cpp scheduler.cpp tensor.cpp)
+add_executable(cpp-tests main.cpp files.cpp library.cpp ops.cpp scheduler.cpp tensor.cpp
+  temporaries.cpp)
 target_link_libraries(cpp-tests PRIVATE tenon::tenon doctest::doctest)
 target_compile_definitions(cpp-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 # Optimising hundreds of assertions takes far longer than running them.

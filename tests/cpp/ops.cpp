@@ -158,7 +158,8 @@ TEST_CASE("compound assignment writes in place") {
     CHECK(holds(row, {0.5, 6, 5}));
     CHECK(holds(x[0], {1, 3.5, 2.5}));
     CHECK(failure([&] { row += x; }) == Status::shape);
-    CHECK(failure([] { arange(3) /= 2; }) == Status::dtype);
+    const Tensor whole = arange(3);
+    CHECK(failure([&] { whole /= 2; }) == Status::dtype);
 }
 
 TEST_CASE("where and clamp") {

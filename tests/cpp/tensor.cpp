@@ -42,6 +42,38 @@ TEST_CASE("to and from std::vector") {
     CHECK(failure([] { tensor({1, 2}).item<int>(); }) == Status::shape);
 }
 
+TEST_CASE("a value that the C++ type can't hold is refused") {
+    const auto refused = [](auto action) { return failure(action) == Status::dtype; };
+    const double nan = std::numeric_limits<double>::quiet_NaN();
+    CHECK(refused([] { tensor<int64_t>({1, 5'000'000'000}).to_vector<int>(); }));
+    CHECK(refused([] { tensor({-1}).item<size_t>(); }));
+    CHECK(refused([] { tensor<int8_t>({-1}).item<uint8_t>(); }));
+    CHECK(refused([] { tensor<uint64_t>({UINT64_MAX}).item<int64_t>(); }));
+    CHECK(refused([] { tensor({0x1p63}).item<int64_t>(); }));
+    CHECK(refused([] { tensor({-1.F}).item<uint64_t>(); }));
+    CHECK(refused([] { full({32}, 300, DType::q8_0).to_vector<uint8_t>(); }));
+    CHECK(refused([&] { full({1}, nan, DType::f16).item<int>(); }));
+    CHECK(refused([] { tensor({1e300}).item<float>(); }));
+    CHECK(tensor({-0x1p63}).item<int64_t>() == INT64_MIN);
+    CHECK(tensor({255.9F, -0.9F}).to_vector<uint8_t>() == std::vector<uint8_t>{255, 0});
+    CHECK(tensor<int64_t>({-128, 127}).to_vector<int8_t>() == std::vector<int8_t>{-128, 127});
+    CHECK(tensor<int64_t>({INT64_MAX}).item<uint64_t>() == INT64_MAX);
+    CHECK(tensor({300}).item<bool>());
+    CHECK(std::isnan(tensor({nan}).item<float>()));
+}
+
+TEST_CASE("an integer is rounded only into a float dtype that was asked for") {
+    constexpr int64_t odd = (int64_t{1} << 53) + 1;
+    CHECK(failure([] { full({1}, 16'777'217); }) == Status::dtype);
+    CHECK(failure([] { full({1}, INT64_MAX); }) == Status::dtype);
+    CHECK(failure([] { arange(16'777'217, 16'777'220, 1.0); }) == Status::dtype);
+    CHECK(failure([&] { arange(odd, odd + 4, 1.0, DType::i64); }) == Status::dtype);
+    CHECK(full({1}, 16'777'218).item<int>() == 16'777'218);
+    CHECK(full({1}, true).dtype() == DType::f32);
+    CHECK(full({1}, 16'777'217, DType::f32).item<int>() == 16'777'216);
+    CHECK(full({1}, odd, DType::i64).item<int64_t>() == odd);
+}
+
 TEST_CASE("raw bytes") {
     std::array<uint16_t, 2> halves{0x3C00, 0xC000};
     const Tensor x = from_bytes(halves.data(), sizeof halves, {2}, DType::f16);

@@ -13,6 +13,7 @@
 #include "tenon/network.hpp"
 #include "tenon/operators.hpp"
 #include "tenon/scheduler.hpp"
+#include "tenon/temporaries.hpp"
 #include "tenon/tensor.hpp"
 #include "tenon/top_k.hpp"
 #include "tenon/value.hpp"

@@ -12,9 +12,10 @@ namespace tenon {
 inline Tensor from_bytes(const void *data, size_t bytes, const Shape &shape, DType dtype,
                          Backend backend = {}) {
     // To the C API, NULL asks for zeros, but here it is only an empty container's address.
-    return Tensor::adopt(detail::get<tenon_tensor>(tenon_tensor_from, backend.handle(),
+    return detail::adopt(detail::get<tenon_tensor>(tenon_tensor_from, backend.handle(),
                                                    detail::raw(dtype), shape.data(), shape.size(),
-                                                   bytes == 0 ? "" : data, bytes));
+                                                   bytes == 0 ? "" : data, bytes),
+                         detail::Origin::made);
 }
 
 /// A vector with a copy of `values`, in the dtype that matches `T`.
@@ -50,22 +51,27 @@ Tensor tensor(std::initializer_list<std::initializer_list<T>> rows, Backend back
 
 inline Tensor zeros(const Shape &shape, DType dtype = DType::f32, Backend backend = {},
                     Into out = {}) {
-    return detail::compute(out, tenon_zeros, backend.handle(), detail::raw(dtype), shape.data(),
-                           shape.size());
+    return detail::construct(out, tenon_zeros, backend.handle(), detail::raw(dtype), shape.data(),
+                             shape.size());
 }
 
 inline Tensor full(const Shape &shape, double value, DType dtype = DType::f32, Backend backend = {},
                    Into out = {}) {
-    return detail::compute(out, tenon_full, backend.handle(), detail::raw(dtype), shape.data(),
-                           shape.size(), value);
+    return detail::construct(out, tenon_full, backend.handle(), detail::raw(dtype), shape.data(),
+                             shape.size(), value);
 }
 
 /// An integer is written exactly, and one that an integer `dtype` can't hold is an error.
 template <class T, detail::IfInteger<T> = 0>
-Tensor full(const Shape &shape, T value, DType dtype = DType::f32, Backend backend = {},
-            Into out = {}) {
-    return detail::compute(out, tenon_full_exact, backend.handle(), detail::raw(dtype),
-                           shape.data(), shape.size(), scalar(value).handle());
+Tensor full(const Shape &shape, T value, DType dtype, Backend backend = {}, Into out = {}) {
+    return detail::construct(out, tenon_full_exact, backend.handle(), detail::raw(dtype),
+                             shape.data(), shape.size(), scalar(value).handle());
+}
+
+/// With no dtype this is f32, and an integer that f32 would round is an error.
+template <class T, detail::IfInteger<T> = 0>
+Tensor full(const Shape &shape, T value) {
+    return full(shape, detail::without_rounding<float>("full", +value));
 }
 
 inline Tensor ones(const Shape &shape, DType dtype = DType::f32, Backend backend = {},
@@ -82,13 +88,19 @@ Tensor arange(Start start, Stop stop, Step step = 1, std::optional<DType> dtype 
     constexpr bool whole = std::is_integral_v<std::common_type_t<Start, Stop, Step>>;
     const DType type = dtype.value_or(whole ? DType::i64 : DType::f32);
     if constexpr (whole)
-        return detail::compute(out, tenon_arange_exact, backend.handle(), detail::raw(type),
-                               scalar(+start).handle(), scalar(+stop).handle(),
-                               scalar(+step).handle());
-    else
-        return detail::compute(out, tenon_arange, backend.handle(), detail::raw(type),
-                               static_cast<double>(start), static_cast<double>(stop),
-                               static_cast<double>(step));
+        return detail::construct(out, tenon_arange_exact, backend.handle(), detail::raw(type),
+                                 scalar(+start).handle(), scalar(+stop).handle(),
+                                 scalar(+step).handle());
+    else {
+        if (!dtype) {
+            detail::without_rounding<float>("arange", +start);
+            detail::without_rounding<float>("arange", +step);
+        }
+        return detail::construct(out, tenon_arange, backend.handle(), detail::raw(type),
+                                 detail::without_rounding<double>("arange", +start),
+                                 detail::without_rounding<double>("arange", +stop),
+                                 detail::without_rounding<double>("arange", +step));
+    }
 }
 
 template <class Stop>
@@ -98,7 +110,7 @@ Tensor arange(Stop stop, std::optional<DType> dtype = {}, Backend backend = {}) 
 
 inline Tensor eye(int64_t rows, int64_t columns, DType dtype = DType::f32, Backend backend = {},
                   Into out = {}) {
-    return detail::compute(out, tenon_eye, backend.handle(), detail::raw(dtype), rows, columns);
+    return detail::construct(out, tenon_eye, backend.handle(), detail::raw(dtype), rows, columns);
 }
 
 inline Tensor eye(int64_t side, DType dtype = DType::f32, Backend backend = {}) {
@@ -108,14 +120,14 @@ inline Tensor eye(int64_t side, DType dtype = DType::f32, Backend backend = {}) 
 /// The values depend only on the seed and their position, on every backend.
 inline Tensor uniform(const Shape &shape, double low, double high, uint64_t seed,
                       DType dtype = DType::f32, Backend backend = {}, Into out = {}) {
-    return detail::compute(out, tenon_uniform, backend.handle(), detail::raw(dtype), shape.data(),
-                           shape.size(), low, high, seed);
+    return detail::construct(out, tenon_uniform, backend.handle(), detail::raw(dtype), shape.data(),
+                             shape.size(), low, high, seed);
 }
 
 inline Tensor normal(const Shape &shape, double mean, double deviation, uint64_t seed,
                      DType dtype = DType::f32, Backend backend = {}, Into out = {}) {
-    return detail::compute(out, tenon_normal, backend.handle(), detail::raw(dtype), shape.data(),
-                           shape.size(), mean, deviation, seed);
+    return detail::construct(out, tenon_normal, backend.handle(), detail::raw(dtype), shape.data(),
+                             shape.size(), mean, deviation, seed);
 }
 
 /// This quantizes and dequantizes too.
@@ -183,5 +195,9 @@ Tensor borrow(Container &values, const Shape &shape, BorrowOptions options = {})
     return borrow_bytes(const_cast<std::remove_const_t<T> *>(std::data(values)),
                         std::size(values) * sizeof(T), shape, dtype_of<T>(), std::move(options));
 }
+
+/// A temporary would be gone before the tensor is used.
+template <class Container>
+Tensor borrow(const Container &&values, const Shape &shape, BorrowOptions options = {}) = delete;
 
 } // namespace tenon

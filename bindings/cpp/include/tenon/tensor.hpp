@@ -2,6 +2,8 @@
 #pragma once
 
 #include "backend.hpp"
+#include "numbers.hpp"
+#include "origin.hpp"
 
 #include <cstddef>
 #include <initializer_list>
@@ -39,6 +41,25 @@ struct Slice {
 };
 
 class Operand;
+class Tensor;
+
+namespace detail {
+
+/// As `Tensor::adopt`, for a handle whose origin is known.
+inline Tensor adopt(tenon_tensor handle, Origin origin) noexcept;
+inline Origin origin_of(const Tensor &tensor) noexcept;
+
+/// Returns `temporary`, unless a write to it would be lost with it.
+inline const Tensor &view_to_write(const Tensor &temporary, const char *op) {
+    if (origin_of(temporary) != Origin::shared)
+        throw Error(Status::argument,
+                    op + std::string(": the target is a temporary copy, so the write would be "
+                                     "lost; write to a view, use scatter, or name the copy"));
+    // The caller's own caller keeps it alive.
+    return temporary; // NOLINT(bugprone-return-const-ref-from-parameter)
+}
+
+} // namespace detail
 
 /// An array of up to 8 axes on one backend. As in NumPy, a copy of the object is another name for
 /// the same values, and const does not protect them; `tenon::copy` makes new ones.
@@ -46,8 +67,8 @@ class Tensor {
 public:
     /// No tensor: a placeholder, or an optional operand left out.
     Tensor() noexcept = default;
-    Tensor(const Tensor &other) : Tensor(other.has_value() ? other.derive(tenon_view) : Tensor()) {}
-    Tensor(Tensor &&other) noexcept : handle_(other.release()) {}
+    Tensor(const Tensor &other) : Tensor(other.has_value() ? other.view(tenon_view) : Tensor()) {}
+    Tensor(Tensor &&other) noexcept : handle_(other.release()) { origin_.set(other.origin_.get()); }
     ~Tensor() {
         if (has_value())
             tenon_tensor_free(handle_);
@@ -56,10 +77,12 @@ public:
     /// Assigning to a variable makes it name other values.
     Tensor &operator=(Tensor other) &noexcept {
         std::swap(handle_, other.handle_);
+        origin_.set(other.origin_.get());
         return *this;
     }
-    /// Assigning to a temporary view, as in `x[0] = 1`, writes through it.
-    void operator=(const Operand &values) && { assign(values); }
+    /// Assigning to a temporary view, as in `x[0] = 1`, writes through it. Any write to a
+    /// temporary that is no view, as in `take(x, i) = 1`, throws.
+    void operator=(const Operand &values) && { detail::view_to_write(*this, "=").assign(values); }
 
     /// Takes over a handle from the C API, and will free it.
     static Tensor adopt(tenon_tensor handle) noexcept {
@@ -94,51 +117,98 @@ public:
     Tensor pack() const { return derive(tenon_pack); }
 
     /// One size may be -1. This is a view where the strides allow one, and otherwise a copy.
-    Tensor reshape(const Shape &to) const { return derive(tenon_reshape, to.data(), to.size()); }
-    /// By default, reverses the axes.
-    Tensor transpose(const Axes &axes = {}) const {
-        return derive(tenon_transpose, axes.data(), axes.size());
+    Tensor reshape(const Shape &to) const & {
+        Tensor result = view(tenon_reshape, to.data(), to.size());
+        // A copy is contiguous, and a view is so only if this tensor is.
+        if (!is_contiguous() && result.is_contiguous())
+            result.origin_.set(detail::Origin::copied);
+        return result;
     }
-    Tensor broadcast_to(const Shape &to) const {
-        return derive(tenon_broadcast, to.data(), to.size());
+    /// By default, reverses the axes.
+    Tensor transpose(const Axes &axes = {}) const & {
+        return view(tenon_transpose, axes.data(), axes.size());
+    }
+    Tensor broadcast_to(const Shape &to) const & {
+        return view(tenon_broadcast, to.data(), to.size());
     }
     /// A view of a contiguous tensor's bytes. With no `steps`, which are strides, it is row-major.
     Tensor reinterpret(DType as, const Shape &sizes, const Shape &steps = {},
-                       size_t byte_offset = 0) const {
+                       size_t byte_offset = 0) const & {
         if (!steps.empty() && steps.size() != sizes.size())
             throw Error(Status::argument, "reinterpret: there must be a stride for each axis");
-        return derive(tenon_reinterpret, detail::raw(as), sizes.data(), sizes.size(),
-                      steps.empty() ? nullptr : steps.data(), byte_offset);
+        return view(tenon_reinterpret, detail::raw(as), sizes.data(), sizes.size(),
+                    steps.empty() ? nullptr : steps.data(), byte_offset);
     }
-    Tensor slice(int64_t axis, const Slice &range) const {
+    Tensor slice(int64_t axis, const Slice &range) const & {
         const bool forward = range.step >= 0;
-        return derive(tenon_slice, axis, range.start.value_or(forward ? INT64_MIN : INT64_MAX),
-                      range.stop.value_or(forward ? INT64_MAX : INT64_MIN), range.step);
+        return view(tenon_slice, axis, range.start.value_or(forward ? INT64_MIN : INT64_MAX),
+                    range.stop.value_or(forward ? INT64_MAX : INT64_MIN), range.step);
     }
     /// A view of one position along `axis`, without that axis.
-    Tensor select(int64_t axis, int64_t index) const { return derive(tenon_select, axis, index); }
+    Tensor select(int64_t axis, int64_t index) const & { return view(tenon_select, axis, index); }
     /// A view without these axes of size 1, or by default without any.
-    Tensor squeeze(const Axes &axes = {}) const {
-        return derive(tenon_squeeze, axes.data(), axes.size());
+    Tensor squeeze(const Axes &axes = {}) const & {
+        return view(tenon_squeeze, axes.data(), axes.size());
     }
     /// A view with a new axis of size 1, which is `axis` of the result.
-    Tensor unsqueeze(int64_t axis = 0) const { return derive(tenon_unsqueeze, axis); }
+    Tensor unsqueeze(int64_t axis = 0) const & { return view(tenon_unsqueeze, axis); }
     /// A view of the elements [.., i, i + offset].
-    Tensor diagonal(int64_t offset = 0) const { return derive(tenon_diagonal, offset); }
+    Tensor diagonal(int64_t offset = 0) const & { return view(tenon_diagonal, offset); }
 
     /// NumPy's `x[1, 2:5]` is `x(1, Slice{2, 5})`: a view, with an integer or a Slice per axis.
     template <class... Indices>
-    Tensor operator()(const Indices &...indices) const {
-        Tensor view = *this;
+    Tensor operator()(const Indices &...indices) const & {
+        Tensor part = *this;
         [[maybe_unused]] int64_t axis = 0;
-        ((view = view.index_next(axis, indices)), ...);
-        return view;
+        ((part = part.index_next(axis, indices)), ...);
+        return part;
     }
     template <class T, detail::IfInteger<T> = 0>
-    Tensor operator[](T index) const {
+    Tensor operator[](T index) const & {
         return (*this)(index);
     }
-    Tensor operator[](const Slice &range) const { return slice(0, range); }
+    Tensor operator[](const Slice &range) const & { return slice(0, range); }
+
+    // The same views, of a temporary.
+    Tensor reshape(const Shape &to) const && {
+        return pass_on([&] { return reshape(to); });
+    }
+    Tensor transpose(const Axes &axes = {}) const && {
+        return pass_on([&] { return transpose(axes); });
+    }
+    Tensor broadcast_to(const Shape &to) const && {
+        return pass_on([&] { return broadcast_to(to); });
+    }
+    Tensor reinterpret(DType as, const Shape &sizes, const Shape &steps = {},
+                       size_t byte_offset = 0) const && {
+        return pass_on([&] { return reinterpret(as, sizes, steps, byte_offset); });
+    }
+    Tensor slice(int64_t axis, const Slice &range) const && {
+        return pass_on([&] { return slice(axis, range); });
+    }
+    Tensor select(int64_t axis, int64_t index) const && {
+        return pass_on([&] { return select(axis, index); });
+    }
+    Tensor squeeze(const Axes &axes = {}) const && {
+        return pass_on([&] { return squeeze(axes); });
+    }
+    Tensor unsqueeze(int64_t axis = 0) const && {
+        return pass_on([&] { return unsqueeze(axis); });
+    }
+    Tensor diagonal(int64_t offset = 0) const && {
+        return pass_on([&] { return diagonal(offset); });
+    }
+    template <class... Indices>
+    Tensor operator()(const Indices &...indices) const && {
+        return pass_on([&] { return (*this)(indices...); });
+    }
+    template <class T, detail::IfInteger<T> = 0>
+    Tensor operator[](T index) const && {
+        return pass_on([&] { return (*this)[index]; });
+    }
+    Tensor operator[](const Slice &range) const && {
+        return pass_on([&] { return (*this)[range]; });
+    }
 
     /// A copy in another dtype.
     Tensor astype(DType to) const {
@@ -147,13 +217,16 @@ public:
     /// A contiguous copy on a backend.
     Tensor to(Backend target) const { return derive(tenon_to, target.handle()); }
     /// NumPy's `x[...] = values`, which broadcasts and casts.
-    inline void assign(const Operand &values) const;
+    inline void assign(const Operand &values) const &;
+    void assign(const Operand &values) const && {
+        detail::view_to_write(*this, "assign").assign(values);
+    }
 
-    /// The values in row-major order, cast to `T`.
+    /// The values in row-major order, cast to `T`. One outside the range of `T` throws.
     template <class T>
     std::vector<T> to_vector() const {
         if (dtype() != dtype_of<T>())
-            return astype(dtype_of<T>()).template to_vector<T>();
+            return converted<T>();
         // std::vector<bool> packs its values into bits.
         using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
         std::vector<Stored> values(static_cast<size_t>(size()));
@@ -163,7 +236,7 @@ public:
         else
             return values;
     }
-    /// The value of a tensor that has just one, cast to `T`.
+    /// The value of a tensor that has just one, cast as by `to_vector`.
     template <class T>
     T item() const {
         if (size() != 1)
@@ -173,8 +246,11 @@ public:
     }
     /// Copies the row-major bytes out, or in. `bytes` must be `nbytes()`.
     void read(void *to, size_t bytes) const { check(tenon_tensor_read(handle_, to, bytes)); }
-    void write(const void *from, size_t bytes) const {
+    void write(const void *from, size_t bytes) const & {
         check(tenon_tensor_write(handle_, from, bytes));
+    }
+    void write(const void *from, size_t bytes) const && {
+        detail::view_to_write(*this, "write").write(from, bytes);
     }
 
     /// The address of a CPU tensor's first element. `T` is void, or must match the dtype.
@@ -197,13 +273,47 @@ public:
     }
 
 private:
+    friend Tensor detail::adopt(tenon_tensor handle, detail::Origin origin) noexcept;
+    friend detail::Origin detail::origin_of(const Tensor &tensor) noexcept;
+
     template <class T, class Function, class... Arguments>
     T get(Function function, Arguments... arguments) const {
         return detail::get<T>(function, handle_, arguments...);
     }
     template <class Function, class... Arguments>
     Tensor derive(Function function, Arguments... arguments) const {
+        return detail::adopt(get<tenon_tensor>(function, arguments...), detail::Origin::copied);
+    }
+    template <class Function, class... Arguments>
+    Tensor view(Function function, Arguments... arguments) const {
+        origin_.share();
         return adopt(get<tenon_tensor>(function, arguments...));
+    }
+    /// A view of a temporary takes over its origin, since the temporary is about to go.
+    template <class MakeView>
+    Tensor pass_on(MakeView make_view) const {
+        const detail::Origin origin = origin_.get();
+        Tensor result = make_view();
+        if (origin != detail::Origin::shared)
+            result.origin_.set(origin);
+        return result;
+    }
+
+    template <class T>
+    std::vector<T> converted() const {
+        const DType from = dtype(), to = dtype_of<T>();
+        if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+            if (from == DType::u64)
+                return detail::convert_in_range<T>(to_vector<uint64_t>());
+            if (from != DType::f64 && promote(from, to) != to)
+                return promote(from, DType::i64) == DType::i64
+                           ? detail::convert_in_range<T>(to_vector<int64_t>())
+                           : detail::convert_in_range<T>(to_vector<float>());
+        }
+        if constexpr (!std::is_same_v<T, bool>)
+            if (from == DType::f64)
+                return detail::convert_in_range<T>(to_vector<double>());
+        return astype(to).template to_vector<T>();
     }
     bool has_flag(uint64_t flag) const { return (get<uint64_t>(tenon_tensor_flags) & flag) != 0; }
 
@@ -216,11 +326,23 @@ private:
     }
 
     tenon_tensor handle_ = 0;
+    detail::OriginMark origin_;
 };
+
+inline Tensor detail::adopt(tenon_tensor handle, Origin origin) noexcept {
+    Tensor tensor = Tensor::adopt(handle);
+    tensor.origin_.set(origin);
+    return tensor;
+}
+
+inline detail::Origin detail::origin_of(const Tensor &tensor) noexcept {
+    return tensor.origin_.get();
+}
 
 /// A weak scalar: it goes with any backend, and never widens another operand's dtype.
 template <class T, detail::IfNumber<T> = 0>
 Tensor scalar(T value) {
+    static_assert(std::is_floating_point_v<T> || sizeof(T) <= 8, "no dtype holds this integer");
     const auto make = [](auto function, auto number) {
         return Tensor::adopt(detail::get<tenon_tensor>(function, number));
     };
@@ -252,7 +374,7 @@ private:
     tenon_tensor handle_ = 0;
 };
 
-inline void Tensor::assign(const Operand &values) const {
+inline void Tensor::assign(const Operand &values) const & {
     check(tenon_assign(values.handle(), handle_));
 }
 
@@ -264,6 +386,11 @@ public:
         if (!target.has_value())
             throw Error(Status::handle, "into: there is no tensor to write into");
     }
+    /// The op returns its target, so a new one, as in `into(zeros(..))`, is not lost.
+    explicit Into(const Tensor &&target) : Into(target) {
+        if (detail::origin_of(target) != detail::Origin::made)
+            detail::view_to_write(target, "into");
+    }
 
     tenon_tensor handle() const noexcept { return handle_; }
 
@@ -273,18 +400,26 @@ private:
 
 /// NumPy's `out=`: `exp(x, into(y))`. `target` must have the result's shape and dtype.
 inline Into into(const Tensor &target) { return Into(target); }
+inline Into into(const Tensor &&target) { return Into(static_cast<const Tensor &&>(target)); }
 
 namespace detail {
 
 /// Owns what an op put in `out`. For an existing tensor, that is a handle of the caller's.
-inline Tensor result(Into into, tenon_tensor out) {
-    return Tensor::adopt(into.handle() == TENON_NEW ? out : get<tenon_tensor>(tenon_view, out));
+inline Tensor result(Into into, tenon_tensor out, Origin origin = Origin::copied) {
+    return into.handle() == TENON_NEW ? adopt(out, origin)
+                                      : Tensor::adopt(get<tenon_tensor>(tenon_view, out));
 }
 
 /// Calls a function that ends in (into, out).
 template <class Function, class... Arguments>
 Tensor compute(Into out, Function function, Arguments... arguments) {
     return result(out, get<tenon_tensor>(function, arguments..., out.handle()));
+}
+
+/// The same, for one that has no tensor among its operands.
+template <class Function, class... Arguments>
+Tensor construct(Into out, Function function, Arguments... arguments) {
+    return result(out, get<tenon_tensor>(function, arguments..., out.handle()), Origin::made);
 }
 
 } // namespace detail
