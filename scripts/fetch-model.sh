@@ -6,29 +6,54 @@
 source "$(dirname "$0")/common.sh"
 
 model=HuggingFaceTB/SmolLM2-135M-Instruct
+revision=12fd25f77366fa6b3b4b768ec3050bf629380bac
 folder=$cache/models/${model#*/}
-part=""
-trap 'rm -f "$part"' EXIT
+attempts=5
+part="" left=""
+trap 'if [[ -s $part ]]; then mv "$part" "$left"; else rm -f "$part"; fi' EXIT
 
 sha256() {
     if have sha256sum; then sha256sum; else shasum -a 256; fi <"$1" | cut -d ' ' -f 1
 }
 
+# download URL FILE CHECKSUM: carries on from what FILE holds, and retries what may pass.
+download() {
+    local attempt answer status why
+    for ((attempt = 1; attempt <= attempts; attempt++)); do
+        status=0
+        answer=$(curl --fail --location --progress-bar --connect-timeout 20 --continue-at - \
+            --speed-limit 1 --speed-time "${HF_HUB_DOWNLOAD_TIMEOUT:-60}" \
+            --write-out '%{http_code}' --output "$2" "$1") || status=$?
+        [[ ! -f $2 || $(sha256 "$2") != "$3" ]] || return 0
+        why="could not download $1"
+        case $status-$answer in
+        0-*)
+            why="$1 has the wrong checksum: it was damaged on the way, or has been replaced"
+            rm -f "$2"
+            ;;
+        # The server can't resume, or not from there.
+        33-* | *-416) rm -f "$2" ;;
+        *-40[0-7] | *-410) break ;;
+        *) ((attempt == attempts)) || sleep $attempt ;;
+        esac
+    done
+    die "$why"
+}
+
 # A file gets its name only after its checksum has passed, so one that exists is whole.
 fetch() {
-    local name=$1 checksum=$2 url=${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/main/$1
+    local name=$1 url=${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/$revision/$1
     [[ ! -f $folder/$name ]] || return 0
     case ${HF_HUB_OFFLINE:-0} in
     1 | [Oo][Nn] | [Yy][Ee][Ss] | [Tt][Rr][Uu][Ee]) die "HF_HUB_OFFLINE forbids fetching $model" ;;
     esac
     echo "Downloading $name of $model into $folder" >&2
     mkdir -p "$folder"
+    # What an earlier run left is claimed by renaming it, so two runs never write one file.
     part=$folder/$name.$$.part
-    curl --fail --location --progress-bar --connect-timeout 20 \
-        --speed-limit 1 --speed-time "${HF_HUB_DOWNLOAD_TIMEOUT:-60}" --output "$part" "$url" ||
-        die "could not download $url"
-    [[ $(sha256 "$part") == "$checksum" ]] ||
-        die "$url has the wrong checksum: it was damaged on the way, or has been replaced"
+    left=$folder/$name.part
+    mv "$left" "$part" 2>/dev/null || true
+    download "$url" "$part" "$2"
     mv "$part" "$folder/$name"
 }
 

@@ -1,6 +1,7 @@
 """scripts/fetch-model.sh against a stand-in hub on the loopback address."""
 
 import os
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -16,20 +17,34 @@ class Fetching(Case):
     def setUp(self) -> None:
         source = smollm2()
         self.requests: list[str] = []
-        self.fault = ""
+        # For model.safetensors: what goes wrong with each request in turn, and where each starts.
+        self.faults: list[str] = []
+        self.starts: list[int] = []
         test = self
 
         class Hub(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
-                name = self.path.rpartition("/")[2]
+                revision, name = self.path.split("/")[-2:]
                 test.requests.append(name)
-                fault = test.fault if name == "model.safetensors" else ""
-                body = (source / name).read_bytes()
-                self.send_response(503 if fault == "unavailable" else 200)
+                start = int(self.headers.get("Range", "bytes=0-")[len("bytes=") : -1])
+                fault = "" if re.fullmatch("[0-9a-f]{40}", revision) else "404"
+                if name == "model.safetensors":
+                    test.starts.append(start)
+                    fault = test.faults.pop(0) if test.faults else fault
+                if fault.isdigit():
+                    self.send_error(int(fault))
+                    return
+                start = 0 if fault == "no ranges" else start
+                size = (source / name).stat().st_size
+                self.send_response(206 if start else 200)
+                if start:
+                    self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
                 if fault != "cut, with no length":
-                    self.send_header("Content-Length", str(len(body)))
+                    self.send_header("Content-Length", str(size - start))
                 self.end_headers()
-                self.wfile.write(body[:1000] if fault else body)
+                with (source / name).open("rb") as file:
+                    file.seek(start)
+                    self.wfile.write(file.read(1000 if fault else -1))
 
             def log_message(self, *_: object) -> None:
                 pass
@@ -52,20 +67,27 @@ class Fetching(Case):
     def cached(self) -> list[str]:
         return sorted(path.name for path in self.cache.rglob("*") if path.is_file())
 
-    def test_a_failed_download_is_never_kept_and_a_whole_one_is_never_repeated(self) -> None:
-        for self.fault, word in [
-            ("unavailable", "could not download"),
-            ("cut", "could not download"),
-            ("cut, with no length", "checksum"),
-        ]:
-            self.assert_refused(self.fetch(), word, "model.safetensors")
-            self.assertEqual(self.cached(), SMALL_FILES)
-
-        self.fault = ""
+    def test_it_retries_and_resumes_and_never_repeats_a_whole_download(self) -> None:
+        self.faults = ["cut", "503", "cut"]
         for offline in ["0", "0", "1"]:
             folder = Path(self.output(self.fetch(offline)).strip())
             self.assertTrue((folder / "model.safetensors").is_file())
+        self.assertEqual(self.starts, [0, 1000, 1000, 2000])
+        self.assertEqual(self.cached(), sorted([*SMALL_FILES, "model.safetensors"]))
         self.assertEqual(self.requests, SMALL_FILES + ["model.safetensors"] * 4)
+
+    def test_a_later_run_resumes_or_else_starts_again(self) -> None:
+        self.faults = ["cut", "404"]
+        self.assert_refused(self.fetch(), "could not download", "model.safetensors")
+        self.assertEqual(self.cached(), sorted([*SMALL_FILES, "model.safetensors.part"]))
+        self.faults = ["no ranges"]
+        self.output(self.fetch())
+        self.assertEqual(self.starts, [0, 1000, 1000, 0])
+
+    def test_a_damaged_download_is_never_kept(self) -> None:
+        self.faults = ["cut, with no length"] * 5
+        self.assert_refused(self.fetch(), "checksum", "model.safetensors")
+        self.assertEqual((self.cached(), self.starts), (SMALL_FILES, [0] * 5))
 
     def test_offline_asks_for_nothing(self) -> None:
         self.assert_refused(self.fetch(offline="1"), "HF_HUB_OFFLINE")
