@@ -58,6 +58,20 @@ class Generating(Case):
             path.write_text(text + "\n", encoding="utf-8-sig", newline="\r\n")
         self.assertEqual(self.text(folder), shown(self.expected))
 
+    def test_tokenizer_config_may_frame_the_text(self) -> None:
+        bare, framed = (shown(self.model.greedy(text, 12)) for text in [b"Hello", b"!Hello"])
+        self.assertNotEqual(bare, framed)
+        llama = {"tokenizer_class": "LlamaTokenizerFast"}
+        for processor, config, expected in [
+            (None, {"add_bos_token": True, "bos_token": {"content": "!"}}, framed),
+            (template(("!", ord("!")), None), {"add_bos_token": False}, framed),
+            (template(("!", ord("!")), None), {"add_bos_token": False} | llama, bare),
+        ]:
+            self.model.tokenizer["post_processor"] = processor
+            folder = self.model.save(self.scratch())
+            write_json(folder / "tokenizer_config.json", config)
+            self.assertEqual(self.text(folder), expected)
+
     def test_an_empty_prompt_works_after_a_bos_token(self) -> None:
         self.model.tokenizer["post_processor"] = template(("!", ord("!")), None)
         result = generate(self.model.save(self.scratch()), "", "--tokens", 6)
@@ -105,6 +119,8 @@ class Refusals(Case):
             ('"factor" is missing', {"rope_scaling": {"type": "linear"}}),
             ("partial_rotary_factor", {"partial_rotary_factor": 0.5}),
             ("rope_theta", {"rope_theta": 0}),
+            ("is 5, but", {"rope_theta": 5, "rope_parameters": {"rope_theta": 6}}),
+            ("rope_scaling.type", {"rope_scaling": {"type": "linear", "rope_type": "default"}}),
             ('"hidden_size" is missing', {"hidden_size": None}),
             ('"hidden_size" is "64"', {"hidden_size": "64"}),
             ('"num_attention_heads" is 0', {"num_attention_heads": 0}),
@@ -126,6 +142,46 @@ class Refusals(Case):
         model = TinyLlama(mlp_bias=True)
         del model.config["mlp_bias"]
         self.assert_refused(generate(model.save(self.scratch()), "a"), "mlp.down_proj.bias")
+
+    def test_a_weight_that_is_not_finite(self) -> None:
+        layer = "model.layers.1."
+        for name, place, value in [
+            (layer + "self_attn.v_proj.weight", (3, 40), np.nan),
+            (layer + "mlp.gate_proj.weight", (95, 0), -np.inf),
+            (layer + "mlp.up_proj.bias", (7,), np.inf),
+            (layer + "input_layernorm.weight", (2,), np.nan),
+            ("lm_head.weight", (200, 63), -np.inf),
+        ]:
+            model = TinyLlama(mlp_bias=True)
+            model.weights[name][place] = value
+            folder = model.save(self.scratch())
+            for dtype in ["f32", "bf16", "q8_0", "q4_0"]:
+                with self.subTest(name=name, dtype=dtype):
+                    result = generate(folder, "a", "--dtype", dtype)
+                    self.assert_refused(result, f"row {place[0]} of {name}", "a NaN or an infinity")
+
+    def test_a_weight_that_the_dtype_cannot_hold(self) -> None:
+        model, name = TinyLlama(), "model.layers.0.mlp.up_proj.weight"
+        model.weights[name][4, 4] = 1e8
+        folder = model.save(self.scratch())
+        self.assert_refused(generate(folder, "a", "--dtype", "f16"), name, "too large for f16")
+        self.assert_refused(generate(folder, "a", "--dtype", "q4_0"), name)
+
+    def test_activations_that_are_not_finite(self) -> None:
+        layer = "model.layers.1."
+        for words, name, rows, value in [
+            (["embed_tokens", "position 301"], "model.embed_tokens.weight", ord("c"), np.nan),
+            (["layer 1's MLP"], layer + "post_attention_layernorm.weight", ..., 1e30),
+            (["layer 1's attention"], layer + "input_layernorm.weight", ..., 3e38),
+            (["logits", "position 302"], "model.norm.weight", ..., 3e38),
+        ]:
+            model = TinyLlama()
+            model.weights[name][rows] = value
+            folder = model.save(self.scratch())
+            for dtype in ["f32", "q8_0"]:
+                with self.subTest(name=name, dtype=dtype):
+                    result = generate(folder, "a" * 300 + "bcd", "--dtype", dtype)
+                    self.assert_refused(result, *words)
 
     def test_integer_weights(self) -> None:
         model = TinyLlama()

@@ -4,6 +4,7 @@ import json
 import random
 import re
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import gguf
 import numpy as np
@@ -21,7 +22,7 @@ from support import Case, Json, generate, run, smollm2
 from test_model import LLAMA3_ROPE, PROMPT
 from test_smollm2 import CASES
 from tiny_llama import TinyLlama
-from tokenizer_files import add_token, dense_file, spell
+from tokenizer_files import ALPHABET, add_token, dense_file, spell
 
 
 class GgufCase(Case):
@@ -97,12 +98,44 @@ class Models(GgufCase):
         path = self.write(model, {"tokenizer.ggml.eot_token_id": expected[5]})
         self.assertEqual(self.output(generate(path, "Hello")), before)
 
+    def test_an_end_token_of_any_type_ends_the_text(self) -> None:
+        model = TinyLlama()
+        expected = model.greedy(b"Hello", 12)
+        end = expected[5]
+        before = expected[: expected.index(end)].decode(errors="replace")
+        tokens = [*ALPHABET[:255], "ĀĀ"]
+        tokens[end] = "<|im_end|>"
+        for kind in [*TokenType, None]:
+            with self.subTest(kind):
+                types = kind and [int(kind) if at == end else 1 for at in range(256)]
+                keys = {"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.token_type": types}
+                path = self.write(model, keys)
+                self.assertEqual(self.output(generate(path, "Hello")), before)
+                self.assertEqual(self.logits(path, "a<|im_end|>", 1)[0], [ord("a"), end])
+
+    def test_a_missing_pre_tokenizer_must_be_supplied(self) -> None:
+        model = TinyLlama()
+        path = self.write(model, {"tokenizer.ggml.pre": None})
+        self.assert_refused(generate(path, "Hello"), "tokenizer.ggml.pre", "--pre-tokenizer")
+        result = generate(path, "Hello", "--pre-tokenizer", "gpt-2", "--tokens", 6)
+        self.assertEqual(self.output(result), model.greedy(b"Hello", 6).decode(errors="replace"))
+        self.assert_refused(generate(path, "a", "--pre-tokenizer", "new"), '"new"', "smollm")
+        folder = model.save(self.scratch())
+        self.assert_refused(generate(folder, "a", "--pre-tokenizer", "gpt-2"), "is for GGUF")
+
     def test_refusals(self) -> None:
         model = TinyLlama()
         for words, keys in [
             ('"gemma?"', {"general.architecture": "gemma\n"}),
             ("experts", {"llama.expert_count": 8}),
             ('"yarn"', {"llama.rope.scaling.type": "yarn"}),
+            ("differ", {"llama.rope.scale_linear": 2.0, "llama.rope.scaling.factor": 4.0}),
+            ("attn_factor", {"llama.rope.scaling.attn_factor": 2.0}),
+            ("attention.causal", {"llama.attention.causal": False}),
+            (
+                'token_type" is missing',
+                {"tokenizer.ggml.token_type": None, "tokenizer.ggml.tokens": ["<s>", "a"]},
+            ),
             ("dimension_count", {"llama.rope.dimension_count": 8}),
             ('"llama.block_count" is missing', {"llama.block_count": None}),
             ('head_count" must be a number', {"llama.attention.head_count": [4, 4]}),
@@ -179,6 +212,23 @@ class Tokenizers(Case):
         self.assert_like_llama_cpp(keys, text)
         keys |= {"tokenizer.ggml.add_space_prefix": False, "tokenizer.ggml.add_bos_token": False}
         self.assertEqual(self.assert_like_llama_cpp(keys, text), text)
+
+    def test_sentencepiece_guesses_nothing(self) -> None:
+        def encode(tokens: dict[str, TokenType], text: str) -> CompletedProcess[bytes]:
+            keys = {
+                "tokenizer.ggml.model": "llama",
+                "tokenizer.ggml.tokens": list(tokens),
+                "tokenizer.ggml.token_type": [int(kind) for kind in tokens.values()],
+                "tokenizer.ggml.scores": [0.0] * len(tokens),
+            }
+            path = write_gguf(self.scratch() / "vocabulary.gguf", TinyLlama().config, {}, keys)
+            return run("TOKENIZE", "encode", path, stdin=text.encode().hex() + "\n")
+
+        tokens = {"▁": TokenType.NORMAL, "a": TokenType.NORMAL, "<0xC3>": TokenType.BYTE}
+        self.assert_refused(encode(tokens, "a"), "bos_token_id")
+        tokens["<s>"] = TokenType.CONTROL
+        self.assertEqual(self.output(encode(tokens, "a")).split(), ["3", "0", "1"])
+        self.assert_refused(encode(tokens, "é"), "0xC3 0xA9")
 
     def test_each_way_of_cutting_words(self) -> None:
         tokenizer = dense_file()

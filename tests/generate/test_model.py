@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from gguf import GGMLQuantizationType, dequantize, quantize
 from safetensors.numpy import save_file
-from support import Case
+from support import Case, write_json
 from tiny_llama import TinyLlama
 
 PROMPT = "The quick brown fox jumps over the lazy dog"
@@ -68,6 +68,31 @@ class Model(Case):
         weights["lm_head.weight"] = weights.pop("model.embed_tokens.weight")
         save_file(weights, folder / "model.safetensors")
         self.assert_matches(model, folder)
+
+    def test_a_stored_head_wins_over_a_config_that_ties_it(self) -> None:
+        model = TinyLlama()
+        model.config["tie_word_embeddings"] = True
+        self.assert_matches(model)
+
+    def test_rope_settings_in_two_places(self) -> None:
+        model = TinyLlama(rope_theta=500, rope_scaling={"type": "linear", "factor": 4})
+        folder = model.save(self.scratch())
+        moved = {"rope_theta": None, "rope_parameters": {"rope_theta": 500, "factor": 4.0}}
+        write_json(folder / "config.json", model.config | moved)
+        self.assert_matches(model, folder)
+
+    def test_keys_and_values_outside_the_range_of_f16(self) -> None:
+        # Each pair of scales cancels exactly. Rows 0 and 8 are one pair of one head.
+        for up, down, rows in [("k", "q", slice(None)), ("k", "q", [0, 8]), ("v", "o", [5])]:
+            for scale in [2.0**20, 2.0**-24]:
+                model = TinyLlama()
+                attention = "model.layers.1.self_attn"
+                model.weights[f"{attention}.{up}_proj.weight"][rows] *= scale
+                other = model.weights[f"{attention}.{down}_proj.weight"]
+                (other.T if down == "o" else other)[rows] /= scale
+                with self.subTest(up=up, rows=rows, scale=scale):
+                    error = self.errors(model, model.save(self.scratch()), PROMPT, 8, "bf16")
+                    self.assertLess(error.std(), 1e-2)
 
     def test_a_prompt_of_one_token(self) -> None:
         self.assert_matches(TinyLlama(), prompt="a")

@@ -71,7 +71,11 @@ class Tokenizing(Case):
 class Agreement(Tokenizing):
     def test_smollm2(self) -> None:
         sources = [path.read_text("utf-8") for path in Path(__file__).parent.glob("*.py")]
-        self.assert_agrees(smollm2() / "tokenizer.json", texts() + sources)
+        path = smollm2() / "tokenizer.json"
+        known = set(json.loads(path.read_bytes())["model"]["vocab"])
+        # The others are refused, where `tokenizers` drops their bytes.
+        inputs = ["".join(c for c in text if set(spell(c)) <= known) for text in texts() + sources]
+        self.assert_agrees(path, inputs)
 
     def test_gpt2_style_with_merges_as_strings(self) -> None:
         file = dense_file(continuing_subword_prefix="", end_of_word_suffix="")
@@ -137,7 +141,9 @@ class Agreement(Tokenizing):
         self.assert_agrees(file)
 
     def test_bytes_that_the_vocabulary_lacks(self) -> None:
-        for model in [{}, {"unk_token": "??"}, {"unk_token": "??", "fuse_unk": True}]:
+        path = self.write(dense_file(without="\x04"))
+        self.assert_refused(run("TOKENIZE", "encode", path, stdin="610462"), "0x04", "no token")
+        for model in [{"unk_token": "??"}, {"unk_token": "??", "fuse_unk": True}]:
             with self.subTest(model):
                 self.assert_agrees(dense_file(without="\x04b€", **model))
 
@@ -203,6 +209,7 @@ class Refusals(Tokenizing):
             ("BertProcessing", {"post_processor": {"type": "BertProcessing"}}),
             ("WordPiece", {"decoder": {"type": "WordPiece"}}),
             ("single_word", {"added_tokens": [single_word]}),
+            ("one id in", {"added_tokens": [{"id": 256, "content": "a"}]}),
             ("vocab", {"model": None}),
         ]
         for word, change in [

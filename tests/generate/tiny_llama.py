@@ -120,7 +120,7 @@ class TinyLlama:
             h = self._norm(x, f"{layer}.post_attention_layernorm")
             gate, up = (self._linear(h, f"{layer}.mlp.{name}_proj") for name in ["gate", "up"])
             x = x + self._linear(gate / (1 + np.exp(-gate)) * up, f"{layer}.mlp.down_proj")
-        head = "model.embed_tokens" if self.config.get("tie_word_embeddings") else "lm_head"
+        head = "lm_head" if "lm_head.weight" in self.weights else "model.embed_tokens"
         return self._linear(self._norm(x, "model.norm"), head)
 
     def greedy(self, prompt: bytes, count: int) -> bytes:

@@ -1,6 +1,7 @@
 #include "config.hpp"
 
 #include "json_file.hpp"
+#include "shown.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -53,18 +54,41 @@ double llama3_slowdown(const Json &rope, double frequency) {
     return kept + (1 - kept) / positive_field(rope, "factor");
 }
 
-std::vector<float> rope_frequencies(const Json &json, int64_t head_dim) {
-    // transformers 5 writes rope_parameters, which also holds theta.
-    const char *key = member(json, "rope_scaling").is_null() ? "rope_parameters" : "rope_scaling";
-    const Json &rope = member(json, key);
-    require(rope.is_null() || rope.is_object(), key + std::string(" must be an object"));
-    const auto setting = [&](const char *name, double fallback) {
-        return field(rope, name, field(json, name, fallback));
+/// Each version of transformers has its own place for these, and reads no other. So where a file
+/// has two that differ, there is no telling which the model was trained with.
+Json rope_settings(const Json &json) {
+    Json settings = Json::object(), places = Json::object();
+    const auto add = [&](const std::string &name, const Json &value, const std::string &place) {
+        // The two lists belong to LongRoPE, which is refused by name.
+        if (value.is_null() || name == "long_factor" || name == "short_factor")
+            return;
+        require(!value.is_structured(), shown(place) + " is " + excerpt(value));
+        if (settings.contains(name) && settings[name] != value)
+            throw std::runtime_error(shown(places[name]) + " is " + excerpt(settings[name]) +
+                                     ", but " + shown(place) + " is " + excerpt(value) +
+                                     "; remove the wrong one");
+        settings[name] = value;
+        places[name] = place;
     };
-    const double theta = setting("rope_theta", 10000);
+    for (const char *name : {"rope_theta", "partial_rotary_factor"})
+        add(name, member(json, name), name);
+    for (const std::string key : {"rope_scaling", "rope_parameters"}) {
+        const Json &group = member(json, key);
+        require(group.is_null() || group.is_object(), key + " must be an object");
+        for (const auto &item : group.items())
+            add(item.key() == "type" ? "rope_type" : item.key(), item.value(),
+                key + '.' + item.key());
+    }
+    return settings;
+}
+
+std::vector<float> rope_frequencies(const Json &json, int64_t head_dim) {
+    const Json rope = rope_settings(json);
+    const double theta = field(rope, "rope_theta", 10000.0);
     require(theta > 0, "\"rope_theta\" must be above 0");
-    require(setting("partial_rotary_factor", 1) == 1, "partial_rotary_factor is not supported");
-    const auto type = field(rope, "rope_type", field<std::string>(rope, "type", "default"));
+    require(field(rope, "partial_rotary_factor", 1.0) == 1,
+            "partial_rotary_factor is not supported");
+    const auto type = field<std::string>(rope, "rope_type", "default");
 
     std::vector<float> frequencies;
     for (int64_t i = 0; i < head_dim; i += 2) {

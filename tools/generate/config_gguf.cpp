@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 namespace generate {
 namespace {
@@ -34,10 +33,15 @@ std::vector<float> rope_frequencies(const Gguf &gguf, int64_t head_dim) {
     require(type == "linear" || type == "none",
             "RoPE scaling " + shown(type) + " is not supported; linear is");
     // Older files have the first key, and in either 0 means no scaling.
-    double factor = 1;
+    std::optional<double> factor;
     for (const char *name : {"rope.scale_linear", "rope.scaling.factor"})
-        if (type == "linear" && gguf.number(std::string("llama.") + name).value_or(0) != 0)
+        if (type == "linear" && gguf.number(std::string("llama.") + name).value_or(0) != 0) {
+            require(!factor || factor == positive(gguf, name),
+                    "llama.rope.scale_linear and llama.rope.scaling.factor differ");
             factor = positive(gguf, name);
+        }
+    require(positive(gguf, "rope.scaling.attn_factor", 1) == 1,
+            "llama.rope.scaling.attn_factor is not supported");
 
     std::vector<float> divisors(static_cast<size_t>(head_dim / 2), 1);
     const std::vector<std::string> names = gguf.file().names();
@@ -49,10 +53,11 @@ std::vector<float> rope_frequencies(const Gguf &gguf, int64_t head_dim) {
     const double base = positive(gguf, "rope.freq_base", 10000);
     std::vector<float> frequencies;
     for (size_t pair = 0; pair < divisors.size(); ++pair) {
-        require(divisors[pair] > 0, rope_divisors + std::string(" must be above 0"));
+        require(divisors[pair] > 0 && std::isfinite(divisors[pair]),
+                rope_divisors + std::string(" must be above 0"));
         const double exponent = -static_cast<double>(pair) / static_cast<double>(divisors.size());
         frequencies.push_back(
-            static_cast<float>(std::pow(base, exponent) / factor / divisors[pair]));
+            static_cast<float>(std::pow(base, exponent) / factor.value_or(1) / divisors[pair]));
     }
     return frequencies;
 }
@@ -62,14 +67,9 @@ std::vector<int64_t> end_tokens(const Gguf &gguf) {
     for (const char *name : {"eos", "eot", "eom"})
         if (const auto token = gguf.token(name))
             tokens.push_back(*token);
-    // A file has room for one id of each kind, and chat models often end on another.
-    const std::set<std::string> endings{"</s>",           "<|end|>",    "<|eom_id|>",
-                                        "<|eot_id|>",     "<|im_end|>", "<|endoftext|>",
-                                        "<|end_of_text|>"};
-    const std::vector<TokenType> types = gguf.token_types();
-    const tenon::Value texts = gguf.file().value("tokenizer.ggml.tokens");
-    for (size_t id = 0; id < types.size(); ++id)
-        if (types[id] == TokenType::control && endings.count(texts[id].text()) > 0)
+    const std::vector<std::string> texts = gguf.texts("tokenizer.ggml.tokens");
+    for (size_t id = 0; id < texts.size(); ++id)
+        if (is_ending(texts[id]))
             tokens.push_back(static_cast<int64_t>(id));
     return tokens;
 }
@@ -80,6 +80,8 @@ Config parse_config(const Gguf &gguf) {
             "the architecture is " + shown(architecture) + "; this program runs only \"llama\"");
     require(gguf.number("llama.expert_count").value_or(0) == 0,
             "a mixture of experts (llama.expert_count) is not supported");
+    require(gguf.number("llama.attention.causal").value_or(1) != 0,
+            "a model that sees later tokens (llama.attention.causal) can't continue a text");
     require(gguf.has("tokenizer.ggml.tokens"), "it has no tokenizer (tokenizer.ggml.tokens)");
     Config config;
     config.vocabulary = static_cast<int64_t>(gguf.token_count());

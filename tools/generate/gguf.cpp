@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace generate {
 namespace {
@@ -21,6 +22,14 @@ tenon::File open_model(const std::filesystem::path &path) {
 }
 
 } // namespace
+
+bool is_ending(const std::string &token) {
+    static const std::set<std::string> endings{
+        "</s>",    "<EOT>",           "<end_of_turn>",        "<end_of_utterance>", "<eos>",
+        "<|end|>", "<|end_of_text|>", "<|endoftext|>",        "<|eom_id|>",         "<|eot_id|>",
+        "<|eot|>", "<|im_end|>",      "<｜end▁of▁sentence｜>"};
+    return endings.count(token) > 0;
+}
 
 Gguf::Gguf(const std::filesystem::path &path) : file_(open_model(path)), keys_(file_.keys()) {}
 
@@ -65,13 +74,12 @@ std::vector<float> Gguf::per_token(const std::string &key) const {
     const tenon::Value list = value(key, ValueKind::list, "a list");
     if (!list.dtype() || list.size() != token_count())
         throw std::runtime_error(shown(key) + " must have a number for each token");
-    return list.tensor().to_vector<float>();
+    return list.tensor().astype(tenon::DType::f32).to_vector<float>();
 }
 
 std::vector<TokenType> Gguf::token_types() const {
-    const std::string key = "tokenizer.ggml.token_type";
     std::vector<TokenType> types;
-    for (const float type : has(key) ? per_token(key) : std::vector<float>(token_count(), 1))
+    for (const float type : per_token("tokenizer.ggml.token_type"))
         types.push_back(type >= 1 && type <= 6 ? static_cast<TokenType>(static_cast<int>(type))
                                                : TokenType::unused);
     return types;

@@ -15,6 +15,10 @@ namespace generate {
 /// The values of tokenizer.ggml.token_type.
 enum class TokenType { normal = 1, unknown, control, user_defined, unused, byte };
 
+/// Whether a token with this text ends the model's turn. A file has room for few ids of end tokens,
+/// and converters often give the others a wrong type, so llama.cpp too goes by the text alone.
+bool is_ending(const std::string &token);
+
 /// A model is a Hugging Face folder, or else a GGUF file.
 inline bool is_gguf(const std::filesystem::path &model) {
     return !std::filesystem::is_directory(model);

@@ -27,6 +27,9 @@ public:
         length_ = end;
     }
 
+    /// Forgets all but the first `length` tokens.
+    void rewind(int64_t length) { length_ = length; }
+
     tenon::Tensor keys() const { return slots_.slice(0, {0, heads_}).slice(1, {0, length_}); }
     tenon::Tensor values() const { return slots_.slice(0, {heads_, {}}).slice(1, {0, length_}); }
 

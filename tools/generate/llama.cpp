@@ -1,6 +1,9 @@
 #include "llama.hpp"
 
+#include "finite.hpp"
+
 #include <algorithm>
+#include <cmath>
 
 namespace generate {
 
@@ -10,6 +13,26 @@ using tenon::Tensor;
 
 /// A long prompt goes through in chunks of this many tokens, which bounds the activations' memory.
 constexpr int64_t chunk_length = 256;
+
+namespace {
+
+/// Whether f16 has the range for the layer's keys and values, whatever the text.
+///
+/// Before its weight, a normalized input is at most √width long. So a key is at most √width times
+/// the deviation that it has on standard normal inputs, and RoPE adds a factor of up to √2. The
+/// largest of 16 such samples is under a quarter of that deviation once in 10^11 times.
+bool fits_f16(const Config &config, const Layer &layer, const Tensor &samples) {
+    constexpr double largest = 65504, least_normal = 0x1p-14;
+    const Tensor all = layer.query_key_value(samples * layer.attention_norm);
+    const Tensor peaks = max(abs(all.slice(1, {config.heads * config.head_dim})), 0);
+    const double reach = 4 * std::sqrt(2 * static_cast<double>(config.width));
+    const std::vector<float> list = peaks.to_vector<float>();
+    return std::all_of(list.begin(), list.end(), [&](double peak) {
+        return peak == 0 || (peak >= least_normal && peak * reach <= largest);
+    });
+}
+
+} // namespace
 
 void check_tokens(const Config &config, const std::vector<int32_t> &tokens, int64_t length) {
     if (tokens.empty())
@@ -32,9 +55,12 @@ Llama::Llama(Config config, Weights weights, std::optional<DType> dtype)
     rope_.frequencies = tenon::tensor(config_.rope_frequencies, backend_);
     rope_.interleaved = config_.rope_interleaved;
     const DType held = parameters_.layers[0].output.stacks[0].weight.dtype();
-    const DType cache_dtype = held == DType::f32 ? DType::f32 : DType::f16;
-    for (int64_t i = 0; i < config_.layers; ++i)
-        caches_.emplace_back(config_.kv_heads, config_.head_dim, cache_dtype, backend_);
+    const Tensor samples = tenon::normal({16, config_.width}, 0, 1, 1).to(backend_);
+    for (const Layer &layer : parameters_.layers) {
+        const bool is_narrow = held != DType::f32 && fits_f16(config_, layer, samples);
+        caches_.emplace_back(config_.kv_heads, config_.head_dim,
+                             is_narrow ? DType::f16 : DType::f32, backend_);
+    }
 }
 
 Tensor Llama::feed(const std::vector<int32_t> &tokens) {
@@ -45,6 +71,31 @@ Tensor Llama::feed(const std::vector<int32_t> &tokens) {
     for (int64_t start = 0; start < ids.size(); start += chunk_length)
         x = run_layers(ids[Slice{start, start + chunk_length}]);
     return linear(rms_norm(x[-1], parameters_.final_norm, config_.epsilon), parameters_.head);
+}
+
+int32_t Llama::predict(const std::vector<int32_t> &tokens) {
+    const int64_t before = length_;
+    const Tensor logits = feed(tokens);
+    // A NaN counts as the largest, so one look finds any.
+    const auto token = argmax(logits).item<int32_t>();
+    if (std::isfinite(logits[token].item<float>()))
+        return token;
+
+    length_ = before;
+    for (KvCache &cache : caches_)
+        cache.rewind(before);
+    is_watching_ = true;
+    feed(tokens);
+    throw std::runtime_error("the logits after position " + std::to_string(length_ - 1) +
+                             " are not finite");
+}
+
+/// `x` has a row for each token that is being fed.
+void Llama::watch(const Tensor &x, const char *part, std::optional<size_t> layer) const {
+    if (const auto at = is_watching_ ? first_non_finite(x) : std::nullopt)
+        throw std::runtime_error((layer ? "layer " + std::to_string(*layer) + "'s " : "") + part +
+                                 " gives a NaN or an infinity at position " +
+                                 std::to_string(length_ + *at / config_.width) + " of the text");
 }
 
 void Llama::reserve(int64_t length) {
@@ -59,11 +110,14 @@ void Llama::reserve(int64_t length) {
 /// Returns [tokens, width].
 Tensor Llama::run_layers(const Tensor &tokens) {
     Tensor x = take(parameters_.embedding, tokens, 0).astype(DType::f32);
+    watch(x, parameters_.embedding_name.c_str());
     rope_.offset = length_;
     for (size_t i = 0; i < caches_.size(); ++i) {
         const Layer &layer = parameters_.layers[i];
         x += attend(layer, caches_[i], rms_norm(x, layer.attention_norm, config_.epsilon));
+        watch(x, "attention", i);
         x += mlp(layer, rms_norm(x, layer.mlp_norm, config_.epsilon));
+        watch(x, "MLP", i);
     }
     length_ += tokens.size();
     return x;

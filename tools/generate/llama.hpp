@@ -17,11 +17,16 @@ public:
     /// Appends `tokens` to the text, and returns the logits of the token that follows.
     tenon::Tensor feed(const std::vector<int32_t> &tokens);
 
+    /// Feeds `tokens`, and returns the likeliest next one. If its logit is not finite, this throws
+    /// and says where the numbers first went wrong.
+    int32_t predict(const std::vector<int32_t> &tokens);
+
     /// How many tokens have been fed.
     int64_t length() const { return length_; }
 
 private:
     void reserve(int64_t length);
+    void watch(const tenon::Tensor &x, const char *part, std::optional<size_t> layer = {}) const;
     tenon::Tensor run_layers(const tenon::Tensor &tokens);
     tenon::Tensor attend(const Layer &layer, KvCache &cache, const tenon::Tensor &x) const;
     tenon::Tensor mlp(const Layer &layer, const tenon::Tensor &x) const;
@@ -32,6 +37,8 @@ private:
     tenon::RopeOptions rope_;
     std::vector<KvCache> caches_;
     int64_t length_ = 0, capacity_ = 0;
+    /// Set only to repeat a step that went wrong.
+    bool is_watching_ = false;
 };
 
 } // namespace generate

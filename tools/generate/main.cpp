@@ -29,25 +29,23 @@ void run(const Options &options) {
     // The weights come last, so that any other mistake is reported at once.
     const tenon::Backend backend(options.backend);
     const Config config = model_config(options.model);
-    const Tokenizer tokenizer = model_tokenizer(options.model);
+    const Tokenizer tokenizer = model_tokenizer(options.model, options.pre_tokenizer);
     const std::vector<Token> prompt = tokenizer.encode(options.prompt);
     check_tokens(config, prompt, 0);
     Llama model(config, Weights(options.model, backend), options.dtype);
 
-    const auto predict = [&](const std::vector<Token> &tokens) {
-        return tenon::argmax(model.feed(tokens)).item<Token>();
-    };
     const auto is_end = [&](Token token) {
         return std::count(config.end_tokens.begin(), config.end_tokens.end(), token) > 0;
     };
 
     const auto started = Clock::now();
-    Token token = predict(prompt);
+    Token token = model.predict(prompt);
     const auto prompted = Clock::now();
     const int64_t prompt_length = model.length();
 
     Utf8Stream stream;
-    for (int64_t left = options.tokens; left > 0 && !is_end(token); token = predict({token})) {
+    for (int64_t left = options.tokens; left > 0 && !is_end(token);
+         token = model.predict({token})) {
         emit(stream.push(tokenizer.decode(token)));
         if (--left == 0 || model.length() == config.context)
             break;

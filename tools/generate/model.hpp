@@ -11,8 +11,12 @@ inline Config model_config(const std::filesystem::path &model) {
     return is_gguf(model) ? read_gguf_config(model) : read_config(model);
 }
 
-inline Tokenizer model_tokenizer(const std::filesystem::path &model) {
-    return is_gguf(model) ? read_gguf_tokenizer(model) : read_tokenizer(model / "tokenizer.json");
+inline Tokenizer model_tokenizer(const std::filesystem::path &model,
+                                 const std::optional<std::string> &pre_tokenizer = {}) {
+    if (is_gguf(model))
+        return read_gguf_tokenizer(model, pre_tokenizer);
+    require(!pre_tokenizer, "--pre-tokenizer is for GGUF; a folder's tokenizer.json has its own");
+    return read_tokenizer(model / "tokenizer.json");
 }
 
 } // namespace generate

@@ -9,6 +9,7 @@ namespace generate {
 
 const char *const usage =
     R"(usage: tenon-generate --model PATH --prompt TEXT [--tokens N] [--dtype TYPE] [--backend NAME]
+                      [--pre-tokenizer NAME]
 
 Continues TEXT with a Llama-architecture model, always taking the likeliest token.
 
@@ -18,6 +19,8 @@ Continues TEXT with a Llama-architecture model, always taking the likeliest toke
   --dtype TYPE    hold the weights as f32, bf16, f16, q8_0 or q4_0
                   (default: as a GGUF file has them, or f32 for a folder)
   --backend NAME  one that tenon-info lists (default auto)
+  --pre-tokenizer NAME
+                  how a BPE GGUF cuts text into words, in place of its tokenizer.ggml.pre
 )";
 
 namespace {
@@ -47,7 +50,8 @@ tenon::DType parse_dtype(const std::string &text) {
 Options parse_options(const std::vector<std::string> &arguments) {
     Options options;
     std::map<std::string, std::optional<std::string>> values{
-        {"--model", {}}, {"--prompt", {}}, {"--tokens", {}}, {"--dtype", {}}, {"--backend", {}}};
+        {"--model", {}}, {"--prompt", {}},  {"--tokens", {}},
+        {"--dtype", {}}, {"--backend", {}}, {"--pre-tokenizer", {}}};
     for (size_t i = 0; i < arguments.size(); ++i) {
         const std::string &argument = arguments[i];
         const std::string flag = argument.substr(0, argument.find('='));
@@ -75,6 +79,7 @@ Options parse_options(const std::vector<std::string> &arguments) {
         options.tokens = parse_count(*tokens);
     if (const auto &dtype = values["--dtype"])
         options.dtype = parse_dtype(*dtype);
+    options.pre_tokenizer = values["--pre-tokenizer"];
     options.backend = values["--backend"].value_or(options.backend);
     return options;
 }

@@ -16,6 +16,7 @@ struct Options {
     std::string prompt;
     int64_t tokens = 64;
     std::optional<tenon::DType> dtype;
+    std::optional<std::string> pre_tokenizer;
     std::string backend = "auto";
     bool help = false;
 };

@@ -1,5 +1,6 @@
 #include "parameters.hpp"
 
+#include "finite.hpp"
 #include "shown.hpp"
 
 #include <algorithm>
@@ -11,20 +12,65 @@ namespace {
 using tenon::DType;
 using tenon::Tensor;
 
+/// A tensor of the file.
+struct Stored {
+    std::string name;
+    Tensor values;
+};
+
 /// A stored tensor is a mapping of its own, so its pages are given back once it is converted.
-Tensor convert(const Tensor &stored, std::optional<DType> dtype) {
-    if (!dtype)
-        return stored.dtype() == DType::f64 ? stored.astype(DType::f32) : stored;
-    return stored.dtype() == *dtype ? stored : stored.astype(*dtype);
+Tensor convert(const Stored &stored, std::optional<DType> dtype) {
+    const DType from = stored.values.dtype();
+    const DType to = dtype.value_or(from == DType::f64 ? DType::f32 : from);
+    try {
+        return from == to ? stored.values : stored.values.astype(to);
+    } catch (const tenon::Error &error) {
+        throw std::runtime_error(stored.name + ": " + error.what());
+    }
 }
 
-/// A backend may repack a matrix when it first multiplies by it, and a mapped one has yet to be
-/// read. Doing that now keeps it out of the time that the prompt is measured to take.
-Tensor prepared(Tensor matrix) {
+/// Says why `row` of `parts`, one above the other, is not finite when it is held as `dtype`.
+std::runtime_error non_finite(const std::vector<Stored> &parts, int64_t row, DType dtype) {
+    auto part = parts.begin();
+    for (; row >= part->values.size(0); ++part)
+        row -= part->values.size(0);
+    const Tensor stored = part->values[row].to(tenon::Backend()).astype(DType::f64);
+    const bool is_damaged = first_non_finite(stored * 0).has_value();
+    return std::runtime_error("row " + std::to_string(row) + " of " + part->name + " holds " +
+                              (is_damaged ? "a NaN or an infinity"
+                                          : std::string("a value too large for ") + name(dtype) +
+                                                "; choose another --dtype"));
+}
+
+Tensor load_vector(const Stored &stored) {
+    Tensor vector = convert(stored, DType::f32);
+    if (const auto row = first_non_finite(vector))
+        throw non_finite({stored}, *row, DType::f32);
+    return vector;
+}
+
+Stored joined(const std::vector<Stored> &parts) {
+    std::string names;
+    std::vector<Tensor> all;
+    for (const Stored &part : parts) {
+        names += (names.empty() ? "" : " with ") + part.name;
+        all.push_back(part.values);
+    }
+    return {names, concat(all)};
+}
+
+/// `parts`, one above the other, ready for `linear`.
+Tensor load_matrix(const std::vector<Stored> &parts, std::optional<DType> dtype) {
+    Tensor matrix = convert(parts.size() == 1 ? parts[0] : joined(parts), dtype);
     // Held only in its packed form, a quantized matrix takes memory once.
     if (tenon::block_size(matrix.dtype()).elements > 1)
         matrix = matrix.pack();
-    linear(tenon::zeros({1, matrix.size(1)}, DType::f32, matrix.backend()), matrix);
+    // A backend may repack a matrix when it first multiplies by it, and a mapped one has yet to be
+    // read. Doing that now keeps it out of the time that the prompt is measured to take. It also
+    // checks every weight, since zero times a NaN or an infinity is NaN.
+    const Tensor zeros = tenon::zeros({1, matrix.size(1)}, DType::f32, matrix.backend());
+    if (const auto row = first_non_finite(linear(zeros, matrix)))
+        throw non_finite(parts, *row, matrix.dtype());
     return matrix;
 }
 
@@ -59,17 +105,21 @@ Names names_in(const Weights &weights) {
 }
 
 /// `biases` has one for each matrix, or an empty tensor where there is none.
-Linear::Stack stack(const std::vector<Tensor> &matrices, std::vector<Tensor> biases,
+Linear::Stack stack(const std::vector<Stored> &matrices, std::vector<Tensor> biases,
                     std::optional<DType> dtype) {
-    const Tensor stacked = matrices.size() == 1 ? matrices[0] : concat(matrices);
-    Linear::Stack result{prepared(convert(stacked, dtype)), {}};
+    Linear::Stack result{load_matrix(matrices, dtype), {}};
     if (std::none_of(biases.begin(), biases.end(), std::mem_fn(&Tensor::has_value)))
         return result;
     for (size_t i = 0; i < biases.size(); ++i)
         if (!biases[i].has_value())
-            biases[i] = tenon::zeros({matrices[i].size(0)}, DType::f32, stacked.backend());
-    result.bias = convert(concat(biases), DType::f32);
+            biases[i] =
+                tenon::zeros({matrices[i].values.size(0)}, DType::f32, result.weight.backend());
+    result.bias = concat(biases);
     return result;
+}
+
+Stored take(Weights &weights, const std::string &name, const tenon::Shape &shape) {
+    return {name, weights.take(name, shape)};
 }
 
 Layer load_layer(const Config &config, Weights &weights, std::optional<DType> dtype,
@@ -77,22 +127,23 @@ Layer load_layer(const Config &config, Weights &weights, std::optional<DType> dt
     const Names names = names_in(weights);
     const std::string prefix = names.layer + std::to_string(index) + '.';
     const auto norm = [&](const std::string &name) {
-        return convert(weights.take(prefix + name + ".weight", {config.width}), DType::f32);
+        return load_vector(take(weights, prefix + name + ".weight", {config.width}));
     };
     using Parts = std::vector<std::pair<std::string, int64_t>>;
     const auto project = [&](const Parts &parts, int64_t columns, bool has_bias) {
         Linear all;
-        std::vector<Tensor> matrices, biases;
+        std::vector<Stored> matrices;
+        std::vector<Tensor> biases;
         for (const auto &[name, rows] : parts) {
-            Tensor matrix = weights.take(prefix + name + ".weight", {rows, columns});
-            if (!dtype && !matrices.empty() && matrices[0].dtype() != matrix.dtype())
+            Stored matrix = take(weights, prefix + name + ".weight", {rows, columns});
+            if (!dtype && !matrices.empty() && matrices[0].values.dtype() != matrix.values.dtype())
                 all.stacks.push_back(
                     stack(std::exchange(matrices, {}), std::exchange(biases, {}), dtype));
             matrices.push_back(std::move(matrix));
             // GGUF's metadata says nothing of biases.
             const std::string bias = prefix + name + ".bias";
             const bool biased = weights.is_gguf() ? weights.has(bias) : has_bias;
-            biases.push_back(biased ? weights.take(bias, {rows}) : Tensor());
+            biases.push_back(biased ? load_vector(take(weights, bias, {rows})) : Tensor());
             all.rows += rows;
         }
         all.stacks.push_back(stack(matrices, biases, dtype));
@@ -135,30 +186,38 @@ Parameters load_parameters(const Config &config, Weights weights, std::optional<
     if (dtype)
         check_blocks(config, *dtype);
     const auto table = [&](const std::string &name) {
-        // On SmolLM2, four bits here too about doubled the KL divergence of q4_0 from f32.
-        return convert(weights.take(name, {config.vocabulary, config.width}),
-                       dtype == DType::q4_0 ? DType::q8_0 : dtype);
+        return take(weights, name, {config.vocabulary, config.width});
     };
+    // On SmolLM2, four bits here too about doubled the KL divergence of q4_0 from f32.
+    const std::optional<DType> table_dtype = dtype == DType::q4_0 ? DType::q8_0 : dtype;
     const Names names = names_in(weights);
     const std::string embedding = names.embedding + ".weight", head = names.head + ".weight";
-    const bool tied = weights.is_gguf() ? !weights.has(head) : config.tied_embeddings;
+    // A tied matrix may be saved under either name. Where both are stored, each is used, whatever
+    // config.json says: tuning often unties them and leaves that file as it was.
+    const bool has_head = weights.has(head);
+    const bool tied = weights.is_gguf()
+                          ? !has_head
+                          : config.tied_embeddings && !(has_head && weights.has(embedding));
 
     Parameters parameters;
-    // A tied matrix may be saved under either name, or both.
-    parameters.embedding =
-        table(tied && weights.has(head) && !weights.has(embedding) ? head : embedding);
-    if (tied)
-        parameters.embedding = prepared(std::move(parameters.embedding));
-    parameters.head = tied ? parameters.embedding : prepared(table(head));
+    if (tied) {
+        parameters.head = load_matrix({table(has_head ? head : embedding)}, table_dtype);
+        parameters.embedding = parameters.head;
+    } else {
+        parameters.embedding = convert(table(embedding), table_dtype);
+        parameters.head = load_matrix({table(head)}, table_dtype);
+    }
+    parameters.embedding_name = tied && has_head ? head : embedding;
     parameters.final_norm =
-        convert(weights.take(names.final_norm + ".weight", {config.width}), DType::f32);
+        load_vector(take(weights, names.final_norm + ".weight", {config.width}));
     for (int64_t index = 0; index < config.layers; ++index)
         parameters.layers.push_back(load_layer(config, weights, dtype, index));
 
     // Ignoring a learned tensor would give wrong text with no warning. Files may also hold RoPE's
     // frequencies, which are not learned.
     for (const std::string &name : weights.remaining())
-        if (name != head && name != rope_divisors && name.find(".rotary_emb.") == std::string::npos)
+        if (weights.is_gguf() ? name != rope_divisors
+                              : name.find(".rotary_emb.") == std::string::npos)
             throw std::runtime_error("the weights hold " + shown(name) + ", for which " +
                                      weights.description() + " has no place");
     return parameters;

@@ -28,12 +28,13 @@ struct Layer {
 
 struct Parameters {
     tenon::Tensor embedding, final_norm, head;
+    std::string embedding_name;
     std::vector<Layer> layers;
 };
 
 /// Converts the vectors to f32, and the matrices to `dtype`. Without one, a GGUF's matrices stay as
 /// they are, and a folder's become f32. Throws unless the tensors in `weights` are just those that
-/// `config` implies.
+/// `config` implies, and are finite. An untied embedding is not read here.
 Parameters load_parameters(const Config &config, Weights weights,
                            std::optional<tenon::DType> dtype);
 

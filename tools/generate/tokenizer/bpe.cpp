@@ -1,8 +1,10 @@
 #include "bpe.hpp"
 
 #include "../shown.hpp"
+#include "byte_level.hpp"
 #include "utf8.hpp"
 
+#include <algorithm>
 #include <queue>
 #include <stdexcept>
 
@@ -13,12 +15,19 @@ uint64_t pair_key(Token left, Token right) {
     return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right);
 }
 
+std::runtime_error no_token_for(const std::string &bytes) {
+    std::string hex;
+    for (const unsigned char byte : bytes)
+        hex += {' ', '0', 'x', "0123456789ABCDEF"[byte / 16], "0123456789ABCDEF"[byte % 16]};
+    return std::runtime_error("the text holds" + hex + ", for which the vocabulary has no token");
+}
+
 } // namespace
 
 Bpe::Bpe(Vocabulary vocabulary, const std::vector<std::pair<std::string, std::string>> &merges,
          const BpeOptions &options)
-    : vocabulary_(std::move(vocabulary)), ignore_merges_(options.ignore_merges),
-      fuse_unknown_(options.fuse_unknown) {
+    : vocabulary_(std::move(vocabulary)), is_byte_level_(true),
+      ignore_merges_(options.ignore_merges), fuse_unknown_(options.fuse_unknown) {
     const auto token = [&](const std::string &text, const char *role) {
         const auto found = vocabulary_.find(text);
         if (found == vocabulary_.end())
@@ -62,16 +71,21 @@ std::vector<Token> Bpe::characters(const std::string &word) const {
     bool after_unknown = false;
     for (size_t at = 0; at < word.size(); at += utf8_length(word[at])) {
         const std::string character = word.substr(at, utf8_length(word[at]));
-        const size_t before = tokens.size();
-        if (const auto found = vocabulary_.find(character); found != vocabulary_.end())
+        const auto found = vocabulary_.find(character);
+        const bool is_unknown = found == vocabulary_.end() &&
+                                std::any_of(character.begin(), character.end(),
+                                            [&](unsigned char byte) { return !bytes_[byte]; });
+        if (found != vocabulary_.end()) {
             tokens.push_back(found->second);
-        else
+        } else if (!is_unknown) {
             for (const unsigned char byte : character)
                 if (const std::optional<Token> token = bytes_[byte])
                     tokens.push_back(*token);
-        const bool is_unknown = tokens.size() == before;
-        if (is_unknown && unknown_ && !(fuse_unknown_ && after_unknown))
+        } else if (!unknown_) {
+            throw no_token_for(is_byte_level_ ? from_alphabet(character) : character);
+        } else if (!(fuse_unknown_ && after_unknown)) {
             tokens.push_back(*unknown_);
+        }
         after_unknown = is_unknown;
     }
     return tokens;

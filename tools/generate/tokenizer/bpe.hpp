@@ -19,7 +19,7 @@ using ByteTokens = std::array<std::optional<Token>, 256>;
 struct BpeOptions {
     /// A word that is in the vocabulary is one token, whatever the merges would make of it.
     bool ignore_merges = false;
-    /// Stands for a character that the vocabulary lacks. Without it, the character is dropped.
+    /// Stands for a character that the vocabulary lacks. Without it, such a one is an error.
     std::optional<std::string> unknown;
     /// A run of unknown characters is one token.
     bool fuse_unknown = false;
@@ -55,6 +55,8 @@ private:
     std::unordered_map<uint64_t, Merge> merges_;
     ByteTokens bytes_;
     std::optional<Token> unknown_;
+    /// Whether words are spelled in the byte-level alphabet.
+    bool is_byte_level_ = false;
     bool ignore_merges_, fuse_unknown_;
 };
 

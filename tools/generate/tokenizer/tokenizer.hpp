@@ -28,7 +28,7 @@ class Tokenizer {
 public:
     Tokenizer(std::vector<AddedToken> added, std::vector<PreTokenizer> steps, Bpe bpe, Frame frame);
 
-    /// Throws if `text` is not UTF-8.
+    /// Throws if `text` is not UTF-8, or holds a byte that the vocabulary can't stand for.
     std::vector<Token> encode(std::string_view text) const;
 
     /// The bytes of a token, which may be part of a character. An unassigned id has none.
@@ -50,11 +50,12 @@ private:
     std::unordered_map<Token, std::string> bytes_;
 };
 
-/// Reads a Hugging Face tokenizer.json. Throws if the file asks for anything that is not
-/// implemented, since wrong tokens would only show as worse text.
+/// Reads a Hugging Face tokenizer.json, and any tokenizer_config.json beside it. Throws if they ask
+/// for anything that is not implemented, since wrong tokens would only show as worse text.
 Tokenizer read_tokenizer(const std::filesystem::path &path);
 
-/// The same, from a GGUF file's metadata.
-Tokenizer read_gguf_tokenizer(const std::filesystem::path &path);
+/// The same, from a GGUF file's metadata. `pre_tokenizer` stands for its tokenizer.ggml.pre.
+Tokenizer read_gguf_tokenizer(const std::filesystem::path &path,
+                              const std::optional<std::string> &pre_tokenizer = {});
 
 } // namespace generate

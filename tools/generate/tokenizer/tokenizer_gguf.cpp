@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <unordered_set>
 
 namespace generate {
 namespace {
@@ -41,8 +42,8 @@ std::vector<WordRules> known_word_rules() {
     };
 }
 
-WordRules read_word_rules(const Gguf &gguf) {
-    const std::string wanted = gguf.text("tokenizer.ggml.pre", "default");
+WordRules read_word_rules(const Gguf &gguf, const std::optional<std::string> &chosen) {
+    const std::string wanted = chosen ? *chosen : gguf.text("tokenizer.ggml.pre", "");
     std::string names;
     for (const WordRules &rules : known_word_rules())
         for (const std::string &name : rules.names) {
@@ -50,8 +51,11 @@ WordRules read_word_rules(const Gguf &gguf) {
                 return rules;
             names += (names.empty() ? "" : ", ") + name;
         }
-    throw std::runtime_error("the pre-tokenizer " + shown(wanted) +
-                             " is not supported; these are: " + names);
+    throw std::runtime_error(
+        (chosen || !wanted.empty()
+             ? "the pre-tokenizer " + shown(wanted) + " is not supported"
+             : "\"tokenizer.ggml.pre\", which says how to cut text into words, is missing") +
+        "; --pre-tokenizer takes one of: " + names);
 }
 
 bool flag(const Gguf &gguf, const std::string &name, bool fallback) {
@@ -76,20 +80,28 @@ struct Tokens {
     std::vector<AddedToken> added;
 };
 
+/// Whether only its type can tell if a token is special: "<s>", but not "<" or "<|im_end|>".
+bool needs_type(const std::string &text) {
+    return text.size() > 2 && text.front() == '<' && text.back() == '>' && !is_ending(text);
+}
+
 Tokens read_tokens(const Gguf &gguf) {
-    Tokens tokens{gguf.texts("tokenizer.ggml.tokens"), gguf.token_types(), {}};
+    Tokens tokens{gguf.texts("tokenizer.ggml.tokens"), {}, {}};
+    tokens.types = gguf.has("tokenizer.ggml.token_type") ||
+                           std::any_of(tokens.texts.begin(), tokens.texts.end(), needs_type)
+                       ? gguf.token_types()
+                       : std::vector(tokens.texts.size(), TokenType::normal);
     for (size_t id = 0; id < tokens.texts.size(); ++id) {
         const TokenType type = tokens.types[id];
         const bool special = type == TokenType::control || type == TokenType::user_defined ||
-                             type == TokenType::unknown;
+                             type == TokenType::unknown || is_ending(tokens.texts[id]);
         if (special && !tokens.texts[id].empty())
             tokens.added.push_back({tokens.texts[id], static_cast<Token>(id)});
     }
     return tokens;
 }
 
-Tokenizer byte_level_tokenizer(const Gguf &gguf) {
-    const WordRules rules = read_word_rules(gguf);
+Tokenizer byte_level_tokenizer(const Gguf &gguf, const WordRules &rules) {
     std::vector<PreTokenizer> steps;
     steps.reserve(rules.patterns.size() + 1);
     for (const std::string &pattern : rules.patterns)
@@ -101,7 +113,11 @@ Tokenizer byte_level_tokenizer(const Gguf &gguf) {
     for (size_t id = 0; id < tokens.texts.size(); ++id)
         vocabulary[tokens.texts[id]] = static_cast<Token>(id);
     std::vector<std::pair<std::string, std::string>> merges;
+    std::unordered_set<std::string> seen;
     for (const std::string &merge : gguf.texts("tokenizer.ggml.merges")) {
+        // Of a repeated merge, llama.cpp keeps the first, and `Bpe` the last.
+        if (!seen.insert(merge).second)
+            continue;
         const size_t space = merge.find(' ', 1);
         if (space == std::string::npos)
             throw std::runtime_error("the merge " + shown(merge) + " is not a pair of tokens");
@@ -135,10 +151,12 @@ Tokenizer sentencepiece_tokenizer(const Gguf &gguf) {
 
     Vocabulary pieces;
     ByteTokens bytes;
-    std::optional<Token> unknown;
+    std::optional<Token> unknown, bos;
     for (size_t id = 0; id < tokens.texts.size(); ++id) {
         const auto token = static_cast<Token>(id);
         const std::string &text = tokens.texts[id];
+        if (text == "<s>")
+            bos = token;
         if (tokens.types[id] == TokenType::normal)
             pieces[text] = token;
         else if (tokens.types[id] == TokenType::unknown)
@@ -151,7 +169,7 @@ Tokenizer sentencepiece_tokenizer(const Gguf &gguf) {
         words.push_back(replaced(prefix + text, " ", space_mark));
     };
     Tokenizer tokenizer(tokens.added, {mark_spaces}, Bpe(std::move(pieces), scores, bytes, unknown),
-                        read_frame(gguf, true, 1));
+                        read_frame(gguf, true, bos));
     for (size_t id = 0; id < tokens.texts.size(); ++id)
         tokenizer.set_bytes(static_cast<Token>(id), replaced(tokens.texts[id], space_mark, " "));
     for (size_t byte = 0; byte < bytes.size(); ++byte)
@@ -162,13 +180,19 @@ Tokenizer sentencepiece_tokenizer(const Gguf &gguf) {
 
 } // namespace
 
-Tokenizer read_gguf_tokenizer(const std::filesystem::path &path) {
-    return read_gguf(path, [](const Gguf &gguf) {
+Tokenizer read_gguf_tokenizer(const std::filesystem::path &path,
+                              const std::optional<std::string> &pre_tokenizer) {
+    return read_gguf(path, [&](const Gguf &gguf) {
         const std::string model = gguf.text("tokenizer.ggml.model", "none");
         if (model != "gpt2" && model != "llama")
             throw std::runtime_error("its tokenizer is " + shown(model) +
                                      "; this program follows \"gpt2\" and \"llama\"");
-        return model == "gpt2" ? byte_level_tokenizer(gguf) : sentencepiece_tokenizer(gguf);
+        if (model == "gpt2")
+            return byte_level_tokenizer(gguf, read_word_rules(gguf, pre_tokenizer));
+        if (pre_tokenizer)
+            throw std::runtime_error(
+                "its tokenizer is SentencePiece, which takes no --pre-tokenizer");
+        return sentencepiece_tokenizer(gguf);
     });
 }
 

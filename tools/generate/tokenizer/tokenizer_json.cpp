@@ -1,5 +1,6 @@
 // Builds a Tokenizer from the description in a tokenizer.json.
 #include "../json_file.hpp"
+#include "../shown.hpp"
 #include "tokenizer.hpp"
 
 #include <map>
@@ -117,12 +118,16 @@ Bpe read_bpe(const Json &model) {
     return {std::move(vocabulary), merges, options};
 }
 
-std::vector<AddedToken> read_added_tokens(const Json &file) {
+std::vector<AddedToken> read_added_tokens(const Json &file, const Vocabulary &vocabulary) {
     std::vector<AddedToken> tokens;
     for (const Json &token : member(file, "added_tokens")) {
         const auto content = field<std::string>(token, "content");
         if (field(token, "single_word", false))
             throw unsupported("single_word, on the added token " + content + ",");
+        if (const auto found = vocabulary.find(content);
+            found != vocabulary.end() && found->second != to_token(member(token, "id")))
+            throw std::runtime_error(shown(content) +
+                                     " has one id in \"vocab\", and another in \"added_tokens\"");
         if (!content.empty())
             tokens.push_back({content, to_token(member(token, "id")), field(token, "lstrip", false),
                               field(token, "rstrip", false), field(token, "normalized", false)});
@@ -154,18 +159,49 @@ Frame read_frame(const Json &file) {
     return frame;
 }
 
+/// transformers' Llama classes frame a text as `config` says, whatever tokenizer.json does. For the
+/// others, as in llama.cpp's converter, `config` only adds a token that the frame lacks.
+Frame apply_config(Frame frame, const Json &config, const Vocabulary &vocabulary,
+                   const std::vector<AddedToken> &added) {
+    const bool overrules = field<std::string>(config, "tokenizer_class", "").rfind("Llama", 0) == 0;
+    for (const auto &[name, side] : {std::pair(std::string("bos_token"), &frame.before),
+                                     std::pair(std::string("eos_token"), &frame.after)}) {
+        if (member(config, "add_" + name).is_null() || (!side->empty() && !overrules))
+            continue;
+        side->clear();
+        if (!field<bool>(config, "add_" + name))
+            continue;
+        const Json &token = member(config, name);
+        const auto text = token.is_object() ? field<std::string>(token, "content")
+                                            : field<std::string>(config, name);
+        Vocabulary ids = vocabulary;
+        for (const AddedToken &it : added)
+            ids[it.content] = it.id;
+        if (ids.count(text) == 0)
+            throw std::runtime_error(name + ' ' + shown(text) + " is not in the vocabulary");
+        side->push_back(ids[text]);
+    }
+    return frame;
+}
+
 } // namespace
 
 Tokenizer read_tokenizer(const std::filesystem::path &path) {
-    return read_json(path, [](const Json &file) {
+    return read_json(path, [&](const Json &file) {
         Bpe bpe = read_bpe(member(file, "model"));
         for (const Json *normalizer : flatten(member(file, "normalizer"), "normalizers"))
             throw unsupported("the normalizer " + type_of(*normalizer));
         for (const Json *decoder : flatten(member(file, "decoder"), "decoders"))
             if (type_of(*decoder) != "ByteLevel")
                 throw unsupported("the decoder " + type_of(*decoder));
-        return Tokenizer(read_added_tokens(file), read_steps(file), std::move(bpe),
-                         read_frame(file));
+        std::vector<AddedToken> added = read_added_tokens(file, bpe.vocabulary());
+        Frame frame = read_frame(file);
+        if (const auto beside = path.parent_path() / "tokenizer_config.json";
+            std::filesystem::exists(beside))
+            frame = read_json(beside, [&](const Json &config) {
+                return apply_config(frame, config, bpe.vocabulary(), added);
+            });
+        return Tokenizer(std::move(added), read_steps(file), std::move(bpe), std::move(frame));
     });
 }
 
