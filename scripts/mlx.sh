@@ -15,7 +15,10 @@ install_wheel() {
         pip=$cache/pip
         python3 -m venv "$pip" || return
     fi
+    # No Python code of these wheels is imported, so their Python need not be this one, which on a
+    # Mac is 3.9. An older pip checks its own version even so, unless it is told not to.
     "$pip/bin/python" -m pip install --quiet --no-deps --no-compile --only-binary :all: \
+        --python-version 3.12 --ignore-requires-python \
         --target "$folder" "${@:2}" && touch "$folder/complete"
 }
 
