@@ -99,6 +99,19 @@ Translation translate_once(Backend backend, const ggml_cgraph &graph) {
     return translation;
 }
 
+/// Throws unless the host's `function`, if it has one, gives each number that name.
+template <class Number>
+void check_names(const char *function, std::vector<std::pair<Number, const char *>> names) {
+    auto *name_of = host_function<const char *(Number)>(function);
+    // The first that differs ends this, before a number is past the host's table.
+    std::sort(names.begin(), names.end());
+    for (const auto &[number, name] : names)
+        if (name_of != nullptr && std::strcmp(name_of(number), name) != 0)
+            throw std::runtime_error(std::string("this program's ggml has ") + name_of(number) +
+                                     " where the plugin's has " + name +
+                                     ". Build the plugin against this program's source");
+}
+
 } // namespace
 
 bool supports(Backend backend, const ggml_tensor &node) noexcept {
@@ -121,15 +134,23 @@ bool writes_into_declined(Backend backend, const ggml_tensor &node) noexcept {
 }
 
 void check_host_numbering() {
-    auto *name_of = host_function<decltype(ggml_op_name)>("ggml_op_name");
-    // The first that differs ends this, before a number is past the host's table.
-    std::vector<Row> in_order(std::begin(rows), std::end(rows));
-    std::sort(in_order.begin(), in_order.end(), [](Row a, Row b) { return a.op < b.op; });
-    for (const Row &row : in_order)
-        if (name_of != nullptr && std::strcmp(name_of(row.op), row.name) != 0)
-            throw std::runtime_error(std::string("this program's ggml has ") + name_of(row.op) +
-                                     " where the plugin's has " + row.name +
-                                     ". Build the plugin against this program's source");
+    std::vector<std::pair<ggml_op, const char *>> ops;
+    for (const Row &row : rows)
+        ops.emplace_back(row.op, row.name);
+    check_names("ggml_op_name", ops);
+    check_names<ggml_unary_op>("ggml_unary_op_name", {{GGML_UNARY_OP_ABS, "ABS"},
+                                                      {GGML_UNARY_OP_NEG, "NEG"},
+                                                      {GGML_UNARY_OP_TANH, "TANH"},
+                                                      {GGML_UNARY_OP_RELU, "RELU"},
+                                                      {GGML_UNARY_OP_SIGMOID, "SIGMOID"},
+                                                      {GGML_UNARY_OP_GELU, "GELU"},
+                                                      {GGML_UNARY_OP_SILU, "SILU"},
+                                                      {GGML_UNARY_OP_EXP, "EXP"},
+                                                      {GGML_UNARY_OP_GELU_ERF, "GELU_ERF"}});
+    check_names<ggml_glu_op>("ggml_glu_op_name", {{GGML_GLU_OP_REGLU, "REGLU"},
+                                                  {GGML_GLU_OP_GEGLU, "GEGLU"},
+                                                  {GGML_GLU_OP_SWIGLU, "SWIGLU"},
+                                                  {GGML_GLU_OP_GEGLU_ERF, "GEGLU_ERF"}});
 }
 
 Translation translate(Backend backend, const ggml_cgraph &graph) {

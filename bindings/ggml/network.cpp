@@ -19,6 +19,24 @@ void add_product(Program &program, bool is_linear, const View &x, const View &w,
     });
 }
 
+/// Whether the graph forbids rounding the activations to 8 bits, as `linear` on blocks may. The
+/// slot and the ranks are those of `ggml_prec_set_src`. A ggml that lacks it leaves the slot at 0.
+bool wants_floats(const ggml_tensor &product) {
+    constexpr int32_t unset = 0, rank_of_q8 = 30;
+    return product.op_params[3] != unset && product.op_params[3] < rank_of_q8;
+}
+
+/// Multiplies by the weights as f32, a few rows at a time so that they take little memory.
+void add_float_product(Program &program, const View &x, const View &w, const View &y) {
+    program.add([x = program.input(x), w = program.input(w), y = program.output(y)] {
+        const int64_t step = std::max<int64_t>(32, (int64_t{1} << 22) / w.size(1) / 32 * 32);
+        for (int64_t row = 0; row < w.size(0); row += step) {
+            const Slice part{row, row + step};
+            call(tenon_linear, x, w[part].astype(DType::f32), Tensor(), y.slice(-1, part));
+        }
+    });
+}
+
 void add_norm(Program &program, const ggml_tensor &norm, Tensor weight, const View &y) {
     const View x(norm.src[0]);
     const double epsilon = float_parameter(norm, 0);
@@ -85,13 +103,19 @@ void translate_product(Program &program, const ggml_tensor &node) {
                     w.split(1, 1).split(0, 1).swapped(4, 5), y.split(1, inner).split(0, outer));
         return;
     }
-    program.needs(node, Op::linear, {y.dtype, w.dtype});
+    const bool widens_weights = w.is_quantized() && wants_floats(node);
+    if (widens_weights)
+        program.needs(node, Op::cast, {w.dtype, y.dtype});
+    program.needs(node, Op::linear, {y.dtype, widens_weights ? y.dtype : w.dtype});
     for (int64_t i = 0; i < w.shape[0]; ++i)
         for (int64_t j = 0; j < w.shape[1]; ++j) {
             const auto served = [&](const View &all) {
                 return all.sliced(0, i * outer, outer).sliced(1, j * inner, inner);
             };
-            add_product(program, true, served(x), w.at(0, i).at(0, j), served(y));
+            if (widens_weights)
+                add_float_product(program, served(x), w.at(0, i).at(0, j), served(y));
+            else
+                add_product(program, true, served(x), w.at(0, i).at(0, j), served(y));
         }
 }
 

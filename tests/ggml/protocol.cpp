@@ -116,6 +116,32 @@ struct Product {
     ggml_cgraph *graph;
 };
 
+/// One huge activation in each block meets a weight of zero. Rounding to 8 bits loses all the rest.
+void a_product_keeps_the_precision_asked_for(ggml_backend_t backend) {
+    // More rows than are widened at once. With 127 in a block, Q8_0 holds its integers exactly.
+    constexpr int64_t depth = 4096, rows = 1024 + 40;
+    const auto weight = [](int64_t at) {
+        return at % 32 == 0 ? 0.F : at % 32 == 1 ? 127.F : static_cast<float>(at / depth % 5);
+    };
+    // GGML_PREC_F32, BF16 and F16. The ggml of these tests has no ggml_prec_set_src to store them.
+    for (const int32_t rank : {10, 15, 20}) {
+        Graph g(4, false);
+        ggml_tensor *w = g.leaf(GGML_TYPE_Q8_0, {depth, rows, 1, 1}, weight);
+        ggml_tensor *x =
+            g.leaf(f32, {depth, 2, 1, 1}, [](int64_t at) { return at % 32 == 0 ? 4096.F : 1.F; });
+        ggml_tensor *y = ggml_mul_mat(g, w, x);
+        y->op_params[3] = rank;
+        g.place(own_type(backend));
+        expect(ggml_backend_supports_op(backend, y), "the product is accepted");
+        compute(backend, g.graph_of(y));
+        const std::vector<float> values = values_of(y);
+        for (int64_t at = 0; at < 2 * rows; ++at) {
+            const int64_t sum = depth / 32 * (127 + 30 * (at % rows % 5));
+            expect(values[at] == static_cast<float>(sum), "each sum is exact");
+        }
+    }
+}
+
 void weights_are_held_once(ggml_backend_t backend) {
     const int64_t before = bytes_in_use(backend);
     {
@@ -308,6 +334,7 @@ void splits_take_turns(ggml_backend_t backend) {
 
 const std::vector<Check> protocol_checks = {
     {"bytes come back", bytes_come_back},
+    {"a product keeps the precision asked for", a_product_keeps_the_precision_asked_for},
     {"weights are held once", weights_are_held_once},
     {"writes reach the next run", writes_reach_the_next_run},
     {"a rebuilt graph is translated again", a_rebuilt_graph_is_translated_again},
