@@ -31,6 +31,7 @@
                (:file "dlpack")
                (:file "scheduler")
                (:file "protocol")
+               (:file "places")
                (:file "start"))
   :in-order-to ((test-op (test-op "tenon/test"))))
 

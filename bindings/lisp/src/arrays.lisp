@@ -66,12 +66,12 @@
     (cond ((direct-dtype array) (upload array (direct-dtype array) shape backend))
           ((typep array '(array bit)) (upload (unpack-bits array) :bool shape backend)))))
 
-(defun upload-checked (array dtype)
+(defun upload-checked (array dtype exact)
   "A CPU tensor of the values of ARRAY, all of which fit DTYPE, though it may be wider itself."
   (let* ((staged (cond ((eq dtype :bool) :uint8) ((integer-dtype-p dtype) dtype) (t :float64)))
          (buffer (allocate-array (list (active-size array)) (element-type staged)
                                  (dtype-bytes staged))))
-    (upload (convert-elements array buffer (converter dtype) dtype)
+    (upload (convert-elements array buffer (converter dtype exact) dtype)
             staged (active-dimensions array) :cpu)))
 
 (defun surely-fits-p (tensor dtype)
@@ -84,28 +84,30 @@
                      (funcall (converter dtype) extreme)))
               (list (tenon:item (tenon:min tensor)) (tenon:item (tenon:max tensor))))))
 
-(defun upload-converted (array dtype backend)
+(defun upload-converted (array dtype exact backend)
   ;; This goes by way of the CPU, since another backend may lack the wider dtype.
   (tenon:with-scope
     (let* ((raw (upload-as-is array :cpu))
-           (wide (if (and raw (surely-fits-p raw dtype)) raw (upload-checked array dtype)))
+           (wide (if (and raw (surely-fits-p raw dtype)) raw (upload-checked array dtype exact)))
            (result (if (eq (ctp:dtype wide) dtype) wide (tenon:cast wide dtype))))
       (if (eq backend (ctp:backend-of result)) result (tenon:to result backend)))))
 
 (defun tenon:tensor (object &key dtype (backend tenon:*backend*))
   "A tensor with a copy of the values of OBJECT, a real number or any array. DTYPE defaults to that
 of a specialised array or a float, :INT32 for an integer that fits and else :INT64, and :FLOAT64
-for the rest. A value that is not real, or does not fit DTYPE, is a DTYPE-ERROR."
+for the rest. A value that is not real, or does not fit DTYPE, is a DTYPE-ERROR. So is an integer
+that would be rounded, unless DTYPE was given."
   (when (typep object '(or cons ctp:tensor))
     (fail 'tenon:dtype-error "object is a ~:[tensor~;list~]; it must be a real number or an array"
           (consp object)))
   (let* ((natural (default-dtype object))
+         (exact (null dtype))
          (dtype (or dtype natural))
          (backend (tenon:backend backend))
          (array (if (arrayp object) object (make-array '() :initial-element object))))
     (dtype-number dtype)
     (or (and (eq dtype natural) (upload-as-is array backend))
-        (upload-converted array dtype backend))))
+        (upload-converted array dtype exact backend))))
 
 (defun tenon:from-bytes (octets dtype shape &key (backend tenon:*backend*))
   "A tensor with a copy of OCTETS, an array of (UNSIGNED-BYTE 8) in row-major order."

@@ -145,7 +145,7 @@
         (setf run (append wrapper (list run))))
       (let ((form `(let* ,(reverse (plan-bindings plan))
                      ,run
-                     ,@(when (plan-makes-tensor-p plan) '((unless *scope* (collect-if-due))))
+                     ,@(when (plan-makes-tensor-p plan) '((after-new-tensor)))
                      (values ,@(reverse (plan-results plan))))))
         (if (member scalars (a:flatten (plan-bindings plan)))
             `(let ((,scalars (list '())))

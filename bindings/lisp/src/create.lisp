@@ -21,9 +21,10 @@
 
 (defun tenon:full (shape value &key dtype backend into)
   "A tensor full of VALUE, which must fit DTYPE. That defaults as in TENSOR."
-  (let ((dtype (result-dtype dtype into (default-dtype value))))
+  (let ((exact (null dtype))
+        (dtype (result-dtype dtype into (default-dtype value))))
     (call %full-exact (result-backend backend into) dtype (:list (to-dims "shape" shape))
-          (fitted value dtype) (:into into))))
+          (fitted value dtype exact) (:into into))))
 
 (defun tenon:ones (shape &key dtype backend into)
   "A tensor of ones, by default :FLOAT32."
@@ -51,6 +52,22 @@ just over three times 0.1. What the library will refuse or count exactly keeps i
         (+ (rational start) (* (- (ceiling (- steps slack)) 1/2) stride))
         stop)))
 
+(defun whole-value (number)
+  "NUMBER as an integer, if it is one in value."
+  (and (realp number) (not (nan-p number)) (not (infinity-p number))
+       (integerp (rational number)) (rational number)))
+
+(defun check-arange-integers (start stop step dtype)
+  "Refuses an integer that DTYPE would round. Of a run of them, the two at each end show if any is."
+  (dolist (value (if (and (every #'integerp (list start stop step)) (/= step 0))
+                     (loop with count = (ceiling (- stop start) step)
+                           for index in (list 0 1 (- count 2) (- count 1))
+                           when (< -1 index count)
+                             collect (+ start (* index step)))
+                     (list start step)))
+    (when (rounded-integer-p value dtype)
+      (fail-to-fit value dtype nil))))
+
 (defun tenon:arange (start stop &key (step 1) dtype backend into)
   "The vector START, START + STEP, ... up to but not including STOP. DTYPE defaults to :INT64 if all
 three are integers, :FLOAT64 if any is a double float, and otherwise :FLOAT32."
@@ -58,13 +75,23 @@ three are integers, :FLOAT64 if any is a double float, and otherwise :FLOAT32."
          (default (cond ((every #'integerp numbers) :int64)
                         ((some (a:of-type 'double-float) numbers) :float64)
                         (t :float32)))
+         (exact (null dtype))
          (dtype (result-dtype dtype into default))
-         (backend (result-backend backend into)))
-    (if (and (eq default :int64) (integer-dtype-p dtype))
-        ;; The stop that lets in the largest :UINT64 is no 64-bit integer, but it is a double.
-        (call %arange-exact backend dtype start (if (eql stop (ash 1 64)) (float stop 1d0) stop) step
-              (:into into))
-        (call %arange backend dtype start (arange-stop start stop step) step (:into into)))))
+         (backend (result-backend backend into))
+         (wholes (mapcar #'whole-value numbers)))
+    (when exact
+      (check-arange-integers start stop step dtype))
+    (cond ((if (integer-dtype-p dtype)
+               (every #'identity wholes)
+               (every (a:of-type '(or (signed-byte 64) (unsigned-byte 64))) wholes))
+           (destructuring-bind (start stop step) wholes
+             ;; The stop that lets in the largest :UINT64 is no 64-bit integer, but it is a double.
+             (call %arange-exact backend dtype start (if (eql stop (ash 1 64)) (float stop 1d0) stop)
+                   step (:into into))))
+          (t
+           (when (integer-dtype-p dtype)
+             (check-arange-integers start stop step :float64))
+           (call %arange backend dtype start (arange-stop start stop step) step (:into into))))))
 
 (defun tenon:eye (rows &key (columns rows) dtype backend into)
   "A matrix with ones on its main diagonal and zeros elsewhere, by default :FLOAT32."

@@ -109,16 +109,31 @@
              (or (null limit) (nan-p double) (< (abs double) limit) (infinity-p double))
              double)))))
 
-(defun converter (dtype)
+(defun rounded-integer-p (value dtype)
+  "True if VALUE is an integer with more significant bits than the float DTYPE has."
+  (and (integerp value)
+       (a:when-let ((bits (getf '(:float64 53 :float32 24 :float16 11 :bfloat16 8) dtype)))
+         (ldb-test (byte (max 0 (- (integer-length (abs value)) bits)) 0) (abs value)))))
+
+(defun converter (dtype &optional exact)
   "A function that gives a value as an integer, or for a float DTYPE as a double float, or NIL if
-it does not fit. A float dtype may round a value, but not to infinity."
-  (if (integer-dtype-p dtype) (integer-converter dtype) (float-converter dtype)))
+it does not fit. A float dtype may round a value, but not to infinity, and with EXACT no integer."
+  (if (integer-dtype-p dtype)
+      (integer-converter dtype)
+      (let ((convert (float-converter dtype)))
+        (declare (function convert))
+        (if exact
+            (lambda (value)
+              (and (not (rounded-integer-p value dtype)) (funcall convert value)))
+            convert))))
 
 (defun fail-to-fit (value target subscripts)
   (fail 'tenon:dtype-error "the value~@[ at index ~A~] is ~S, which ~
-                            ~:[is not a real number~;does not fit ~S~]"
-        subscripts value (realp value) target))
+                            ~:[is not a real number~*~;does not fit ~S~]~
+                            ~:[~; exactly; use an integer dtype, or give it as a float~]"
+        subscripts value (realp value) target (rounded-integer-p value target)))
 
-(defun fitted (value dtype)
+(defun fitted (value dtype &optional exact)
+  "EXACT is for a DTYPE that the caller did not name."
   (dtype-number dtype)
-  (or (funcall (converter dtype) value) (fail-to-fit value dtype nil)))
+  (or (funcall (converter dtype exact) value) (fail-to-fit value dtype nil)))

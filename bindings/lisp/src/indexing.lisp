@@ -32,7 +32,7 @@ left off. SETF writes a number or a tensor there, with broadcasting."
 (defun (setf tenon:view) (value x &rest subscripts)
   (tenon:with-scope
     (let ((part (apply #'tenon:view x subscripts)))
-      (tenon:assign (if (typep value 'ctp:tensor) value (fitted value (ctp:dtype part))) part)
+      (tenon:assign (if (typep value 'ctp:tensor) value (fitted value (ctp:dtype part) t)) part)
       value)))
 
 (defun check-element-subscripts (x subscripts)

@@ -41,3 +41,24 @@
                  (min *collection-threshold* (threshold-above bytes)))
                 (t (tenon:collect-garbage)
                    (threshold-above (bytes-in-use)))))))
+
+(defconstant +between-looks+ (ceiling internal-time-units-per-second 500)
+  "In this time, ops can fill only some tens of megabytes.")
+
+(defun collect-if-lasting (scope)
+  "Asking the library about its memory would slow a small op by a quarter, and even the clock by a
+few percent. So a scope asks only when time has passed, and while none does, skips some readings."
+  (declare (type scope scope))
+  (let ((now (get-internal-real-time))
+        (before (scope-looked scope)))
+    (declare (fixnum now))
+    (setf (scope-until-clock scope) 0)
+    (cond ((null before)
+           (setf (scope-looked scope) now))
+          ((< (abs (- now before)) +between-looks+)
+           (setf (scope-until-clock scope) 3))
+          (t
+           (setf (scope-looked scope) now)
+           (watch-scopes)
+           (collect-if-due)))
+    nil))

@@ -2,21 +2,32 @@
 ;;;;
 ;;;; The collector's tensors are in a list of weak pointers that we sweep ourselves. Finalizers
 ;;;; would run on another thread at another time, and an allocation that failed can't wait for that.
+;;;; A scope that lasts puts its tensors in that list too, so that whichever comes first frees them.
+;;;; A brief one pays for no weak pointer.
 
 (in-package #:tenon.internal)
 
 (deftype handle () '(unsigned-byte 61))
 
 (declaim (inline make-scope))
-(defstruct (scope (:constructor make-scope ()))
+(defstruct (scope (:constructor make-scope (parent)))
+  (parent nil :type (or null scope))
   (cells '() :type list)
-  (feeds-collector-p nil))
+  ;; The tail of CELLS that the collector knows of, and how many more it takes to prune them.
+  (watched '() :type list)
+  (until-prune 0 :type fixnum)
+  ;; When the scope last looked at its memory, and how many tensors pass before it reads the clock.
+  (looked nil :type (or null fixnum))
+  (until-clock 1 :type fixnum)
+  (handed-up-p nil))
 
 (declaim (inline make-cell))
 (defstruct (cell (:constructor make-cell ()))
   "The part of a tensor that its owner holds, and that outlives it."
   (handle :freed :type (or handle (member :freed :saved)))
-  (scope nil :type (or null scope)))
+  (scope nil :type (or null scope))
+  ;; NIL once the collector watches the tensor.
+  (tensor nil))
 
 (defgeneric dispatch-for-cell (object)
   (:method (object)
@@ -47,7 +58,7 @@
 ;;; The collector's tensors
 
 (defvar *watched* '()
-  "A (weak pointer to a tensor . its cell) for each tensor that no scope owns.")
+  "A (weak pointer to a tensor . its cell) for each tensor that the collector may free.")
 
 (defvar *watched-lock* (bt:make-lock "Tenon's unscoped tensors"))
 
@@ -68,16 +79,36 @@
                                  *watched*)
             *until-sweep* (max +fewest-between-sweeps+ (length *watched*))))))
 
-(defun watch (tensor cell)
-  (let ((entry (cons (tg:make-weak-pointer tensor) cell)))
-    (when (bt:with-lock-held (*watched-lock*)
-            (push entry *watched*)
-            (minusp (decf *until-sweep*)))
-      (sweep))))
+(defun watch (cell)
+  "Call with interrupts off."
+  (a:when-let ((tensor (shiftf (cell-tensor cell) nil)))
+    (let ((entry (cons (tg:make-weak-pointer tensor) cell)))
+      (when (bt:with-lock-held (*watched-lock*)
+              (push entry *watched*)
+              (minusp (decf *until-sweep*)))
+        (sweep)))))
+
+(defun watch-scopes ()
+  "Lets the collector free the tensors of this thread's scopes, and forgets those that are gone."
+  (without-interrupts
+    (loop for scope = *scope* then (scope-parent scope)
+          while scope
+          do (flet ((owned-p (cell)
+                      (and (eq (cell-scope cell) scope) (integerp (cell-handle cell)))))
+               (loop for tail on (scope-cells scope)
+                     until (eq tail (scope-watched scope))
+                     do (decf (scope-until-prune scope))
+                     when (owned-p (first tail))
+                       do (watch (first tail)))
+               (when (minusp (scope-until-prune scope))
+                 (setf (scope-cells scope) (delete-if-not #'owned-p (scope-cells scope))
+                       (scope-until-prune scope) (length (scope-cells scope))))
+               (setf (scope-watched scope) (scope-cells scope))))))
 
 (defun tenon:collect-garbage ()
   "Runs a full collection, and frees every tensor that nothing refers to. Tenon does this by itself
 as its memory grows, and before it reports a MEMORY-ERROR."
+  (watch-scopes)
   (tg:gc :full t)
   (sweep)
   (values))
@@ -96,12 +127,21 @@ as its memory grows, and before it reports a MEMORY-ERROR."
     (setf (cell-scope cell) scope)
     (if scope
         (push cell (scope-cells scope))
-        (watch tensor cell))))
+        (watch cell))))
 
 (defun adopt (tensor handle)
   "Puts a handle from the library into a new TENSOR. Call with interrupts off."
-  (setf (cell-handle (tensor-cell tensor)) handle)
+  (let ((cell (tensor-cell tensor)))
+    (setf (cell-handle cell) handle
+          (cell-tensor cell) tensor))
   (give tensor *scope*))
+
+#+sbcl (declaim (inline after-new-tensor))
+(defun after-new-tensor ()
+  "Call, with interrupts on, after the current owner of new tensors has gained one."
+  (let ((scope *scope*))
+    (cond ((null scope) (collect-if-due))
+          ((minusp (decf (scope-until-clock scope))) (collect-if-lasting scope)))))
 
 (deftype container () '(or cons (array t) hash-table))
 
@@ -131,7 +171,7 @@ as its memory grows, and before it reports a MEMORY-ERROR."
   (flet ((pass (tensor)
            (when (eq (cell-scope (tensor-cell tensor)) scope)
              (without-interrupts (give tensor *scope*))
-             (setf (scope-feeds-collector-p scope) (null *scope*)))))
+             (setf (scope-handed-up-p scope) t))))
     (declare (dynamic-extent #'pass))
     (map-tensors #'pass object)))
 
@@ -146,7 +186,7 @@ as its memory grows, and before it reports a MEMORY-ERROR."
   (declare (function body))
   ;; The values wait in a list, since carrying an unknown number of them through the cleanup costs
   ;; SBCL more than a small op does.
-  (let ((scope (make-scope))
+  (let ((scope (make-scope *scope*))
         (results '()))
     (unwind-protect
          (progn
@@ -158,8 +198,8 @@ as its memory grows, and before it reports a MEMORY-ERROR."
            (close-scope scope))
       (when (scope-cells scope)
         (close-scope scope)))
-    (when (scope-feeds-collector-p scope)
-      (collect-if-due))
+    (when (scope-handed-up-p scope)
+      (after-new-tensor))
     (if (and results (null (rest results)))
         (first results)
         (values-list results))))
@@ -167,7 +207,8 @@ as its memory grows, and before it reports a MEMORY-ERROR."
 (defmacro tenon:with-scope (&body body)
   "Runs BODY, then frees the tensors that this thread made in it, except those given to KEEP and
 those in BODY's values, alone or inside lists, arrays and hash tables. These pass to the enclosing
-scope, or to the collector. A non-local exit returns no values, so it spares only what was kept."
+scope, or to the collector. A non-local exit returns no values, so it spares only what was kept.
+Tensors that nothing refers to any more may be collected sooner."
   `(call-with-scope (lambda () ,@body)))
 
 (defun tenon:keep (object)

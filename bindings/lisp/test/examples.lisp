@@ -82,3 +82,54 @@
   (with-model-folder (folder)
     (says "source code into machine code" (output-of #'smollm2:main folder :count 2)))
   (refuses error "fetch-model.sh" (smollm2:main "/absent")))
+
+(test smollm2-classes-characters-as-unicode-does
+  (is (equal '(:digit :digit :digit :letter :letter :space :other :other)
+             (mapcar (lambda (code) (smollm2::kind (code-char code)))
+                     '(#xbd #x2167 #x1e950 #xe9 #x1e900 #x3000 #x180e #x1f600)))))
+
+(defun write-tiny-llama (folder &optional (change #'identity))
+  "Its config ties the head. CHANGE gets the hash table of weights."
+  (a:write-string-into-file
+   (substitute #\" #\' "{'model_type': 'llama', 'tie_word_embeddings': true, 'hidden_size': 32,
+     'num_hidden_layers': 1, 'num_attention_heads': 2, 'num_key_value_heads': 2, 'eos_token_id': [99],
+     'rms_norm_eps': 0.00001, 'rope_theta': 100, 'max_position_embeddings': 64}")
+   (in folder "config.json") :if-exists :supersede)
+  (let ((weights (make-hash-table :test 'equal)))
+    (loop for part in '("input_layernorm" "post_attention_layernorm" "self_attn.q_proj"
+                        "self_attn.k_proj" "self_attn.v_proj" "self_attn.o_proj" "mlp.gate_proj"
+                        "mlp.up_proj" "mlp.down_proj")
+          for seed from 1
+          do (setf (gethash (format nil "model.layers.0.~A.weight" part) weights)
+                   (if (search "norm" part)
+                       (tn:ones 32)
+                       (tn:normal '(32 32) :deviation 0.2 :seed seed))))
+    (setf (gethash "model.norm.weight" weights) (tn:ones 32)
+          (gethash "model.embed_tokens.weight" weights) (tn:normal '(32 32) :seed 0))
+    (funcall change weights)
+    (tn:save-tensors (in folder "model.safetensors") weights)
+    folder))
+
+(test the-llama-example-follows-its-weights
+  (with-folder (folder)
+    (labels ((model (change)
+               (smollm2:load-model (write-tiny-llama folder change) :dtype :bfloat16))
+             (logits (change)
+               (smollm2:feed (smollm2:make-context (model change) 8) '(1 2 3)))
+             (scaling (&rest plist)
+               (lambda (weights)
+                 (loop for (part factor) on plist by #'cddr
+                       for x = (gethash (format nil "model.~A.weight" part) weights)
+                       do (tn:mul x factor :into x))))
+             (add-negated-head (weights)
+               (setf (gethash "lm_head.weight" weights)
+                     (tn:neg (gethash "model.embed_tokens.weight" weights))))
+             (distance (a b)
+               (tn:item (tn:max (tn:abs (tn:sub a b))))))
+      (let ((plain (logits #'identity)))
+        (is (> 1e-4 (distance (tn:neg plain) (logits #'add-negated-head))))
+        ;; The logits are near 6, and the plain cache rounds by 2^-11.
+        (is (> 0.05 (distance plain (logits (scaling "layers.0.self_attn.k_proj" (expt 2 20)
+                                                     "layers.0.self_attn.q_proj" (expt 2 -20)))))))
+      (refuses error "down_proj" (model (scaling "layers.0.mlp.down_proj" *infinity*)))
+      (refuses error "position 1" (smollm2:generate (model (scaling "norm" 3e38)) '(1 2) 1)))))

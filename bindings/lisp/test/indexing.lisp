@@ -53,3 +53,21 @@
          (packed (tn:pack plain)))
     (is (equal '(nil t) (mapcar #'tn:packed-p (list plain packed))))
     (is (equalp (tn:to-bytes plain) (tn:to-bytes packed)))))
+
+(test a-write-to-a-copy-in-the-same-form-is-refused
+  (let ((x (ints #2A((1 2) (3 4)))))
+    (macrolet ((lost (&rest forms)
+                 `(progn ,@(loop for form in forms
+                                 collect `(refuses tn:argument-error "would be lost" ,form)))))
+      (lost (setf (tn:view (tn:take x 0)) 9)
+            (setf (tn:ref (tn:reshape (tn:transpose x) '(-1)) 0) 9)
+            (incf (tn:ref (tn:select (tn:add x x) 0) 0))
+            (setf (tn:view (ctp:reshape x '(4) :copy t) t) 9)
+            (tn:assign 9 (tn:cast x :int32))
+            (tn:neg x :into (tn:transpose (tn:copy x)))))
+    (holds #2A((1 2) (3 4)) x)
+    (setf (tn:ref (tn:reshape x '(-1)) 1) 7)
+    (incf (tn:ref (tn:reshape (tn:transpose x) '(2 1 2)) 0 0 1))
+    (setf (tn:ref (tn:abs x :into x) 0 0) 0)
+    (setf (apply #'tn:ref x '(1 1)) 5)
+    (holds #2A((0 -7) (-4 -5)) (tn:neg x :into (tn:zeros '(2 2) :dtype :int32)))))

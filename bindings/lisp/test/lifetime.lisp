@@ -30,6 +30,20 @@
     (is-false (tn:live-p (catch 'out (tn:with-scope (throw 'out (tn:ones 100))))))
     (is (<= (bytes-in-use) before))))
 
+(test a-scope-gives-up-only-what-is-unreachable
+  (tn:collect-garbage)
+  (let ((before (bytes-in-use)) held)
+    (tn:with-scope
+      (setf held (tn:with-scope (prog1 (tn:ones 1) (tn:collect-garbage))))
+      (loop repeat 40 do (tn:ones 250000))
+      (tn:with-scope (tn:collect-garbage))
+      ;; The collector is conservative, so a few may stay.
+      (is (< (bytes-in-use) (+ before 10000000)))
+      (holds #(1) held)
+      nil)
+    (is-false (tn:live-p held))
+    (is (<= (bytes-in-use) before))))
+
 (test free-is-immediate-and-idempotent
   (let* ((x (tn:ones 1000000))
          (before (bytes-in-use)))
@@ -46,6 +60,7 @@
   (setf (tn:memory-limit :cpu) (+ (bytes-in-use) 50000000))
   (unwind-protect
        (progn (is (= 40 (loop repeat 40 sum (tn:ref (tn:ones 1000000) 0))))
+              (is (= 40 (tn:with-scope (loop repeat 40 sum (tn:ref (tn:ones 1000000) 0)))))
               (refuses tn:memory-error "limit" (tn:ones 20000000)))
     (setf (tn:memory-limit :cpu) nil))
   (is (null (tn:memory-limit :cpu)))

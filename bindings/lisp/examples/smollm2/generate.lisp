@@ -1,5 +1,15 @@
 (in-package #:tenon-examples.smollm2)
 
+(defun predict (context tokens)
+  (tn:with-scope
+    (let* ((logits (feed context tokens))
+           (best (tn:item (tn:argmax logits))))
+      ;; A NaN counts as the largest, so one look finds any.
+      (unless (finite-p (tn:select logits best))
+        (error "The logits after position ~D are not finite~@[, nor is the cache of layer ~D~]."
+               (1- (context-length context)) (position-if-not #'finite-p (context-caches context))))
+      best)))
+
 (defun generate (model prompt count &key (on-token #'identity))
   "The ids that follow the list PROMPT when the likeliest is always taken: COUNT of them, or fewer if
 the model ends the text. ON-TOKEN is called with each as it comes."
@@ -7,8 +17,8 @@ the model ends the text. ON-TOKEN is called with each as it comes."
     (loop with context = (make-context model (+ (length prompt) count))
           repeat count
           for tokens = prompt then (list next)
-          for next = (tn:with-scope (tn:item (tn:argmax (feed context tokens))))
-          until (eql next (model-end-token model))
+          for next = (predict context tokens)
+          until (member next (model-end-tokens model))
           do (funcall on-token next)
           collect next)))
 

@@ -2,10 +2,29 @@
 
 (in-package #:tenon-examples.smollm2)
 
-(defstruct layer attention-norm query-key-value output mlp-norm gate-up down)
+(defstruct layer attention-norm query-key-value output mlp-norm gate-up down cache-dtype)
 
 (defstruct model
-  embedding layers final-norm heads kv-heads head-size epsilon rope-base longest-text end-token)
+  embedding head layers final-norm heads kv-heads head-size epsilon rope-base longest-text
+  end-tokens)
+
+(defun finite-p (x)
+  (plusp (tn:item (tn:all (tn:eq (tn:mul x 0) 0)))))
+
+(defun choose-cache-dtype (layer query-rows)
+  ":FLOAT16 if that has the range for the layer's keys and values, whatever the text. A normalised
+input is at most sqrt(width) long, so a key is at most that many times its deviation on random
+inputs. The peak of 16 is all but surely over a quarter of that, and RoPE may add sqrt(2)."
+  (tn:with-scope
+    (let* ((weights (layer-query-key-value layer))
+           (width (tn:axis-size weights 1))
+           (inputs (tn:mul (tn:normal (list 16 width) :seed 1 :backend (tn:backend-of weights))
+                           (layer-attention-norm layer)))
+           (peaks (tn:slice (tn:max (tn:abs (tn:linear inputs weights)) :axis 0) :start query-rows))
+           (fits (tn:and (tn:ge peaks (expt 2d0 -14)) (tn:le peaks (/ 65504 4 (sqrt (* 2 width)))))))
+      (if (and (not (eq (tn:dtype weights) :float32)) (plusp (tn:item (tn:all fits))))
+          :float16
+          :float32))))
 
 (defun read-layer (index vector matrix)
   "VECTOR and MATRIX are functions that load weights by name."
@@ -20,35 +39,68 @@
                 :gate-up (apply matrix (names "mlp.gate_proj" "mlp.up_proj"))
                 :down (apply matrix (names "mlp.down_proj")))))
 
-(defun load-model (folder &key (dtype :float32) (backend tn:*backend*))
-  "Reads the model in FOLDER, holding its matrices as DTYPE, such as :BFLOAT16 or :Q8-0."
+(defun read-config (folder)
   (let ((config (read-json (model-file folder "config.json"))))
     (unless (and (equal (field config "model_type") "llama")
-                 (field config "tie_word_embeddings")
-                 (notany (a:rcurry #'gethash config) '("rope_scaling" "attention_bias" "mlp_bias")))
+                 (equal (gethash "hidden_act" config "silu") "silu")
+                 (notany (a:rcurry #'gethash config)
+                         '("rope_scaling" "rope_parameters" "rope_interleaved" "partial_rotary_factor"
+                           "attention_bias" "mlp_bias")))
       (error "The model in ~A is not built like SmolLM2." folder))
-    (tn:with-scope
-      (let ((file (tn:load-tensors (model-file folder "model.safetensors") :backend backend)))
-        (flet ((loader (dtype)
-                 (lambda (&rest names)
-                   (let ((parts (loop for name in names
-                                      collect (or (gethash name file)
-                                                  (error "The weights in ~A lack ~A." folder name)))))
-                     ;; WITH-SCOPE does not look inside structures, so what goes in one is kept.
-                     (tn:with-scope (tn:keep (tn:pack (tn:cast (tn:concat parts) dtype))))))))
-          ;; The embedding also scores the next token, which four bits would do badly.
-          (make-model :embedding (funcall (loader (if (eq dtype :q4-0) :q8-0 dtype))
-                                          "model.embed_tokens.weight")
-                      :layers (loop for index below (field config "num_hidden_layers")
-                                    collect (read-layer index (loader :float32) (loader dtype)))
-                      :final-norm (funcall (loader :float32) "model.norm.weight")
-                      :heads (field config "num_attention_heads")
-                      :kv-heads (field config "num_key_value_heads")
-                      :head-size (/ (field config "hidden_size") (field config "num_attention_heads"))
+    config))
+
+(defun read-end-tokens (folder config)
+  (let ((path (probe-file (merge-pathnames "generation_config.json"
+                                           (model-file folder "config.json")))))
+    (a:ensure-list (or (and path (gethash "eos_token_id" (read-json path)))
+                       (field config "eos_token_id")))))
+
+(defun load-weights (file names dtype)
+  "Takes NAMES out of the hash table FILE, and stacks them."
+  (tn:with-scope
+    (let* ((parts (loop for name in names
+                        collect (or (gethash name file) (error "The weights lack ~A." name))
+                        do (remhash name file)))
+           (weights (tn:pack (tn:cast (tn:concat parts) dtype)))
+           (zeros (tn:zeros (tn:axis-size weights -1) :backend (tn:backend-of weights))))
+      ;; Zero times a NaN or an infinity is NaN.
+      (unless (finite-p (if (= (tn:rank weights) 1) weights (tn:linear zeros weights)))
+        (error "~{~A~^ or ~} is not finite as ~S." names dtype))
+      ;; WITH-SCOPE does not look inside structures, so what goes in one is kept.
+      (tn:keep weights))))
+
+(defun load-model (folder &key (dtype :float32) (backend tn:*backend*))
+  "Reads the model in FOLDER, holding its matrices as DTYPE, such as :BFLOAT16 or :Q8-0."
+  (tn:with-scope
+    (let* ((config (read-config folder))
+           (file (tn:load-tensors (model-file folder "model.safetensors") :backend backend))
+           (heads (field config "num_attention_heads"))
+           (head-size (or (gethash "head_dim" config) (/ (field config "hidden_size") heads))))
+      (flet ((loader (dtype)
+               (lambda (&rest names) (load-weights file names dtype))))
+        ;; The head scores the next token, which four bits would do badly.
+        (let* ((table (loader (if (eq dtype :q4-0) :q8-0 dtype)))
+               (embedding (funcall table "model.embed_tokens.weight"))
+               ;; A stored head is used whatever the config says, since tuning often unties it.
+               (head (if (or (gethash "lm_head.weight" file)
+                             (not (gethash "tie_word_embeddings" config)))
+                         (funcall table "lm_head.weight")
+                         embedding))
+               (final-norm (funcall (loader :float32) "model.norm.weight"))
+               (layers (loop for index below (field config "num_hidden_layers")
+                             collect (read-layer index (loader :float32) (loader dtype)))))
+          (a:when-let ((name (find-if-not (a:curry #'search ".rotary_emb.")
+                                          (a:hash-table-keys file))))
+            (error "The weights hold ~A, for which config.json has no place." name))
+          (dolist (layer layers)
+            (setf (layer-cache-dtype layer) (choose-cache-dtype layer (* heads head-size))))
+          (make-model :embedding embedding :head head :layers layers :final-norm final-norm
+                      :heads heads :kv-heads (field config "num_key_value_heads")
+                      :head-size head-size
                       :epsilon (field config "rms_norm_eps")
                       :rope-base (field config "rope_theta")
                       :longest-text (field config "max_position_embeddings")
-                      :end-token (field config "eos_token_id")))))))
+                      :end-tokens (read-end-tokens folder config)))))))
 
 (defstruct (context (:constructor new-context (model capacity caches)))
   "One text in progress. A layer's cache is (heads capacity head-size): the keys, then the values."
@@ -61,11 +113,10 @@
            capacity (model-longest-text model)))
   (let ((weights (model-embedding model)))
     (new-context model capacity
-                 (loop repeat (length (model-layers model))
+                 (loop for layer in (model-layers model)
                        collect (tn:zeros (list (* 2 (model-kv-heads model)) capacity
                                                (model-head-size model))
-                                         :dtype (if (eq (tn:dtype weights) :float32)
-                                                    :float32 :float16)
+                                         :dtype (layer-cache-dtype layer)
                                          :backend (tn:backend-of weights))))))
 
 (defun attend (model layer cache x start end)
@@ -128,4 +179,4 @@
             for state = (tn:with-scope
                           (run-layers context (tn:slice ids :start start :stop (+ start +chunk+))))
             finally (return (tn:linear (normalise model state (model-final-norm model))
-                                       embedding))))))
+                                       (model-head model)))))))

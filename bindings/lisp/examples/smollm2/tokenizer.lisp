@@ -33,18 +33,6 @@
     (make-tokenizer :ids (field json "model" "vocab") :spellings spellings :ranks ranks
                     :specials (mapcar (a:rcurry #'field "content") (field json "added_tokens")))))
 
-(defun kind (character)
-  (let ((code (char-code character)))
-    (cond ((alpha-char-p character) :letter)
-          ;; ECL knows the decimal digits of each script, but not numbers such as one half.
-          (#+sbcl (member (sb-unicode:general-category character) '(:nd :nl :no))
-           #-sbcl (alphanumericp character)
-           :digit)
-          ((or (<= 9 code 13) (<= #x2000 code #x200a)
-               (member code '(32 #x85 #xa0 #x1680 #x2028 #x2029 #x202f #x205f #x3000)))
-           :space)
-          (t :other))))
-
 (defun prefix-at (prefixes text start)
   (find-if (lambda (prefix)
              (string= prefix text :start2 start :end2 (min (length text) (+ start (length prefix)))))
@@ -68,9 +56,9 @@ character. A run of letters or of punctuation takes one space before it."
 (defun encode-word (tokenizer word)
   (let ((parts (loop for byte across (babel:string-to-octets word :encoding :utf-8)
                      for part = (string (char *letters* byte))
-                     ;; The vocabulary lacks a few control bytes.
-                     when (gethash part (tokenizer-ids tokenizer))
-                       collect part)))
+                     unless (gethash part (tokenizer-ids tokenizer))
+                       do (error "The text holds the byte ~D, which the vocabulary lacks." byte)
+                     collect part)))
     (loop (let ((best nil) (best-rank nil))
             (loop for pair on parts
                   for rank = (and (rest pair)

@@ -9,5 +9,9 @@
 (loop repeat 100 do (tenon:ones 25000000))
 ;; Here only a tiny view holds each one.
 (loop repeat 20 do (tenon:with-scope (tenon:view (tenon:ones 25000000) 0)))
+;; A scope that lasts must hoard neither its own, nor those handed up to it.
+(tenon:with-scope
+  (loop repeat 20 do (tenon:ones 25000000))
+  (loop repeat 20 do (tenon:with-scope (tenon:ones 25000000))))
 
 (format t "peak ~D~%" (peak-resident-bytes))
