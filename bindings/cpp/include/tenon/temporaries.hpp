@@ -1,7 +1,7 @@
 // `+=` and its kin on a temporary, which must be a view of values that outlast it.
 #pragma once
 
-#include "elementwise.hpp"
+#include "operators.hpp"
 
 namespace tenon {
 
