@@ -1,6 +1,6 @@
 //! Ops that copy values: between backends, between dtypes, and from several tensors into one.
 
-use super::guard::guard;
+use super::guard::quick_guard;
 use super::objects::{self, compute, make, tensor};
 use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
 use crate::backend::Op;
@@ -52,7 +52,7 @@ pub unsafe extern "C" fn tenon_pack(w: tenon_tensor, out: *mut tenon_tensor) -> 
 /// NumPy's `into[...] = x`: broadcasts `x` to the shape of `into`, and casts it to that dtype.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_assign(x: tenon_tensor, into: tenon_tensor) -> tenon_status {
-    guard("assign", || copy::assign(&*tensor("x", x)?, &*tensor("into", into)?))
+    quick_guard("assign", || copy::assign(&*tensor("x", x)?, &*tensor("into", into)?))
 }
 
 /// Joins from 1 to 2^20 tensors along `axis`, on which alone their shapes may differ.

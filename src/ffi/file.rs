@@ -9,6 +9,7 @@ use super::{args, tenon_backend, tenon_dtype, tenon_file, tenon_format, tenon_st
 use super::{tenon_tensor, tenon_value, value};
 use crate::error::{Result, ensure};
 use crate::formats::{File, FileFormat, OpenOptions};
+use crate::sys::cancel;
 
 /// A flag of `tenon_file_options` that names the default: each tensor is copied as it is loaded, and
 /// so owns its values, whatever later happens to the file.
@@ -167,6 +168,7 @@ pub unsafe extern "C" fn tenon_file_tensor(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     make("file_tensor", out, || {
+        let _deferred = cancel::defer();
         pin(file)?.tensor(args::text("name", name)?, objects::backend(backend)?)
     })
 }

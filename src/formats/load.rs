@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use super::disk::Disk;
 use super::parse::ggml_types::GgmlType;
 use super::parse::{Entry, about, fallible};
-use super::room::Claim;
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::error::{Error, ErrorKind, Result, error, quoted};
+use crate::sys::room::Claim;
 use crate::tensor::{DType, Layout, Shape, Tensor, check_rank, item_shape};
 
 /// A smaller tensor is copied: that is as quick, and a process has a limited number of mappings.

@@ -13,7 +13,6 @@ mod parse;
 /// cbindgen:ignore
 mod parts;
 /// cbindgen:ignore
-mod room;
 /// cbindgen:ignore
 mod save;
 /// cbindgen:ignore

@@ -234,6 +234,14 @@ impl Copies {
         }
     }
 
+    /// Lets go of the storages that have been freed, each of which the list keeps some bytes of.
+    pub fn trim(&self) {
+        let mut order = self.order.lock();
+        order.heap.retain(|listed| listed.storage.strong_count() > 0);
+        order.heap.shrink_to_fit();
+        order.next_sweep = 0;
+    }
+
     /// The least recently used storage on the GPU, if that was before the use `number`. It leaves the
     /// list.
     fn idle_since(&self, number: u64) -> Option<Tensor> {

@@ -183,6 +183,9 @@ impl Backend for Auto {
 
     fn trim(&self) {
         self.cpu.trim();
-        self.device.iter().for_each(|device| device.gpu().trim());
+        if let Some(device) = &self.device {
+            device.copies.trim();
+            device.gpu().trim();
+        }
     }
 }

@@ -10,6 +10,7 @@ pub mod heap;
 pub mod library;
 pub mod pages;
 pub mod panics;
+pub mod room;
 pub mod signals;
 pub mod threads;
 

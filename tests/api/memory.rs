@@ -126,6 +126,24 @@ fn the_memory_of_many_tiny_tensors_returns_at_a_trim() {
     }
 }
 
+/// Linux grants up to its memory and swap together, whatever is in use.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_result_that_the_machine_could_not_fill_is_refused() {
+    let facts = std::fs::read_to_string("/proc/meminfo").unwrap();
+    let bytes = |name| {
+        let line = facts.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    };
+    let length = bytes("MemTotal:") + bytes("SwapTotal:") - (4 << 20);
+    alone(&[], || {
+        let row = cpu().full(U8, &[1, 1], 0.0).unwrap().broadcast(&[1, length]).unwrap();
+        // The index is out of range, so that nothing would be filled even if the block were granted.
+        let index = cpu().full(I32, &[1], 5.0).unwrap();
+        fails(compute!(tenon_take(row.0, index.0, 0)), Memory, "are to spare");
+    });
+}
+
 type Call<'a> = &'a dyn Fn() -> Result<Tensor>;
 
 /// Gives `check` each of some ops that need memory while they run. They write the [96, 96] `into`.

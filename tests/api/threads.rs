@@ -167,6 +167,10 @@ fn a_cancellation_waits_until_the_call_is_over() {
             assert_squares(&ones);
             call!(tenon_save(path.as_ptr(), 0, null, &ones.0, 1, null.cast())).unwrap();
             let file = ask!(tenon_file_open(path.as_ptr())).unwrap();
+            let name = crate::common::abi::listed_text(&|text, room, size| {
+                call!(tenon_file_name(file, 0, text.cast(), room, size))
+            });
+            make!(tenon_file_tensor(file, c_text(&name).as_ptr(), cpu().0)).unwrap();
             call!(tenon_file_free(file)).unwrap();
             let mut state = -1;
             // SAFETY: it writes one local.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::backend::MemoryStats;
 use crate::error::{Result, ensure, error};
 use crate::sys::fork::CacheLock;
-use crate::sys::{env, pages};
+use crate::sys::{env, pages, room};
 use crate::tensor::Block;
 
 pub const ALIGNMENT: usize = 64;
@@ -183,14 +183,24 @@ impl Memory {
         );
         cache.shrink_to(self.room(needed).min(self.peak.get().saturating_sub(needed) + SLACK));
         let obtain = if self.is_exact { from_heap } else { obtain };
-        let retry = || {
-            cache.shrink_to(0);
-            obtain(bytes)
+        let attempt = || -> Result<_> {
+            if bytes > LARGE {
+                room::check(bytes as u64, 0)?;
+            }
+            obtain(bytes).ok_or_else(|| error!(Memory, "the system refused"))
         };
-        obtain(bytes)
-            .or_else(retry)
-            .map(|address| Block { address: address.as_ptr(), bytes })
-            .ok_or_else(|| error!(Memory, "can't allocate {bytes} bytes, with {in_use} in use"))
+        let retry = |_| {
+            cache.shrink_to(0);
+            attempt()
+        };
+        let address = attempt().or_else(retry).map_err(|cause| {
+            error!(
+                Memory,
+                "can't allocate {bytes} bytes, with {in_use} in use: {}",
+                cause.message()
+            )
+        })?;
+        Ok(Block { address: address.as_ptr(), bytes })
     }
 
     /// The most that may be cached beside `in_use`.

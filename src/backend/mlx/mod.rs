@@ -198,6 +198,6 @@ impl Backend for Mlx {
 
     fn trim(&self) {
         // Only a forked child fails, which has nothing of its own to give back.
-        _ = self.with_store(|store| store.graph.trim());
+        _ = self.with_store(Store::trim);
     }
 }

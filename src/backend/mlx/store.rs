@@ -4,7 +4,7 @@
 //! ops on fresh results builds the very graph that it would in MLX.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 
 use super::convert::convert;
@@ -13,7 +13,7 @@ use super::host::{self, WORD, held_as};
 use super::quant;
 use super::strides::View;
 use crate::error::error;
-use crate::tensor::{DType, Layout, Tensor};
+use crate::tensor::{DType, Tensor};
 
 /// MLX counts an axis in 32 bits, and a view needs its storage as one axis.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
@@ -23,8 +23,8 @@ pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 const MOST_PENDING_NODES: usize = 1024;
 /// Copying this many bytes takes about 0.5 ms on MLX's Linux build, far longer than a wait for it.
 const DEAR_COPY: usize = 4 << 20;
-/// Bounds the search for the packed form of a view.
-const MOST_PACKED: usize = 256;
+/// Past twice its own size, an array's packed views may take one part in this many of the memory.
+const SHARE_OF_MEMORY: usize = 16;
 
 /// Weights as MLX's quantized matmul takes them: levels, scales and biases.
 pub type Packed = [Kept; 3];
@@ -36,8 +36,15 @@ struct Slot {
     is_flat: bool,
     /// The store's `waits` when an op last read the array.
     read_at: Option<u64>,
-    /// For views of the array, oldest first.
-    packed: Vec<(Layout, Packed)>,
+    packed: PackedViews,
+}
+
+#[derive(Default)]
+struct PackedViews {
+    /// By the offset, and each axis's size and stride.
+    by_layout: BTreeMap<(isize, Vec<(usize, isize)>), Packed>,
+    /// Of the blocks that they were packed from.
+    bytes: usize,
 }
 
 /// The keys are ours, so they need only mixing, and an op looks up five.
@@ -69,6 +76,7 @@ pub struct Store {
     /// How often we have waited for everything.
     waits: Cell<u64>,
     most_pending_bytes: usize,
+    memory: usize,
     pub graph: Graph,
 }
 
@@ -90,12 +98,26 @@ impl Store {
             started_bytes: Cell::new(0),
             waits: Cell::new(0),
             most_pending_bytes: (memory / 64).clamp(32 << 20, 512 << 20),
+            memory,
             graph,
         }
     }
 
     pub fn remove(&self, address: usize) {
         self.slots.borrow_mut().remove(&address);
+    }
+
+    /// Gives back the packed forms, the room that freed storages took here, and MLX's cache.
+    pub fn trim(&self) {
+        let mut slots = self.slots.borrow_mut();
+        slots.values_mut().for_each(|slot| slot.packed = PackedViews::default());
+        // `shrink_to_fit` would abort if it found no memory.
+        let mut fitted = HashMap::default();
+        if fitted.try_reserve(slots.len()).is_ok() {
+            fitted.extend(slots.drain());
+            *slots = fitted;
+        }
+        self.graph.trim();
     }
 
     /// All of a storage. Its values are unspecified until it is written, so zeros will do.
@@ -188,7 +210,12 @@ impl Store {
         } else {
             items
         };
-        let slot = Slot { array: array.keep(), is_flat: false, read_at: None, packed: Vec::new() };
+        let slot = Slot {
+            array: array.keep(),
+            is_flat: false,
+            read_at: None,
+            packed: PackedViews::default(),
+        };
         let mut slots = self.slots.borrow_mut();
         if slots.try_reserve(1).is_err() {
             fail(error!(Memory, "there is no memory to keep track of another tensor"));
@@ -204,21 +231,23 @@ impl Store {
         pack: impl FnOnce() -> [Array<'g>; 3],
     ) -> [Array<'g>; 3] {
         let recall = |packed: &Packed| packed.each_ref().map(|kept| self.graph.recall(kept));
+        let layout = (w.layout().offset, w.layout().axes().collect());
         if let Some(slot) = self.slots.borrow().get(&key(w))
-            && let Some((_, packed)) = slot.packed.iter().find(|known| known.0 == *w.layout())
+            && let Some(packed) = slot.packed.by_layout.get(&layout)
         {
             return recall(packed);
         }
         let packed = self.graph.scope(|| pack().map(Array::keep));
         self.graph.evaluate(&packed, true);
         let arrays = recall(&packed);
-        if let Some(Slot { packed: all, .. }) = self.slots.borrow_mut().get_mut(&key(w)) {
-            all.push((*w.layout(), packed));
-            let room = w.storage().block.bytes / w.dtype().item_bytes();
-            while all.len() > MOST_PACKED || all.iter().map(|it| it.0.count()).sum::<usize>() > room
-            {
-                all.remove(0);
-            }
+        let bytes = w.items().saturating_mul(w.dtype().item_bytes());
+        let room = 2 * w.storage().block.bytes + self.memory / SHARE_OF_MEMORY;
+        // None makes way for another: in a cycle of views, each would go just before its use.
+        if let Some(Slot { packed: all, .. }) = self.slots.borrow_mut().get_mut(&key(w))
+            && bytes <= room - all.bytes
+        {
+            all.by_layout.insert(layout, packed);
+            all.bytes += bytes;
         }
         arrays
     }

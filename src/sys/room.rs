@@ -1,16 +1,16 @@
-//! Whether the machine has the memory for a copy.
+//! Whether the machine has the memory for a block.
 //!
-//! Linux grants memory that it lacks, and kills the process that then fills it. So the loader first
-//! asks what is to spare, on the machine and in each cgroup that the process is in.
+//! Linux grants memory that it lacks, and kills the process that then fills it. So the CPU's
+//! allocator and the loader first ask what is to spare, on the machine and in each of our cgroups.
 
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::{cancel, pages};
 use crate::error::{Result, ensure};
-use crate::sys::pages;
 
-/// Asking reads several files, so one answer serves for this many bytes of small copies.
+/// Asking reads several files, so one answer serves for this many bytes of small blocks.
 const MOST_CREDIT: u64 = 64 << 20;
 
 static CREDIT: AtomicU64 = AtomicU64::new(0);
@@ -23,16 +23,24 @@ pub struct Claim(u64);
 impl Claim {
     pub fn new(bytes: u64) -> Result<Self> {
         let (others, claim) = (CLAIMED.fetch_add(bytes, Relaxed), Self(bytes));
-        if CREDIT.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(bytes)).is_err() {
-            let installed = || Some(pages::installed() as u64).filter(|&bytes| bytes > 0);
-            let spare = spare(Path::new("/")).or_else(installed).unwrap_or(u64::MAX);
-            // Page tables take a 512th, and the host needs a little to go on with.
-            let spare = (spare - spare / 64).saturating_sub(others);
-            CREDIT.store((spare.saturating_sub(bytes) / 4).min(MOST_CREDIT), Relaxed);
-            ensure!(bytes <= spare, Memory, "it takes {bytes} bytes, and {spare} are to spare");
-        }
-        Ok(claim)
+        check(bytes, others).map(|()| claim)
     }
+}
+
+/// Whether `bytes` are to spare, beside `others` that the system has not counted yet.
+pub fn check(bytes: u64, others: u64) -> Result<()> {
+    let has_credit = CREDIT.fetch_update(Relaxed, Relaxed, |it| it.checked_sub(bytes)).is_ok();
+    if has_credit || cfg!(miri) {
+        return Ok(());
+    }
+    let _deferred = cancel::defer();
+    let installed = || Some(pages::installed() as u64).filter(|&bytes| bytes > 0);
+    let spare = spare(Path::new("/")).or_else(installed).unwrap_or(u64::MAX);
+    // Page tables take a 512th, and the host needs a little to go on with.
+    let spare = (spare - spare / 64).saturating_sub(others);
+    CREDIT.store((spare.saturating_sub(bytes) / 4).min(MOST_CREDIT), Relaxed);
+    ensure!(bytes <= spare, Memory, "it takes {bytes} bytes, and {spare} are to spare");
+    Ok(())
 }
 
 impl Drop for Claim {
