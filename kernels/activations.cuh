@@ -54,15 +54,21 @@ struct Activations {
                 values[i] = float_in<decltype(type)>(chunks[i / each], i % each);
             }
         });
-        // Magnitudes order as their bits do, with NaN on top. The start keeps the inverse finite.
-        u32 top = bit_cast<u32>(0x1p-119f);
+        // Magnitudes order as their bits do, with NaN on top.
+        u32 top = 0;
         UNROLL for (int i = 0; i < 8; ++i) top = most(top, bit_cast<u32>(values[i]) & 0x7fffffffu);
         top = wave_reduce<4>(top, [](u32 a, u32 b) { return most(a, b); });
 
         // An infinity leaves nothing of its neighbours, so its block counts as NaN.
         const float largest = bit_cast<float>(top);
         Rounded rounded = {{}, fmaf(largest, 1 / 127.0f, largest - largest), 0};
-        const float inverse = __fdividef(1.0f, rounded.scale);
+        float inverse = __fdividef(1.0f, rounded.scale);
+        if (largest < 0x1p-119f) {
+            // A subnormal scale has no inverse, and so few bits that it must be rounded up.
+            rounded.scale += 0x1p-149f;
+            inverse = __fdividef(1.0f, rounded.scale * 0x1p64f);
+            UNROLL for (int i = 0; i < 8; ++i) values[i] *= 0x1p64f;
+        }
         UNROLL for (int word = 0; word < 2; ++word) {
             const auto level = [&](int i) {
                 return bit_cast<u32>(fmaf(values[4 * word + i], inverse, LIFT));

@@ -21,7 +21,7 @@ struct Indices {
     /// Not 0 if check.cu found an index out of range. Null if there are so few that each block
     /// checks them for itself.
     u32 *verdict;
-    IndexFault *fault;
+    Fault *fault;
     /// Locates each index once, however it is broadcast.
     Walk<1> distinct;
 
@@ -49,7 +49,9 @@ struct Indices {
         return false;
     }
 
-    DEVICE void report(u64 stray) const { raise_index_fault(fault, stray, is_signed != 0, size); }
+    DEVICE void report(u64 stray) const {
+        raise_fault(fault, is_signed != 0 ? SIGNED_INDEX : UNSIGNED_INDEX, stray, u64(size));
+    }
 
     /// Whether the job may write. The whole block must ask.
     DEVICE bool are_valid() const {

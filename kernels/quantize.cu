@@ -1,7 +1,9 @@
 // Any dense dtype to blocks, by the steps of docs/semantics.md. A thread takes 16 values, and the
-// threads of a block put its bytes together in shared memory.
+// threads of a block put its bytes together in shared memory. A value that is too large for its
+// block raises a fault.
 
 #include "blocks.cuh"
+#include "fault.cuh"
 #include "walk.cuh"
 
 constexpr int THREADS = 128, WIDTH = 16;
@@ -16,16 +18,23 @@ struct Args {
     i32 blocks_dtype, dense_dtype;
     /// Over the blocks, with their offsets and those of their first dense values.
     Walk<2> walk;
+    /// Null if every value is known to fit.
+    Fault *fault;
+    /// A launch that doesn't write sets it if a value doesn't fit, and then the next doesn't
+    /// either. Null if there is one launch.
+    u32 *verdict;
+    i64 writes;
 };
 
-/// The first least of some values, the first greatest, and the first of the largest magnitude.
+/// The first least of some values, the first greatest, and the first of the largest magnitude. The
+/// last is NaN if any value is.
 struct Extremes {
     float low, high, peak;
 
     DEVICE void meet(Extremes later) {
         low = least(low, later.low);
         high = most(high, later.high);
-        peak = fabsf(later.peak) > fabsf(peak) ? later.peak : peak;
+        peak = fabsf(later.peak) > fabsf(peak) || later.peak != later.peak ? later.peak : peak;
     }
 
     /// How far the values reach above 0, and below it.
@@ -34,9 +43,37 @@ struct Extremes {
 };
 
 DEVICE float inverse(float a) { return a == 0 ? 0 : 1 / a; }
-DEVICE float finite_or_zero(float a) { return fabsf(a) < infinity() ? a : 0; }
+DEVICE bool is_finite(float a) { return fabsf(a) < infinity(); }
+DEVICE float finite_or_zero(float a) { return is_finite(a) ? a : 0; }
 DEVICE int level(float a, int top) { return int(least(most(finite_or_zero(a), 0.0f), float(top))); }
 DEVICE float as_half(float a) { return widen_f16(narrow_f16(a)); }
+
+/// A finite value stays finite, so that it counts as too large and not as an infinity.
+template <class T>
+DEVICE float as_float(T value) {
+    const float near = convert<float>(value);
+    if constexpr (is_same<T, double>) {
+        if (!is_finite(near) && value - value == 0)
+            return bit_cast<float>(bit_cast<u32>(near) - 1);
+    }
+    return near;
+}
+
+/// Which of a block's numbers is too large for an f16.
+enum Excess { NOTHING, SCALE, MINIMUM };
+
+/// Reports the least value for a minimum, and that of the largest magnitude for a scale.
+DEVICE void report(const Args &a, const char *from, u32 length, Excess excess) {
+    const auto weight = [&](double value) {
+        return excess == MINIMUM || value < 0 ? -value : value;
+    };
+    double worst = 0;
+    NO_UNROLL for (u32 i = 0; i < length; ++i) {
+        const double value = load<double>(from + i * a.step, a.dense_dtype);
+        worst = i == 0 || weight(value) >= weight(worst) ? value : worst;
+    }
+    raise_fault(a.fault, LARGE_VALUE, bit_cast<u64>(worst), u64(a.blocks_dtype));
+}
 
 /// What one thread knows of its block.
 struct Numbers {
@@ -123,12 +160,15 @@ DEVICE void put_group(Image image, u32 group, u32 step, u32 depth) {
 }
 
 template <int DTYPE>
-DEVICE void encode(Block<DTYPE>, const float (&values)[WIDTH], const Extremes *parts, u32 part,
-                   Image image) {
+DEVICE Excess encode(Block<DTYPE>, const float (&values)[WIDTH], const Extremes *parts, u32 part,
+                     Image image) {
     constexpr Format f = format_of(DTYPE);
-    const Numbers numbers = choose<DTYPE>(parts, part);
+    bool are_finite = true;
+    NO_UNROLL for (u32 i = 0; i < f.length / WIDTH; ++i) are_finite &= is_finite(parts[i].peak);
+    // A block with a NaN or an infinity has a NaN for its scale, and 0 for its other numbers.
+    const Numbers numbers = are_finite ? choose<DTYPE>(parts, part) : Numbers{};
     if (part == 0) {
-        image.put(f.scale_at, narrow_f16(numbers.scale));
+        image.put(f.scale_at, are_finite ? narrow_f16(numbers.scale) : 0x7e00);
         if (f.has_minimum())
             image.put(f.minimum_at, narrow_f16(numbers.minimum));
     }
@@ -136,7 +176,7 @@ DEVICE void encode(Block<DTYPE>, const float (&values)[WIDTH], const Extremes *p
 
     const float factor = inverse(numbers.group.step);
     UNROLL for (u32 i = 0; i < WIDTH; ++i) {
-        const float scaled = (values[i] - numbers.group.base) * factor;
+        const float scaled = are_finite ? (values[i] - numbers.group.base) * factor : 0;
         const int top = (1 << (f.low.bits + f.high.bits)) - 1;
         const u32 quant = f.low.bits == 8 ? u32(saturated<i8>(roundf(finite_or_zero(scaled))))
                                           : u32(level(scaled + (float(f.zero) + 0.5f), top));
@@ -144,11 +184,16 @@ DEVICE void encode(Block<DTYPE>, const float (&values)[WIDTH], const Extremes *p
         if constexpr (f.high.bits != 0)
             image.put(f.high, 0, part * WIDTH + i, quant >> f.low.bits);
     }
+    return !is_finite(as_half(numbers.minimum)) ? MINIMUM
+           : !is_finite(as_half(numbers.scale)) ? SCALE
+                                                : NOTHING;
 }
 
 KERNEL(THREADS) {
     __shared__ Extremes extremes[THREADS];
     __shared__ u32 images[THREADS * SHARE];
+    if (a.writes && a.verdict != nullptr && *a.verdict != 0)
+        return;
     const Format format = format_of(a.blocks_dtype);
     const u32 shift = format.length == 32 ? 1 : 4, parts = 1 << shift;
     const u32 part = threadIdx.x & (parts - 1), leader = threadIdx.x - part;
@@ -162,8 +207,8 @@ KERNEL(THREADS) {
             const char *from = a.dense + at[1] + part * WIDTH * a.step;
             with_stored(a.dense_dtype, [&](auto type) {
                 UNROLL for (int i = 0; i < WIDTH; ++i) {
-                    values[i] = convert<float>(
-                        *reinterpret_cast<const decltype(type) *>(from + i * a.step));
+                    values[i] =
+                        as_float(*reinterpret_cast<const decltype(type) *>(from + i * a.step));
                 }
             });
         }
@@ -174,13 +219,18 @@ KERNEL(THREADS) {
         __syncthreads();
 
         const Image image = {images + leader * SHARE};
+        Excess excess = NOTHING;
         if (is_inside) {
-            with_block(a.blocks_dtype, nullptr,
-                       [&](auto block) { encode(block, values, extremes + leader, part, image); });
+            with_block(a.blocks_dtype, nullptr, [&](auto block) {
+                excess = encode(block, values, extremes + leader, part, image);
+            });
         }
-        __syncthreads();
+        if (excess != NOTHING && part == 0 && a.fault != nullptr &&
+            (a.verdict == nullptr || atomicExch(a.verdict, 1u) == 0))
+            report(a, a.dense + at[1], format.length, excess);
+        const bool writes = __syncthreads_or(excess != NOTHING) == 0 && a.writes && is_inside;
 
-        for (u32 i = part; is_inside && i < format.bytes / 2; i += parts)
+        for (u32 i = part; writes && i < format.bytes / 2; i += parts)
             reinterpret_cast<u16 *>(a.blocks + at[0])[i] = u16(image.words[i / 2] >> i % 2 * 16);
         __syncthreads();
     }

@@ -59,11 +59,9 @@ impl Auto {
         let Some(device) = &self.device else { return Ok(()) };
         device.forget_full();
         device.measure_at.set(0.0);
-        let evicted = device
-            .copies
-            .evict_until(u64::MAX, || bytes == 0 || device.gpu().memory().in_use <= bytes);
+        device.copies.evict_until(u64::MAX, || bytes == 0 || device.gpu().memory().in_use <= bytes);
         device.gpu().set_memory_limit(bytes);
-        evicted.map(drop)
+        Ok(())
     }
 
     /// The CPU's rates depend on its thread count, and the GPU's on nothing that can change.

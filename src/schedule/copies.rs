@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 
 use super::log::{Log, Side};
 use crate::backend::Backend;
-use crate::error::{ErrorKind, Result, error};
+use crate::error::{Result, error};
 use crate::sys::fork::CacheLock;
 use crate::tensor::{DType, Residence, Storage, Tensor};
 
@@ -265,33 +265,33 @@ impl Copies {
 
     /// Evicts copies that have not been used since the use `number`, oldest first, until there is `room`.
     /// Says whether there is.
-    pub fn evict_until(&self, number: u64, mut room: impl FnMut() -> bool) -> Result<bool> {
-        let (mut kept, mut outcome) = (Vec::new(), Ok(true));
-        while !room() {
-            let Some(victim) = self.idle_since(number) else {
-                outcome = Ok(false);
-                break;
-            };
+    pub fn evict_until(&self, number: u64, mut room: impl FnMut() -> bool) -> bool {
+        let (mut kept, mut has_room) = (Vec::new(), room());
+        while !has_room && let Some(victim) = self.idle_since(number) {
             let evicted = self.evict(&victim);
             if !matches!(evicted, Ok(true)) {
                 kept.push(victim);
             }
-            // An earlier op's bad index is the host's to hear of. After any other failure the values
-            // are still on the GPU, and the next transfer would likely fail as well.
-            if let Err(error) = evicted {
-                outcome = if error.kind() == ErrorKind::Index { Err(error) } else { Ok(false) };
+            // The values are still on the GPU, and the next transfer would likely fail as well.
+            if evicted.is_err() {
                 break;
             }
+            has_room = room();
         }
         kept.iter().for_each(|x| self.list(x));
-        outcome
+        has_room
     }
 
-    /// False if a running op is using the copy.
+    /// False if a running op is using the copy, or if it carries an error, which only the GPU knows.
     fn evict(&self, x: &Tensor) -> Result<bool> {
         let residence = residence(x);
         let Some(_alone) = residence.writer.try_lock() else { return Ok(false) };
-        if residence.device_copy.lock().as_ref().is_some_and(|copy| Arc::strong_count(copy) > 1) {
+        let is_bound = |copy: &Arc<Storage>| {
+            Arc::strong_count(copy) > 1
+                || residence.has(Residence::HOST_IS_STALE)
+                    && self.gpu.vouch_for(copy, false).is_err()
+        };
+        if residence.device_copy.lock().as_ref().is_some_and(is_bound) {
             return Ok(false);
         }
         self.to_host(x, &mut 0)?;

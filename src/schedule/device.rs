@@ -13,6 +13,11 @@ use crate::error::{Error, ErrorKind, Result};
 /// let go of memory, but asking again at every op would cost more than the ops.
 const FULL_FOR: f64 = 1.0;
 
+/// Whether an error of queued work lies in its operands, rather than in the GPU.
+fn is_hosts_mistake(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Index | ErrorKind::Dtype)
+}
+
 pub struct Device {
     pub copies: Copies,
     started: Instant,
@@ -82,7 +87,7 @@ impl Device {
         }
         self.gpu().synchronize().or_else(|error| {
             // A fault lasts, unlike one failed launch or copy. A forked child has queued nothing.
-            self.is_broken.fetch_or(error.kind() != ErrorKind::Index, Relaxed);
+            self.is_broken.fetch_or(!is_hosts_mistake(&error), Relaxed);
             if error.kind() == ErrorKind::Unavailable { Ok(()) } else { Err(error) }
         })
     }
@@ -132,7 +137,7 @@ impl Device {
         match error.kind() {
             ErrorKind::Memory | ErrorKind::Unsupported => Ok(()),
             ErrorKind::Device | ErrorKind::Unavailable => match self.synchronize() {
-                Err(earlier) if earlier.kind() == ErrorKind::Index => Err(earlier),
+                Err(earlier) if is_hosts_mistake(&earlier) => Err(earlier),
                 _ => Ok(()),
             },
             _ => Err(error),

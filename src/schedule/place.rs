@@ -95,7 +95,7 @@ impl Auto {
 
         let is_bound = matches!(strategy, Strategy::GpuOnly | Strategy::CpuOnly);
         let mut run = |side| match side {
-            Side::Cpu => self.run_on_host(device, &needs, placing, offer.estimates[0].run()),
+            Side::Cpu => self.run_on_host(device, placing, offer.estimates[0].run()),
             Side::Gpu => self.run_on_device(device, &needs, placing, now, idle_since),
         };
         if let Err(error) = run(side) {

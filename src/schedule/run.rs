@@ -35,12 +35,12 @@ impl Auto {
     pub(super) fn run_on_host(
         &self,
         device: &Device,
-        needs: &Needs,
         placing: &mut Placing,
         estimate: f32,
     ) -> Result<()> {
         let mut moved = 0;
-        needs.all().iter().try_for_each(|x| device.copies.to_host(x, &mut moved))?;
+        // Not the results, which `write_on_host` fetches unless they are wholly replaced.
+        placing.job.inputs.iter().try_for_each(|x| device.copies.to_host(x, &mut moved))?;
         write_on_host(device, placing.job.results, &mut moved, &mut || {
             self.run_on_cpu(placing, estimate)
         })?;
@@ -73,7 +73,7 @@ impl Auto {
                 let wanted = bytes_of(|_| true);
                 let has_room =
                     || device.gpu().memory().in_use.saturating_add(missing()) <= capacity;
-                if wanted > capacity || !copies.evict_until(idle_since, has_room)? {
+                if wanted > capacity || !copies.evict_until(idle_since, has_room) {
                     return Err(error!(
                         Memory,
                         "it needs {wanted} bytes; the GPU has room for {capacity}, and {in_use} are in use"

@@ -273,7 +273,8 @@ impl Tensor {
         self.storage.block.address.wrapping_offset(offset)
     }
 
-    fn addresses(&self) -> Range<usize> {
+    /// From the lowest byte to past the highest.
+    pub fn addresses(&self) -> Range<usize> {
         let span = self.layout.span().expect("a layout lies inside its storage");
         let at = |item| self.storage.block.address.addr() + item as usize * self.dtype.item_bytes();
         at(span.start)..at(span.end)

@@ -1,7 +1,7 @@
 //! The memory that a tensor and its views share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use memmap2::MmapMut;
 
@@ -47,6 +47,12 @@ pub trait Allocator: Sync {
     /// # Safety
     /// The block came from this allocator, and is not used again.
     unsafe fn free(&self, block: Block);
+
+    /// Fails if any of the storage's values stem from queued work that went wrong, and waits for
+    /// that work if it must. If it `tells`, the error is on its way to the host.
+    fn vouch_for(&self, _storage: &Storage, _tells: bool) -> Result<()> {
+        Ok(())
+    }
 }
 
 enum Owner {
@@ -69,6 +75,8 @@ pub struct Storage {
     /// the rows were that it packed. Layouts still describe the plain form.
     pub packed_row_items: Option<usize>,
     pub residence: Residence,
+    /// For a backend with a queue, which gives it its meaning. It starts at 0.
+    pub last_write: AtomicU64,
     owner: Owner,
     /// Whether the host can write the memory without our knowing.
     exposed: AtomicBool,
@@ -85,6 +93,7 @@ impl Storage {
             bytes: block.bytes,
             read_only: false,
             residence: Residence::default(),
+            last_write: AtomicU64::new(0),
             packed_row_items: None,
             owner,
             exposed,
@@ -127,7 +136,7 @@ impl Storage {
 
     /// Some bytes of `self`, to be read in another dtype. Kernels keep no copies of them.
     pub fn part(self: &Arc<Self>, block: Block) -> Self {
-        let whole = if let Owner::Part(whole) = &self.owner { whole } else { self };
+        let whole = self.shared_whole();
         let start = block.address.addr() - whole.address().addr();
         assert!(start + block.bytes <= whole.bytes);
         let mut part = Self::new(self.backend, block, Owner::Part(whole.clone()));
@@ -138,6 +147,11 @@ impl Storage {
     /// The storage that owns the memory.
     #[inline]
     pub fn whole(&self) -> &Self {
+        if let Owner::Part(whole) = &self.owner { whole } else { self }
+    }
+
+    #[inline]
+    pub fn shared_whole(self: &Arc<Self>) -> &Arc<Self> {
         if let Owner::Part(whole) = &self.owner { whole } else { self }
     }
 
@@ -165,6 +179,9 @@ impl Storage {
             Argument,
             "tensor is packed, and so has no address; tenon_copy gives one that has"
         );
+        if let Owner::Allocator(allocator) = self.whole().owner {
+            allocator.vouch_for(self, true)?;
+        }
         self.set_exposed(true);
         Ok(())
     }

@@ -6,11 +6,13 @@ use std::ptr::null;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use tenon::ffi::DType::*;
+use tenon::ffi::ErrorKind::Index;
 
 use crate::common::abi::{Backend, Tensor};
 use crate::common::dlpack::{Managed, export, import, options};
 use crate::machine::on_the_stand_in;
 use crate::stand_in::{function, get};
+use crate::support::fails;
 
 const BYTES: usize = 8;
 
@@ -182,5 +184,20 @@ fn a_view_comes_back_on_its_own_device() {
         let back = import(export(&x, &options(0, 0)).unwrap()).unwrap();
         assert_eq!(ask!(tenon_tensor_backend(back.0)).unwrap(), second.0);
         assert_eq!(back.values(), [2.0, 1.0, 5.0, 4.0]);
+    });
+}
+
+#[test]
+fn nothing_that_came_of_a_bad_index_reaches_another_library() {
+    on_the_stand_in(|gpu| {
+        let (x, at) = (gpu.counting(U8, &[3]), gpu.full(I32, &[BYTES], 3.0).unwrap());
+        let bad = compute!(tenon_take(x.0, at.0, 0)).unwrap();
+        let library = Library::new();
+        let theirs = import(&library.produced()).unwrap();
+        for _ in 0..2 {
+            fails(export(&bad, &options(0, 0)), Index, "hold 3");
+            fails(call!(tenon_assign(bad.0, theirs.0)), Index, "hold 3");
+        }
+        assert_eq!(library.read(), [7; BYTES]);
     });
 }

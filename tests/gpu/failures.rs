@@ -64,6 +64,32 @@ fn any_piece_of_a_transfer_may_fail() {
 }
 
 #[test]
+fn a_tensor_that_a_failure_left_partly_written_is_not_read() {
+    on_the_stand_in(|gpu| {
+        let (x, indices) = (gpu.counting(F32, &[4]), gpu.tensor(I64, &[1], &[2.0]));
+        let (into, mut torn) = (gpu.tensor(F32, &[4], &[7.0; 4]), 0);
+        for to_pass in 0.. {
+            fail("launches", to_pass, 1);
+            let outcome = compute!(tenon_scatter_add(x.0, indices.0, indices.0, 0), into.0);
+            fail("launches", 0, 0);
+            match (outcome, into.read()) {
+                (Ok(_), _) => break,
+                (_, Ok(_)) => assert_eq!(into.values(), [7.0; 4]),
+                _ => torn += 1,
+            }
+        }
+        assert_eq!((torn, into.values()), (1, vec![0.0, 1.0, 4.0, 3.0]));
+
+        let large = gpu.full(U8, &[2 * MIB], 1.0).unwrap();
+        fail("uploads", 1, 1);
+        fails(large.write(&vec![2; 2 * MIB]), Device, "copying");
+        fails(large.read(), Device, "partly written");
+        large.write(&vec![3; 2 * MIB]).unwrap();
+        assert!(large.read().unwrap() == vec![3; 2 * MIB]);
+    });
+}
+
+#[test]
 fn a_device_that_had_no_room_to_open_opens_later() {
     on_the_stand_in(|gpu| {
         for to_pass in [0, 1] {

@@ -15,6 +15,7 @@ mod any_gpu {
     mod cache;
     mod calls;
     mod hosts;
+    mod late_errors;
     mod products;
     mod reinterpret;
     mod sizes;

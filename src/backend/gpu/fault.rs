@@ -1,51 +1,78 @@
-//! An index out of range, which a kernel finds after its call has returned. The kernels' half is
-//! `fault.cuh`.
+//! What a kernel finds wrong after its call has returned: an index out of range, or a value too large
+//! for its block. The kernels' half is `fault.cuh`.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::driver::{Address, Driver};
+use super::lock;
 use super::pinned::Pinned;
-use crate::error::{Result, error};
+use crate::backend::cpu::quant::too_large;
+use crate::error::{Error, Result, error};
+use crate::tensor::DType;
+
+/// The most checks that can be in the queue. Both drivers block at far fewer launches.
+const SLOTS: u16 = 8192;
+
+/// The values of `FaultKind`.
+const NONE: u64 = 0;
+const SIGNED_INDEX: u64 = 2;
+const LARGE_VALUE: u64 = 3;
 
 #[repr(C)]
-#[derive(Default)]
 struct Report {
-    index: AtomicU64,
-    is_signed: AtomicU64,
-    size: AtomicU64,
-    is_raised: AtomicU64,
+    bits: AtomicU64,
+    against: AtomicU64,
+    kind: AtomicU64,
 }
 
-pub struct IndexFault {
-    report: Pinned,
+/// The place of one job's report.
+#[derive(Clone, Copy)]
+pub struct Slot(u16);
+
+pub struct Reports {
+    memory: Pinned,
     on_device: usize,
+    free: Mutex<Vec<Slot>>,
 }
 
-impl IndexFault {
+impl Reports {
     pub fn new(driver: &'static Driver) -> Result<Self> {
-        let report = Pinned::new(driver, size_of::<Report>())?;
-        // SAFETY: the memory is new, has that size, and is aligned to a page.
-        unsafe { report.host.cast::<Report>().write(Report::default()) };
-        Ok(Self { on_device: report.on_device()?.expose_provenance(), report })
+        let bytes = usize::from(SLOTS) * size_of::<Report>();
+        let memory = Pinned::new(driver, bytes)?;
+        // SAFETY: the memory is new, and has that size.
+        unsafe { memory.host.write_bytes(0, bytes) };
+        let free = Mutex::new((0..SLOTS).map(Slot).collect());
+        Ok(Self { on_device: memory.on_device()?.expose_provenance(), memory, free })
     }
 
-    /// The `IndexFault *` that a kernel takes.
-    pub fn address(&self) -> Address {
-        std::ptr::with_exposed_provenance_mut(self.on_device)
+    pub fn claim(&self) -> Option<Slot> {
+        lock(&self.free).pop()
     }
 
-    /// Reports, once, what finished kernels have found.
-    pub fn take(&self) -> Result<()> {
-        // SAFETY: `new` wrote it, and it is only ever reached through atomics.
-        let report = unsafe { &*self.report.host.cast::<Report>() };
-        if report.is_raised.load(Ordering::Acquire) == 0
-            || report.is_raised.swap(0, Ordering::AcqRel) == 0
-        {
-            return Ok(());
-        }
-        let [bits, is_signed, size] =
-            [&report.index, &report.is_signed, &report.size].map(|it| it.load(Ordering::Relaxed));
-        let index = if is_signed != 0 { i128::from(bits as i64) } else { i128::from(bits) };
-        Err(error!(Index, "an earlier op's indices hold {index}, and the axis has size {size}"))
+    /// The `Fault *` that a kernel takes.
+    pub fn address(&self, slot: Slot) -> Address {
+        let offset = usize::from(slot.0) * size_of::<Report>();
+        std::ptr::with_exposed_provenance_mut(self.on_device + offset)
+    }
+
+    /// Gives the slot back, with what its kernels found. They must have ended.
+    pub fn release(&self, slot: Slot) -> Option<Error> {
+        // SAFETY: the slot is inside the memory, which is only ever reached through atomics.
+        let report = unsafe { &*self.memory.host.cast::<Report>().add(slot.0.into()) };
+        let [kind, bits, against] =
+            [&report.kind, &report.bits, &report.against].map(|it| it.load(Ordering::Acquire));
+        report.kind.store(NONE, Ordering::Release);
+        lock(&self.free).push(slot);
+        let index = match kind {
+            NONE => return None,
+            LARGE_VALUE => {
+                let dtype = DType::all().find(|&dtype| dtype as u64 == against);
+                return Some(too_large(dtype.expect("a kernel's dtype"), f64::from_bits(bits)));
+            }
+            SIGNED_INDEX => i128::from(bits as i64),
+            _ => i128::from(bits),
+        };
+        Some(error!(Index, "an earlier op's indices hold {index}, and the axis has size {against}"))
     }
 }

@@ -8,6 +8,7 @@ mod fault;
 mod instructions;
 mod jobs;
 mod kernel;
+mod lineage;
 mod memory;
 mod pinned;
 mod queue;
@@ -23,13 +24,14 @@ pub use self::driver::Vendor;
 use self::driver::{Compiler, Device, Driver};
 use self::instructions::Instructions;
 use self::kernel::Kernels;
+use self::lineage::Region;
 use self::memory::Memory;
 use self::queue::{Queue, Session};
 use super::{Backend, Capability, Description, Job, MemoryStats, Op, Streams};
 use crate::error::{Result, ensure};
 use crate::sys::env;
 use crate::sys::float_state::foreign;
-use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor};
+use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Storage, Tensor};
 
 /// The most that products and attention may use. `TENON_GPU` lowers it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -151,6 +153,13 @@ impl Allocator for Gpu {
             }
         }
     }
+
+    fn vouch_for(&self, storage: &Storage, tells: bool) -> Result<()> {
+        match self.session.get().is_some_and(|session| session.lineage.doubts(storage)) {
+            true => self.with_queue(|queue| queue.vouch_for(|| Region::all_of(storage), tells)),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Backend for Gpu {
@@ -171,7 +180,7 @@ impl Backend for Gpu {
     }
 
     fn execute(&self, job: Job) -> Result<()> {
-        self.with_queue(|queue| jobs::run(queue, job))
+        self.with_queue(|queue| queue.write(job.inputs, job.results, || jobs::run(queue, job)))
     }
 
     fn is_idle(&self) -> bool {

@@ -1,12 +1,14 @@
 //! A device's one stream, as a thread uses it for the length of a call.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 
 use super::driver::{Address, Device, Handle, NON_BLOCKING, call};
-use super::fault::IndexFault;
+use super::fault::{Reports, Slot};
+use super::lineage::{Lineage, Outcome, Region};
 use super::staging::Staging;
 use super::{Gpu, lock};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sys::signals;
 use crate::tensor::{DType, Shape, Tensor};
 
@@ -15,7 +17,7 @@ pub struct Session {
     context: Handle,
     stream: Handle,
     staging: Mutex<Staging>,
-    fault: IndexFault,
+    pub lineage: Lineage,
 }
 
 /// Keeps a context current on this thread.
@@ -59,12 +61,12 @@ impl Session {
         let driver = gpu.driver;
         let context = driver.platform.context(driver, gpu.index)?;
         let _current = Current::new(gpu, context)?;
-        let (fault, staging) = (IndexFault::new(driver)?, Mutex::new(Staging::new(driver)?));
+        let (reports, staging) = (Reports::new(driver)?, Mutex::new(Staging::new(driver)?));
         // Last, so that no failure leaves it behind.
         let mut stream = Handle::NULL;
         // SAFETY: it writes one handle.
         unsafe { call!(driver, create_stream(&mut stream, NON_BLOCKING), "opening a device") }?;
-        Ok(Self { context, stream, staging, fault })
+        Ok(Self { context, stream, staging, lineage: Lineage::new(reports) })
     }
 }
 
@@ -72,6 +74,9 @@ impl Session {
 pub struct Queue {
     pub gpu: &'static Gpu,
     session: &'static Session,
+    /// Where this call's kernels report a fault, if any of them may.
+    check: Cell<Option<Slot>>,
+    has_begun_to_write: Cell<bool>,
     _current: Current,
 }
 
@@ -79,7 +84,14 @@ impl Queue {
     #[inline]
     pub fn enter(gpu: &'static Gpu) -> Result<Self> {
         let session = gpu.session.get().map_or_else(|| Session::open(gpu), Ok)?;
-        Ok(Self { gpu, session, _current: Current::new(gpu, session.context)? })
+        let (check, has_begun_to_write) = Default::default();
+        Ok(Self {
+            gpu,
+            session,
+            check,
+            has_begun_to_write,
+            _current: Current::new(gpu, session.context)?,
+        })
     }
 
     pub fn device(&self) -> &'static Device {
@@ -90,9 +102,60 @@ impl Queue {
         self.session.stream
     }
 
-    /// The `IndexFault *` of `fault.cuh`.
-    pub fn index_fault(&self) -> Address {
-        self.session.fault.address()
+    /// The `Fault *` of `fault.cuh`. A job that raises it must leave its result as it was.
+    pub fn fault(&self) -> Result<Address> {
+        let reports = &self.session.lineage.reports;
+        loop {
+            self.check.set(self.check.get().or_else(|| reports.claim()));
+            match self.check.get() {
+                Some(slot) => return Ok(reports.address(slot)),
+                None => self.wait()?,
+            }
+        }
+    }
+
+    /// Waits, so that what this call's kernels have found is the call's own error.
+    pub fn await_fault(&self) -> Result<()> {
+        self.wait()?;
+        let reports = &self.session.lineage.reports;
+        self.check.take().and_then(|slot| reports.release(slot)).map_or(Ok(()), Err)
+    }
+
+    /// To be called after queueing a write to the result that is not the job's last. Should the
+    /// driver then fail, the result can't be read until it is overwritten.
+    pub fn note_partial_write(&self) {
+        self.has_begun_to_write.set(true);
+    }
+
+    /// Has `work` queue what makes `results` from `inputs`. Every write to a host's tensor passes here.
+    #[inline]
+    pub fn write(
+        &self,
+        inputs: &[&Tensor],
+        results: &[&Tensor],
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let lineage = &self.session.lineage;
+        // Another library reads this memory without asking us, so nothing made up may get there.
+        let is_shared = |x: &Tensor| x.storage().whole().is_exposed();
+        if results.iter().any(|result| is_shared(result)) {
+            let doubted = |x: &&&Tensor| !is_shared(x) && lineage.doubts(x.storage());
+            let mut doubted = inputs.iter().filter(doubted);
+            doubted.try_for_each(|x| self.vouch_for(|| Region::of(x), true))?;
+        }
+        let queued = work();
+        let outcome = match &queued {
+            Ok(()) => Outcome::Queued,
+            Err(error) if self.has_begun_to_write.get() => Outcome::Torn(torn(error)),
+            Err(_) => Outcome::Refused,
+        };
+        let must_wait = lineage.note(inputs, results, self.check.take(), outcome);
+        queued.and_then(|()| if must_wait { self.wait() } else { Ok(()) })
+    }
+
+    /// Waits, and fails if the region's values stem from work that went wrong.
+    pub fn vouch_for(&self, region: impl FnOnce() -> Region, tells: bool) -> Result<()> {
+        self.wait().and_then(|()| self.session.lineage.judge(region, tells))
     }
 
     /// A dense tensor with any content. It may be dropped once the work on it is queued.
@@ -102,16 +165,23 @@ impl Queue {
 
     pub fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {
         assert!(to.is_dense() && to.dense_bytes()? == data.len());
-        // SAFETY: a dense tensor is that many bytes from its address.
-        unsafe { lock(&self.session.staging).upload(self.stream(), data, to.address()) }
+        self.write(&[], &[to], || {
+            let (mut staging, begun) = (lock(&self.session.staging), || self.note_partial_write());
+            // SAFETY: a dense tensor is that many bytes from its address.
+            unsafe { staging.upload(self.stream(), data, to.address(), begun) }
+        })
     }
 
-    /// Waits for the queued work, and reports what went wrong in it.
+    /// Waits for the queued work, and fails if the values stem from any that went wrong.
     pub fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
-        self.download_after(from, data, || self.session.fault.take())
+        let (lineage, position) = (&self.session.lineage, self.session.lineage.position());
+        self.download_after(from, data, || {
+            lineage.settle(position);
+            lineage.judge(|| Region::of(from), true)
+        })
     }
 
-    /// For our own checks, which leave an index fault for the host's next read.
+    /// For our own checks, on tensors that no host has.
     pub fn peek(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
         self.download_after(from, data, || Ok(()))
     }
@@ -127,10 +197,21 @@ impl Queue {
         unsafe { lock(&self.session.staging).download(self.stream(), from.address(), data, check) }
     }
 
-    /// Waits for the queued work, and reports what went wrong in it.
-    pub fn finish(&self) -> Result<()> {
+    fn wait(&self) -> Result<()> {
+        let position = self.session.lineage.position();
         // SAFETY: the stream is live.
         unsafe { call!(self.gpu.driver, wait_for_stream(self.stream()), "running queued work") }?;
-        self.session.fault.take()
+        self.session.lineage.settle(position);
+        Ok(())
     }
+
+    /// Waits for the queued work, and reports what went wrong in it unless a read has.
+    pub fn finish(&self) -> Result<()> {
+        self.wait().and_then(|()| self.session.lineage.tell())
+    }
+}
+
+fn torn(error: &Error) -> Error {
+    let why = error.message();
+    Error::new(error.kind(), format_args!("an earlier op left these values partly written: {why}"))
 }

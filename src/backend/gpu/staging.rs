@@ -52,9 +52,17 @@ impl Staging {
         }
     }
 
+    /// `begun` is called once any of `to` is going to change.
+    ///
     /// # Safety
     /// `to` has room for `data` on the current device.
-    pub unsafe fn upload(&mut self, stream: Handle, data: &[u8], to: Address) -> Result<()> {
+    pub unsafe fn upload(
+        &mut self,
+        stream: Handle,
+        data: &[u8],
+        to: Address,
+        begun: impl Fn(),
+    ) -> Result<()> {
         for (number, piece) in data.chunks(PIECE).enumerate() {
             let slot = self.next;
             self.next = (slot + 1) % SLOTS;
@@ -65,6 +73,7 @@ impl Staging {
                 buffer.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
                 call!(self.driver, upload(to, buffer, piece.len(), stream), "copying")?;
             }
+            begun();
             self.mark(stream, slot)?;
         }
         Ok(())

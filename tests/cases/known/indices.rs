@@ -10,6 +10,7 @@ use crate::common::array::Array;
 pub const CHECKS: &[(&str, Check)] = &[
     ("top_k_of_a_long_line", top_k_of_a_long_line),
     ("indices_out_of_range", indices_out_of_range),
+    ("indices_that_are_broadcast", indices_that_are_broadcast),
 ];
 
 /// Far more values than are held at once, in rising pairs so that most displace another.
@@ -52,6 +53,28 @@ fn indices_out_of_range(backend: Backend) {
             assert_eq!(error.status, ErrorKind::Index as i32, "{dtype} {index}: {error:?}");
             assert!(into.values() == vec![9.0; count], "a failed call wrote `into`");
         }
+    }
+}
+
+fn indices_that_are_broadcast(backend: Backend) {
+    let at = backend.tensor(U8, &[3, 1], &[2.0, 0.0, 2.0]).broadcast(&[2, 3, 5]).unwrap();
+    for dtype in [F32, F16, U8, Bool] {
+        let x = backend.full(dtype, &[2, 4], 0.0).unwrap();
+        let updates = backend.counting(F32, &[2, 3, 5]).cast(dtype).unwrap();
+        let (mut lasts, mut sums) = ([0.0; 4], [0.0; 4]);
+        for (position, update) in at.values().into_iter().zip(updates.values()) {
+            lasts[position as usize] = update;
+            sums[position as usize] += update;
+        }
+        let sums = Array::of_reals(I64, &[4], &sums);
+        let sums = cpu().put(&sums).cast(dtype).unwrap().values();
+        let written = compute!(tenon_scatter(x.0, at.0, updates.0, 1)).unwrap();
+        let added = compute!(tenon_scatter_add(x.0, at.0, updates.0, 1)).unwrap();
+        assert_eq!(
+            [written.values(), added.values()],
+            [lasts.repeat(2), sums.repeat(2)],
+            "{dtype}"
+        );
     }
 }
 

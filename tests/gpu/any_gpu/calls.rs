@@ -1,7 +1,7 @@
-//! Names, moves between backends, and errors that come late.
+//! Names, and moves between backends.
 
 use tenon::ffi::DType::*;
-use tenon::ffi::ErrorKind::{self, Index};
+use tenon::ffi::ErrorKind;
 use tenon::ffi::{BackendKind, Op};
 
 use crate::common::abi::{Backend, Result, Tensor, cpu, text};
@@ -81,20 +81,6 @@ fn the_host_may_reuse_its_buffer_as_soon_as_an_upload_returns() {
         for (seed, tensor) in tensors.iter().enumerate() {
             assert!(tensor.read().unwrap().into_iter().eq(content(seed)), "upload {seed}");
         }
-    });
-}
-
-#[test]
-fn a_bad_index_is_reported_once_by_the_next_wait() {
-    on_any_gpu(|gpu| {
-        let x = gpu.counting(F32, &[3]);
-        let take = |index| compute!(tenon_take(x.0, gpu.tensor(I32, &[2], &[1.0, index]).0, 0));
-        let taken = take(3.0).unwrap();
-        fails(taken.read(), Index, "hold 3, and the axis has size 3");
-        take(-4.0).unwrap();
-        fails(call!(tenon_synchronize(gpu.0)), Index, "hold -4");
-        call!(tenon_synchronize(gpu.0)).unwrap();
-        assert_eq!(take(-1.0).unwrap().values(), [1.0, 2.0]);
     });
 }
 

@@ -19,3 +19,4 @@ pub use self::extremes::linear;
 pub use self::format::LONGEST_BLOCK;
 pub use self::packed::{Panels, pack};
 pub use self::panel::Direction;
+pub use self::range::{check_value, may_not_fit, too_large};

@@ -39,6 +39,13 @@ pub fn check_range(tier: Tier, dtype: DType, values: &[f32], exact: Grid) -> Res
     Ok(())
 }
 
+/// Checks a block of one value.
+pub fn check_value(dtype: DType, value: f64) -> Result<()> {
+    let (values, exact) = ([value as f32; LONGEST_BLOCK], [value; LONGEST_BLOCK]);
+    let misfit = misfit(Format::numbered(dtype as u8), &values, &exact);
+    misfit.map_or(Ok(()), |value| Err(too_large(dtype, value)))
+}
+
 /// The value to blame, if the block is finite and doesn't fit.
 fn misfit(format: Format, values: &[f32], exact: &[f64]) -> Option<f64> {
     if !exact.iter().all(|value| value.is_finite()) {

@@ -1,7 +1,11 @@
 //! Casts to and from the block formats.
 
+use std::ptr::null_mut;
+
+use super::operands::verdict;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
+use crate::backend::gpu::lineage::is_new;
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Walk, stride};
 use crate::error::Result;
@@ -49,9 +53,31 @@ pub fn dequantize(queue: &Queue, x: &Tensor, result: &Tensor) -> Result<()> {
     unsafe { queue.launch(&DEQUANTIZE, [], grid, &Args::new(x, result, &result.shape())) }
 }
 
-/// `x` broadcasts to the result.
-pub fn quantize(queue: &Queue, x: &Tensor, result: &Tensor) -> Result<()> {
+#[repr(C)]
+struct QuantizeArgs {
+    sides: Args,
+    fault: Address,
+    verdict: Address,
+    writes: i64,
+}
+
+/// `x` broadcasts to the result. Unless it `may_not_fit`, its values are known to.
+pub fn quantize(queue: &Queue, x: &Tensor, may_not_fit: bool, result: &Tensor) -> Result<()> {
     let grid = Grid::of_threads(result.elements() / 16, 128);
-    // SAFETY: the walk stays inside the tensors.
-    unsafe { queue.launch(&QUANTIZE, [], grid, &Args::new(result, x, &result.shape())) }
+    // One block of threads sees all the values before it writes, and a new result is only dropped.
+    let checks_first = may_not_fit && grid.blocks[0] > 1 && !is_new(result);
+    let verdict = checks_first.then(|| verdict(queue)).transpose()?;
+    let mut args = QuantizeArgs {
+        sides: Args::new(result, x, &result.shape()),
+        fault: if may_not_fit { queue.fault()? } else { null_mut() },
+        verdict: verdict.as_ref().map_or(null_mut(), Tensor::address),
+        writes: 0,
+    };
+    for writes in i64::from(!checks_first)..=1 {
+        args.writes = writes;
+        // SAFETY: the walk stays inside the tensors.
+        unsafe { queue.launch(&QUANTIZE, [], grid, &args) }?;
+    }
+    // Weights are converted once, and can wait. A cache, which is written at each token, can't.
+    if may_not_fit && is_new(result) { queue.await_fault() } else { Ok(()) }
 }

@@ -3,6 +3,7 @@
 use super::blocks;
 use super::map::{self, Side};
 use crate::backend::Op;
+use crate::backend::cpu::quant::{check_value, may_not_fit};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
@@ -25,10 +26,12 @@ pub fn cast(queue: &Queue, x: &Tensor, result: &Tensor) -> Result<()> {
         (true, true) => {
             let values = queue.temporary(DType::F32, &x.shape())?;
             blocks::dequantize(queue, x, &values)?;
-            return blocks::quantize(queue, &values, result);
+            return blocks::quantize(queue, &values, true, result);
         }
         (true, false) => return blocks::dequantize(queue, x, result),
-        (false, true) => return blocks::quantize(queue, x, result),
+        (false, true) => {
+            return blocks::quantize(queue, x, may_not_fit(x.dtype(), result.dtype()), result);
+        }
         (false, false) => {}
     }
     let walk = Walk::new(map::steps(&[x], result).iter().copied());
@@ -48,9 +51,14 @@ fn exact(dtype: DType) -> DType {
 
 pub fn fill(queue: &Queue, value: Scalar, result: &Tensor) -> Result<()> {
     if result.dtype().is_quantized() {
+        let real = match value {
+            Scalar::Float(real) => real,
+            _ => value.integer().map_or(0.0, |integer| integer as f64),
+        };
+        check_value(result.dtype(), real)?;
         let one = queue.temporary(DType::F32, &Shape::default())?;
         fill(queue, value, &one)?;
-        return blocks::quantize(queue, &one, result);
+        return blocks::quantize(queue, &one, false, result);
     }
     let walk = Walk::new(map::steps(&[], result).iter().copied());
     let working = exact(value.dtype());

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::ptr::null_mut;
 
-use super::copy::fill;
-use super::operands::resident;
+use super::operands::{resident, verdict};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::error::Result;
-use crate::tensor::{Class, DType, Dims, Scalar, Shape, Tensor};
+use crate::tensor::{Class, Dims, Tensor};
 
 const CHECK: Kernel<0> = Kernel { name: "check", constants: [] };
 const THREADS: usize = 256;
@@ -47,19 +46,17 @@ pub fn check<'a>(queue: &Queue, indices: &'a Tensor, size: usize) -> Result<Chec
     steps.sort_unstable_by_key(|step| step.1[0].unsigned_abs());
     let distinct = Walk::new(steps.iter().copied());
 
-    let is_many = distinct.count > FEW;
-    let verdict = is_many.then(|| queue.temporary(DType::U32, &Shape::default())).transpose()?;
+    let verdict = (distinct.count > FEW).then(|| verdict(queue)).transpose()?;
     let indices = Indices {
         data: tensor.address(),
         bytes: tensor.dtype().item_bytes() as i32,
         is_signed: (tensor.dtype().class() == Class::Signed).into(),
         size,
         verdict: verdict.as_ref().map_or(null_mut(), Tensor::address),
-        fault: queue.index_fault(),
+        fault: queue.fault()?,
         distinct,
     };
-    if let Some(verdict) = &verdict {
-        fill(queue, Scalar::Signed(0), verdict)?;
+    if verdict.is_some() {
         let threads = distinct.count.min(queue.device().units * 32 * THREADS);
         // SAFETY: the walk stays inside the indices.
         unsafe { queue.launch(&CHECK, [], Grid::of_threads(threads, THREADS), &indices) }?;

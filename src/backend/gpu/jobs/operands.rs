@@ -7,7 +7,7 @@ use crate::backend::dense::{Copier, distinct_copy};
 pub use crate::backend::dense::{as_dense, dense_copy, through_dense_as};
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{DType, Scalar, Shape, Tensor};
 
 impl Copier for &Queue {
     fn room(self, dtype: DType, shape: &Shape) -> Result<Tensor> {
@@ -41,4 +41,10 @@ pub fn as_dtype<'a>(queue: &Queue, x: &'a Tensor, dtype: DType) -> Result<Cow<'a
     } else {
         converted(queue, x, dtype).map(Cow::Owned)
     }
+}
+
+/// A u32 of 0, which a checking kernel sets to keep the later ones of its job from writing.
+pub fn verdict(queue: &Queue) -> Result<Tensor> {
+    let verdict = queue.temporary(DType::U32, &Shape::default())?;
+    fill(queue, Scalar::Signed(0), &verdict).map(|()| verdict)
 }

@@ -6,13 +6,15 @@ use super::copy::cast;
 use super::gather::gather;
 use super::indices::{Indices, check};
 use super::operands::{as_dense, as_dtype, resident};
+use super::reduce::reduce;
 use super::sort;
+use crate::backend::Op;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::error::Result;
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{DType, Layout, Shape, Tensor};
 
 const SCATTER: Kernel<4> =
     Kernel { name: "scatter", constants: ["WORKING", "WIDE", "COLUMNS", "ADDS"] };
@@ -55,6 +57,13 @@ pub fn scatter(
     if count == 0 {
         return cast(queue, x, result);
     }
+    // Bools are counted, and any count but 0 converts back to true.
+    let working = if result.dtype().is_float() { result.dtype().working() } else { DType::I64 };
+    if let Some([indices, updates]) =
+        without_repeats(queue, indices, updates, axis, adds.then_some(working))?
+    {
+        return scatter(queue, [x, &indices, &updates], axis, adds, result);
+    }
     // The kernel converts through the working dtype, which is a cast only from that or the result's.
     let is_direct = adds || updates.dtype() == result.dtype().working();
     let updates = if is_direct {
@@ -67,8 +76,6 @@ pub fn scatter(
     let checked = check(queue, &indices, size)?;
     let (entries, is_wide) = sort::by_position(queue, &indices, size)?;
 
-    // Bools are counted, and any count but 0 converts back to true.
-    let working = if result.dtype().is_float() { result.dtype().working() } else { DType::I64 };
     let levels = if adds { (count / FEWEST_SPANS).max(1).ilog2() / LEVEL_BITS } else { 0 };
     let columns = result.elements() / size;
     let spans = |level: u32| count >> (LEVEL_BITS * level);
@@ -78,6 +85,7 @@ pub fn scatter(
     if !x.is_same_view(result) {
         // A copy that, unlike a cast, is left out if an index is out of range.
         gather(queue, &x, 0, &checked, result, |at| [stride(&x, at), 0])?;
+        queue.note_partial_write();
     }
     let [inner, outer] = column_walks(result, &updates, axis);
     let (length, [to, from, column]) = inner.fastest();
@@ -115,6 +123,38 @@ pub fn scatter(
         // SAFETY: the walks stay inside the tensors, and the kernel checks each position.
         unsafe { queue.launch(&SCATTER, constants, grid, &args) }
     })
+}
+
+/// If `indices` are broadcast, the same scatter with each of them once, which spares the sort the
+/// repeats. Of a repeated index's updates, that takes the last, or their sum in `summed_in`.
+fn without_repeats(
+    queue: &Queue,
+    indices: &Tensor,
+    updates: &Tensor,
+    axis: usize,
+    summed_in: Option<DType>,
+) -> Result<Option<[Tensor; 2]>> {
+    let repeats = || indices.layout().axes().enumerate().filter(|(_, it)| it.0 > 1 && it.1 == 0);
+    if repeats().next().is_none() {
+        return Ok(None);
+    }
+    let last = |x: &Tensor, first: usize| {
+        let cut = |it: Layout, (at, (size, _))| it.sliced(first + at, size - 1, 1, 1);
+        x.repeated(repeats().fold(*x.layout(), cut))
+    };
+    let (indices, lasts) = (last(indices, 0), last(updates, axis));
+    let Some(dtype) = summed_in else { return Ok(Some([indices, lasts])) };
+
+    // Sums that are all the same are made once.
+    let axes = repeats().fold(0, |axes, (at, _)| axes | 1 << (axis + at));
+    let (mut terms, mut shape) = (*updates.layout(), lasts.shape());
+    for at in (0..updates.rank()).filter(|&at| axes >> at & 1 == 0 && stride(updates, at) == 0) {
+        (terms.shape[at], shape[at]) = (1, 1);
+    }
+    let sums = queue.temporary(dtype, &shape)?;
+    reduce(queue, Op::Sum, &updates.repeated(terms), axes, &sums)?;
+    let layout = sums.layout().broadcast(&lasts.shape()).expect("only axes of size 1 grow");
+    Ok(Some([indices, sums.view(layout)]))
 }
 
 /// Over the axes after `axis` and those before it: in the result, the updates and columns' numbers.

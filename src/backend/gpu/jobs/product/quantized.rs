@@ -165,15 +165,18 @@ fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
     unsafe { queue.launch_early(&PANELS, [], Grid::of_blocks(fours, 256), &args) }?;
 
     let has_mma = has_mma(queue);
+    let pitch = (bytes_of(format, 256) + CHUNK - alignment(format)).div_ceil(CHUNK) | 1;
+    let shared_for = |rows: usize| LINES * pitch * CHUNK + rows / 2 * panel_bytes;
     let [across, each, sharing] = match m {
+        // Q8_0 on Pascal's 48 KiB.
+        _ if shared_for(64) > queue.device().shared_bytes => [1, 4, 1],
         _ if !has_mma => [2, 4, 1],
         ..=16 => [1, 2, 4],
         17..=32 => [1, 4, 4],
         _ => [1, 8, 3],
     };
     let rows = 8 * each * across;
-    let pitch = (bytes_of(format, 256) + CHUNK - alignment(format)).div_ceil(CHUNK) | 1;
-    let shared_bytes = LINES * pitch * CHUNK + rows / 2 * panel_bytes;
+    let shared_bytes = shared_for(rows);
     let cuts = Cuts { blocks: sharing, step: 1, shortest: 2, most: 16, floats: LINES * rows };
     let split = Split::new(queue, n.div_ceil(LINES) * m.div_ceil(rows), steps, cuts)?;
     let args = GemmArgs {

@@ -1,0 +1,290 @@
+//! Which memory holds values that stem from a job that failed after its call had returned.
+//!
+//! While such a job may be unfinished, each job that touches its result, or what came of that, is
+//! noted as a step. After a wait the steps are played back in order. Nearly always none has failed,
+//! and they are dropped. Otherwise the failure taints its result, and spreads as the data did:
+//! - A new result has no values. Reads of it, and of what came of it, fail until it is overwritten.
+//! - An `into` kept its old values, as it does on the CPU. Those reads fail only until the host has
+//!   been told of the failure.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::fault::{Reports, Slot};
+use super::lock;
+use crate::error::{Error, Result};
+use crate::tensor::{Storage, Tensor};
+
+/// A [`Storage::last_write`] is this before the first write, `UNDOUBTED` after one that needed no
+/// step, and otherwise the number of a step.
+const UNWRITTEN: u64 = 0;
+const UNDOUBTED: u64 = 1;
+/// A host that never waits is made to after this many steps, which bounds their memory.
+const MOST_STEPS: usize = 1 << 15;
+/// A result that stems from more failures than this names only some.
+const MOST_CAUSES: usize = 8;
+
+/// Whether `x` is a result in the making, which no host holds yet.
+pub fn is_new(x: &Tensor) -> bool {
+    x.storage().whole().last_write.load(Relaxed) == UNWRITTEN && x.storage().loan().is_none()
+}
+
+/// The memory of a view.
+#[derive(Clone, PartialEq)]
+pub struct Region {
+    /// The address of the `Storage` that owns it.
+    owner: usize,
+    span: Range<usize>,
+    /// 0 if the view fills its span. Otherwise it tells views with different gaps apart.
+    pattern: u64,
+}
+
+impl Region {
+    #[inline]
+    pub fn of(x: &Tensor) -> Self {
+        let (start, bytes) = (x.address().addr(), x.items() * x.dtype().item_bytes());
+        let span = if x.is_dense() { start..start + bytes } else { x.addresses() };
+        let mix = |hash: u64, part: u64| (hash ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
+        let axis = |hash, (size, stride)| mix(mix(hash, size as u64), stride as u64);
+        let pattern = if span.len() == bytes { 0 } else { x.layout().axes().fold(0, axis) };
+        Self { owner: std::ptr::from_ref(x.storage().whole()).addr(), span, pattern }
+    }
+
+    pub fn all_of(storage: &Storage) -> Self {
+        Self { owner: std::ptr::from_ref(storage.whole()).addr(), span: 0..usize::MAX, pattern: 0 }
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        self.span.start.max(other.span.start) < self.span.end.min(other.span.end)
+    }
+}
+
+struct Failure {
+    error: Error,
+    is_told: AtomicBool,
+}
+
+#[derive(Clone)]
+struct Cause {
+    failure: Arc<Failure>,
+    /// Whether the values are made up, rather than only older than the host thinks.
+    lasts: bool,
+}
+
+impl Cause {
+    fn holds(&self) -> bool {
+        self.lasts || !self.failure.is_told.load(Relaxed)
+    }
+}
+
+type Taints = Vec<(Region, Cause)>;
+
+/// How a job ended, as far as its call can tell.
+#[derive(Clone)]
+pub enum Outcome {
+    Queued,
+    /// The call failed, and the result is as it was.
+    Refused,
+    /// The call failed with the result partly written.
+    Torn(Error),
+}
+
+/// One result of one job.
+struct Step {
+    /// Most jobs have so few that a step needs no allocation.
+    inputs: ([Option<Region>; 4], Vec<Region>),
+    result: Region,
+    /// Keeps another storage from getting the address that names this one.
+    owner: Weak<Storage>,
+    is_new: bool,
+    /// A job's later results share the check of its first.
+    is_first: bool,
+    check: Option<Slot>,
+    outcome: Outcome,
+}
+
+#[derive(Default)]
+struct Books {
+    steps: VecDeque<Step>,
+    /// By owner.
+    taints: HashMap<usize, (Weak<Storage>, Taints)>,
+    /// Oldest first.
+    untold: Vec<Arc<Failure>>,
+}
+
+pub struct Lineage {
+    pub reports: Reports,
+    books: Mutex<Books>,
+    /// The numbers of the last step that was noted, and of the last that was played back.
+    noted: AtomicU64,
+    settled: AtomicU64,
+    has_taints: AtomicBool,
+}
+
+impl Lineage {
+    pub fn new(reports: Reports) -> Self {
+        let (books, has_taints) = Default::default();
+        Self { reports, books, noted: UNDOUBTED.into(), settled: UNDOUBTED.into(), has_taints }
+    }
+
+    /// False if its values are known to be good.
+    #[inline]
+    pub fn doubts(&self, storage: &Storage) -> bool {
+        storage.whole().last_write.load(Relaxed) > self.settled.load(Acquire)
+            || self.has_taints.load(Acquire)
+    }
+
+    /// To be called after every write has been queued, or has failed. Says whether the caller must
+    /// now wait and settle.
+    #[inline]
+    pub fn note(
+        &self,
+        inputs: &[&Tensor],
+        results: &[&Tensor],
+        check: Option<Slot>,
+        outcome: Outcome,
+    ) -> bool {
+        let needs_steps = check.is_some()
+            || match outcome {
+                Outcome::Queued => inputs.iter().chain(results).any(|x| self.doubts(x.storage())),
+                Outcome::Refused => false,
+                Outcome::Torn(_) => true,
+            };
+        if !needs_steps {
+            for result in results.iter().filter(|result| is_new(result)) {
+                result.storage().whole().last_write.store(UNDOUBTED, Relaxed);
+            }
+            return false;
+        }
+        let mut books = lock(&self.books);
+        let before = self.noted.load(Relaxed);
+        for (number, result) in (before + 1..).zip(results) {
+            let first = std::array::from_fn(|i| inputs.get(i).map(|x| Region::of(x)));
+            books.steps.push_back(Step {
+                inputs: (first, inputs.iter().skip(4).map(|x| Region::of(x)).collect()),
+                result: Region::of(result),
+                owner: Arc::downgrade(result.shared_storage().shared_whole()),
+                is_new: is_new(result),
+                is_first: number == before + 1,
+                check,
+                outcome: outcome.clone(),
+            });
+            result.storage().whole().last_write.store(number, Relaxed);
+        }
+        self.noted.store(before + results.len() as u64, Release);
+        books.steps.len() >= MOST_STEPS
+    }
+
+    /// What to [`settle`](Self::settle) after a wait that starts after this call.
+    pub fn position(&self) -> u64 {
+        self.noted.load(Acquire)
+    }
+
+    pub fn settle(&self, position: u64) {
+        if position <= self.settled.load(Acquire) && !self.has_taints.load(Acquire) {
+            return;
+        }
+        let books = &mut *lock(&self.books);
+        let (settled, mut fault) = (self.settled.load(Relaxed), None);
+        for _ in settled..position {
+            let step = books.steps.pop_front().expect("each number has a step");
+            if step.is_first {
+                fault = step.check.and_then(|slot| self.reports.release(slot));
+            }
+            books.play(step, fault.clone());
+        }
+        if books.steps.is_empty() {
+            books.taints.retain(|_, (owner, taints)| {
+                taints.retain(|taint| taint.1.holds());
+                owner.strong_count() > 0 && !taints.is_empty()
+            });
+        }
+        self.has_taints.store(!books.taints.is_empty(), Release);
+        self.settled.store(settled.max(position), Release);
+    }
+
+    /// Fails if the settled region is tainted. If it `tells`, the error goes to the host.
+    pub fn judge(&self, region: impl FnOnce() -> Region, tells: bool) -> Result<()> {
+        if !self.has_taints.load(Acquire) {
+            return Ok(());
+        }
+        let (books, region) = (&mut *lock(&self.books), region());
+        let causes: Vec<_> = books.causes(&region).cloned().collect();
+        if tells && !causes.is_empty() {
+            causes.iter().for_each(|cause| cause.failure.is_told.store(true, Relaxed));
+            books.untold.retain(|failure| !failure.is_told.load(Relaxed));
+        }
+        let worst = causes.iter().find(|cause| cause.lasts).or(causes.first());
+        worst.map_or(Ok(()), |cause| Err(cause.failure.error.clone()))
+    }
+
+    /// The oldest settled failure that the host has not been told of. It stands for them all.
+    pub fn tell(&self) -> Result<()> {
+        let untold = std::mem::take(&mut lock(&self.books).untold);
+        untold.iter().for_each(|failure| failure.is_told.store(true, Relaxed));
+        untold.first().map_or(Ok(()), |failure| Err(failure.error.clone()))
+    }
+}
+
+impl Books {
+    fn causes<'a>(&'a self, region: &'a Region) -> impl Iterator<Item = &'a Cause> {
+        let taints = self.taints.get(&region.owner).into_iter().flat_map(|entry| &entry.1);
+        taints.filter(|(own, cause)| own.meets(region) && cause.holds()).map(|taint| &taint.1)
+    }
+
+    #[inline]
+    fn play(&mut self, step: Step, fault: Option<Error>) {
+        if fault.is_some() || !self.taints.is_empty() || matches!(step.outcome, Outcome::Torn(_)) {
+            self.spread(step, fault);
+        }
+    }
+
+    #[cold]
+    fn spread(&mut self, step: Step, fault: Option<Error>) {
+        let inputs = step.inputs.0.iter().flatten().chain(&step.inputs.1);
+        let inherited = inputs.flat_map(|input| self.causes(input));
+        let mut causes: Vec<_> = inherited.cloned().collect();
+        causes.sort_by_key(|cause| (!cause.lasts, Arc::as_ptr(&cause.failure)));
+        causes.dedup_by_key(|cause| Arc::as_ptr(&cause.failure));
+        causes.truncate(MOST_CAUSES);
+
+        let overwrites = fault.is_none();
+        match (step.outcome, fault) {
+            (Outcome::Refused, _) => return,
+            (Outcome::Torn(error), _) => {
+                let failure = Arc::new(Failure { error, is_told: true.into() });
+                causes = vec![Cause { failure, lasts: true }];
+            }
+            // Made-up inputs are to blame for whatever a check finds in them.
+            (_, Some(error)) if !causes.first().is_some_and(|cause| cause.lasts) => {
+                let failure = Arc::new(Failure { error, is_told: false.into() });
+                self.untold.push(failure.clone());
+                causes = vec![Cause { failure, lasts: step.is_new }];
+            }
+            _ => {}
+        }
+        let region = step.result;
+        let (_, taints) = self.taints.entry(region.owner).or_insert((step.owner, Vec::new()));
+        if overwrites {
+            erase(taints, &region);
+        }
+        taints.extend(causes.into_iter().map(|cause| (region.clone(), cause)));
+        if taints.is_empty() {
+            self.taints.remove(&region.owner);
+        }
+    }
+}
+
+/// Drops what lies in `written`. A write with gaps clears only the taints of the very same view.
+fn erase(taints: &mut Taints, written: &Region) {
+    let is_hit = |own: &Region| own == written || written.pattern == 0 && own.meets(written);
+    let hit: Vec<_> = taints.extract_if(.., |taint| is_hit(&taint.0)).collect();
+    for (own, cause) in hit {
+        let rests = [own.span.start..written.span.start, written.span.end..own.span.end];
+        let rests = rests.into_iter().filter(|span| !span.is_empty());
+        taints.extend(rests.map(|span| (Region { span, ..own }, cause.clone())));
+    }
+}
