@@ -1,6 +1,7 @@
 //! Shared libraries that we load at run time, and never unload.
 
-use std::ffi::{CStr, OsStr};
+use std::env;
+use std::ffi::{CStr, OsStr, c_int};
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -20,28 +21,53 @@ pub struct Library {
 impl Library {
     /// Loads a path, or a bare name from where the system's loader looks. The error is the loader's.
     pub fn open(path: impl AsRef<OsStr>) -> Result<Self, String> {
-        let path = path.as_ref();
+        Self::open_with(path.as_ref(), 0)
+    }
+
+    fn open_with(path: &OsStr, flags: c_int) -> Result<Self, String> {
+        let flags = RTLD_NOW | RTLD_LOCAL | flags;
         // SAFETY: its initialisers are those of a library that the user has installed.
-        match foreign(|| unsafe { unix::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }) {
+        match foreign(|| unsafe { unix::Library::open(Some(path), flags) }) {
             Ok(handle) => Ok(Self { handle: ManuallyDrop::new(handle), path: path.into() }),
             Err(error) => Err(error.to_string()),
         }
     }
 
-    /// Loads each of `names` that the system's loader finds, then each that `folders` have. One that
-    /// is there and can't be loaded gives the loader's error.
+    /// Those of `names` that the process has loaded already, from wherever.
+    pub fn loaded(names: &[impl AsRef<Path>]) -> impl Iterator<Item = Result<Self, String>> {
+        let open = |name: &Path| Self::open_with(name.as_os_str(), libc::RTLD_NOLOAD);
+        names.iter().map(AsRef::as_ref).map(open).filter(Result::is_ok)
+    }
+
+    /// Loads each of `names` that `folders` have. One that can't be loaded gives the loader's error.
+    pub fn within<'a>(
+        names: &'a [impl AsRef<Path>],
+        folders: impl Iterator<Item = PathBuf> + 'a,
+    ) -> impl Iterator<Item = Result<Self, String>> + 'a {
+        let paths = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+        paths.filter(|path| path.is_file()).map(Self::open)
+    }
+
+    /// Each of `names` that is loaded already, then each that the system's loader finds, then each
+    /// that `folders` have.
     pub fn candidates<'a>(
         names: &'a [impl AsRef<Path>],
         folders: impl Iterator<Item = PathBuf> + 'a,
     ) -> impl Iterator<Item = Result<Self, String>> + 'a {
-        let by_name = names.iter().map(AsRef::as_ref).filter_map(|name| match Self::open(name) {
-            // glibc starts the message with the file that it could not find.
-            Err(why) if why.starts_with(&format!("{}: cannot open", name.display())) => None,
-            Err(_) if cfg!(not(target_env = "gnu")) => None,
-            outcome => Some(outcome),
+        // The loader fails alike for a file that is missing and one that is broken.
+        let exists = |name| Self::loaders_folders().any(|folder| folder.join(name).is_file());
+        let by_name = names.iter().map(AsRef::as_ref).filter_map(move |name: &Path| {
+            Some(Self::open(name)).filter(|outcome| outcome.is_ok() || exists(name))
         });
-        let paths = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-        by_name.chain(paths.filter(|path| path.is_file()).map(Self::open))
+        Self::loaded(names).chain(by_name).chain(Self::within(names, folders))
+    }
+
+    /// Where the system's loader looks, but for what only its cache lists.
+    pub fn loaders_folders() -> impl Iterator<Item = PathBuf> {
+        let named = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let named: Vec<_> = env::split_paths(&named).filter(|path| path.is_absolute()).collect();
+        let debian = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
+        named.into_iter().chain([debian.into(), "/usr/lib64".into(), "/usr/lib".into()])
     }
 
     /// Opening this gives the same library again.

@@ -25,6 +25,7 @@ mod compilers;
 mod dlpack;
 mod failures;
 mod fast_paths;
+mod loading;
 mod machine;
 mod sampler;
 mod schedule {
@@ -32,6 +33,7 @@ mod schedule {
     mod programs;
     mod trouble;
 }
+mod shared_memory;
 mod stand_in;
 mod traffic;
 mod unusable;

@@ -29,7 +29,7 @@ fn refuses(machine: Machine, backend: &str, cause: &str, remedy: &str) {
 }
 
 /// A vendor's real libraries would be found after the double's, and might work.
-fn has_no_toolkit() -> bool {
+pub fn has_no_toolkit() -> bool {
     let signs = ["/dev/kfd", "/dev/nvidiactl", "/opt/rocm", "/usr/local/cuda", "/opt/cuda"];
     let found = signs.into_iter().find(|sign| Path::new(sign).exists());
     found.inspect(|sign| skip(&format!("this machine has {sign}"))).is_none()

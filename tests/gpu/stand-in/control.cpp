@@ -15,6 +15,7 @@ std::map<std::string, Number *> settings(Control &it) {
             {"memory", &it.memory},
             {"compute_units", &it.compute_units},
             {"runtime_version", &it.runtime_version},
+            {"shared_bytes", &it.shared_bytes},
             {"faulted", &it.faulted}};
 }
 
@@ -59,11 +60,20 @@ const char *variable(std::string name) {
     return std::getenv(("TENON_STAND_IN_" + name).c_str());
 }
 
+/// What a block can opt in to, by compute capability.
+int shared_kib(int capability) {
+    const std::map<int, int> from = {{0, 48},   {70, 96}, {75, 64},  {80, 163}, {86, 99},
+                                     {87, 163}, {88, 99}, {90, 227}, {120, 99}};
+    return std::prev(from.upper_bound(capability))->second;
+}
+
 Control *from_environment() {
     auto *it = new Control;
     const char *architecture = variable("architecture");
     it->architecture = architecture != nullptr ? architecture : "gfx90a";
     it->runtime_version = it->is_nvidia() ? 13000 : 70000000;
+    it->shared_bytes = (it->is_nvidia() ? shared_kib(std::stoi(it->architecture.substr(3))) : 64)
+                       << 10;
     for (const auto &[name, number] : settings(*it)) {
         if (const char *value = variable(name)) {
             *number = std::stoll(value);

@@ -20,6 +20,8 @@ struct Calls {
 struct Control {
     std::string architecture;
     Number devices{2}, memory{int64_t{8} << 30}, compute_units{2}, runtime_version{0};
+    /// The most shared memory that a block may have. As HIP, it can only be lowered.
+    Number shared_bytes{0};
     /// A bit for each device that has faulted.
     Number faulted{0};
 

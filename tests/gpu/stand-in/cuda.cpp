@@ -12,11 +12,6 @@ using Context = intptr_t;
 
 int capability() { return std::stoi(control().architecture.substr(3)); }
 
-int most_shared_bytes() {
-    const int it = capability();
-    return (it == 90 || it == 100 ? 227 : it == 80 ? 163 : it > 80 ? 99 : 64) << 10;
-}
-
 } // namespace
 
 EXPORT int cuInit(unsigned) { return initialize(-1); }
@@ -67,7 +62,7 @@ EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
         *value = capability() % 10;
         break;
     case shared_optin:
-        *value = most_shared_bytes();
+        *value = control().shared_bytes;
         break;
     default:
         die("no CUDA attribute " + std::to_string(attribute));
@@ -135,7 +130,7 @@ EXPORT int cuModuleGetFunction(Kernel **out, Kernel *module, const char *name) {
 
 EXPORT int cuFuncSetAttribute(Kernel *kernel, int attribute, int bytes) {
     constexpr int max_dynamic_shared_bytes = 8;
-    if (attribute != max_dynamic_shared_bytes || bytes > most_shared_bytes()) {
+    if (attribute != max_dynamic_shared_bytes || bytes > control().shared_bytes) {
         return invalid_value;
     }
     kernel->allowed_shared_bytes = bytes;

@@ -103,13 +103,14 @@ void check_shape(const Shape &shape, const Module *module) {
     require(grid.x >> 31 == 0 && uint64_t{grid.x} * block.x >> 32 == 0 &&
                 std::max(grid.y, grid.z) <= 65535,
             invalid_value, "too large a grid");
+    const unsigned most_bytes = control().shared_bytes;
+    require(dynamic_bytes <= most_bytes, invalid_value, "too much shared memory");
     if (module != nullptr) {
         require(threads <= module->launch_bound, invalid_value, "a block past __launch_bounds__");
         // The linker pads the static part by less than this.
         const unsigned padding = 128;
-        require(dynamic_bytes <= max_shared_bytes &&
-                    dynamic_bytes + static_shared_bytes(*module) <= max_shared_bytes + padding,
-                invalid_value, "more than 64 KiB of shared memory");
+        require(dynamic_bytes + static_shared_bytes(*module) <= most_bytes + padding, invalid_value,
+                "too much shared memory");
     }
 }
 

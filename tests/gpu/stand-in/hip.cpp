@@ -51,7 +51,7 @@ EXPORT int hipDeviceGetAttribute(int *value, int attribute, int device) {
         *value = control().compute_units;
         break;
     case max_shared_memory_per_block:
-        *value = max_shared_bytes;
+        *value = control().shared_bytes;
         break;
     case warp_size:
         *value = control().wave_size();

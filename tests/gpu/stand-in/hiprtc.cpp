@@ -1,4 +1,6 @@
 // The stand-in as libhiprtc.
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "compiler.hpp"
@@ -27,6 +29,11 @@ EXPORT int hiprtcVersion(int *major, int *minor) {
 
 EXPORT int hiprtcCreateProgram(Program **out, const char *source, const char *, int, const char **,
                                const char **) {
+    // As conda-forge's builds of 6.0 and 6.1 do.
+    if (const char *const how = std::getenv("TENON_STAND_IN_FATAL_COMPILE")) {
+        std::fputs("a fatal compile\n", stderr);
+        std::strcmp(how, "abort") == 0 ? std::abort() : std::exit(1);
+    }
     *out = new Program{source, "", ""};
     return success;
 }

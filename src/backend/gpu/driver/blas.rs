@@ -124,11 +124,15 @@ impl Blas {
         };
         let accept = |library: Library| {
             if device.vendor == Vendor::Amd {
+                check_runtime(&library, driver)?;
                 check_rocblas(&library, &device.architecture)?;
             }
             Self::start(&library, dialect, multiply, stream)
         };
-        let candidates = Library::candidates(&names, places::folders(device.vendor));
+        let candidates: Box<dyn Iterator<Item = _>> = match device.vendor {
+            Vendor::Nvidia => Box::new(Library::candidates(&names, places::of_cuda_libraries())),
+            Vendor::Amd => Box::new(hipblas_candidates(driver, &names)),
+        };
         let wanted = format!("a {} for this driver", dialect.name);
         first_usable(candidates, accept, &wanted, "Tenon's own kernels take its place")
     }
@@ -196,6 +200,36 @@ impl Blas {
         };
         ensure!(status == 0, Device, "{name} refused a product with status {status}");
         Ok(())
+    }
+}
+
+/// The host's own comes first, and then the runtime's. PyTorch's wheels have no version in the name.
+fn hipblas_candidates<'a>(
+    driver: &Driver,
+    names: &'a [String],
+) -> impl Iterator<Item = std::result::Result<Library, String>> + use<'a> {
+    let plain = move |folder: PathBuf| {
+        let file = folder.join("libhipblas.so").canonicalize().ok()?;
+        let (own, wanted) =
+            (places::version_of(&file), places::version_of(names.first()?.as_ref()));
+        (own.is_empty() || own.starts_with(&wanted)).then(|| Library::open(file))
+    };
+    let beside = driver.library.file_of("hipInit").parent().map(PathBuf::from);
+    Library::loaded(names)
+        .chain(Library::within(names, beside.clone().into_iter()))
+        .chain(beside.into_iter().filter_map(plain))
+        .chain(Library::candidates(names, places::of_rocm()))
+        .chain(Library::loaders_folders().chain(places::of_rocm()).filter_map(plain))
+}
+
+/// Our stream means nothing to a hipBLAS that calls another runtime.
+fn check_runtime(hipblas: &Library, driver: &Driver) -> std::result::Result<(), String> {
+    let [theirs, ours] = [hipblas, &driver.library].map(|library| library.file_of("hipInit"));
+    match theirs == ours {
+        true => Ok(()),
+        false => {
+            Err(format!("{} is for the runtime {}", hipblas.path().display(), theirs.display()))
+        }
     }
 }
 

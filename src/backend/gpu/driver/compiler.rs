@@ -3,10 +3,10 @@
 use std::ffi::{CString, c_char, c_int};
 use std::ptr::null;
 
-use super::{Handle, Status, text_in};
+use super::{Handle, Status, text_in, trial};
 use crate::error::{Result, ensure, error};
 use crate::sys::library::Library;
-use crate::sys::signals;
+use crate::sys::{disk_cache, signals};
 
 type Names = *const *const c_char;
 
@@ -77,7 +77,27 @@ impl Compiler {
 
     /// The device's binary for a self-contained source.
     pub fn compile(&self, name: &str, source: &str) -> Result<Vec<u8>> {
-        let compile = || self.compile_here(name, source);
+        Self::on_large_stack(name, || self.compile_here(name, source))
+    }
+
+    /// Compiles in a child process. If that ends it, the error is its last words.
+    pub fn survives(&self) -> std::result::Result<(), String> {
+        let entry = disk_cache::Entry::new("compilers", &[&self.identity]);
+        if entry.load().is_some() {
+            return Ok(());
+        }
+        let compile =
+            || drop(self.compile_here("trial", "extern \"C\" __global__ void trial() {}"));
+        let tried = Self::on_large_stack("a trial", || Ok(trial::in_child(compile)));
+        tried.map_err(|error| error.message().to_owned())??;
+        entry.store(b"it compiles");
+        Ok(())
+    }
+
+    fn on_large_stack<T: Send>(
+        name: &str,
+        compile: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
         std::thread::scope(|scope| {
             let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
             match signals::blocked(|| builder.spawn_scoped(scope, compile)) {

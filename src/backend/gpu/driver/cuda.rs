@@ -56,7 +56,7 @@ struct Cuda {
 }
 
 pub fn load() -> Result<Driver> {
-    let candidates = Library::candidates(&["libcuda.so.1"], places::folders(Vendor::Nvidia));
+    let candidates = Library::candidates(&["libcuda.so.1"], places::of_cuda_driver());
     let remedy = "install NVIDIA's driver, version 525 or later";
     let mut driver = first_usable(candidates, bind, "libcuda.so.1", remedy)?;
     let status = driver.count_devices();
@@ -186,7 +186,7 @@ impl Platform for Cuda {
             "install an NVRTC for CUDA {major} or 12 that knows {architecture}: from the CUDA toolkit, \
              conda's cuda-nvrtc, or pip's nvidia-cuda-nvrtc or nvidia-cuda-nvrtc-cu12"
         );
-        let candidates = Library::candidates(&names, places::folders(Vendor::Nvidia));
+        let candidates = Library::candidates(&names, places::of_cuda_libraries());
         first_usable(candidates, accept, "the compiler library libnvrtc.so", &remedy)
     }
 

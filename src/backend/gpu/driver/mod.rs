@@ -6,8 +6,9 @@ mod compiler;
 mod cuda;
 #[cfg(feature = "rocm")]
 mod hip;
-pub mod places;
+mod places;
 mod table;
+mod trial;
 
 use std::ffi::{c_int, c_void};
 

@@ -33,7 +33,9 @@ const OLD_ARCHITECTURES: &str = "gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90
 
 pub fn load() -> Result<Driver> {
     let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "libamdhip64.so.5"];
-    let candidates = Library::candidates(&names, places::folders(Vendor::Amd));
+    // Two runtimes in a process share neither memory nor streams, so the host's is the only choice.
+    let tries = if Library::loaded(&names).next().is_some() { 1 } else { usize::MAX };
+    let candidates = Library::candidates(&names, places::of_rocm()).take(tries);
     let remedy = "install ROCm 6 or later, or set ROCM_PATH to where it is";
     let mut driver = first_usable(candidates, bind, "libamdhip64.so", remedy)?;
     let status = driver.count_devices();
@@ -139,13 +141,24 @@ impl Platform for Runtime {
             }
             let target = format!("--offload-arch={architecture}");
             let options = [&target, "-O3", "-std=c++17", "-ffp-contract=off"];
-            Compiler::load(&hiprtc, "hiprtc", "Code", options.map(String::from).into())
+            let options = options.map(String::from).into();
+            let compiler = Compiler::load(&hiprtc, "hiprtc", "Code", options)?;
+            // conda-forge's 6.0 aborts as it adds its own header, and its 6.1 exits on an option that
+            // only AMD's LLVM has. Nothing that they export tells them from AMD's builds.
+            let file = hiprtc.file_of("hiprtcVersion");
+            if matches!(places::version_of(&file)[..], [6, 0 | 1, ..]) {
+                compiler.survives().map_err(|words| {
+                    format!("{} ends the process when it compiles ({words})", file.display())
+                })?;
+            }
+            Ok(compiler)
         };
         let own = format!("libhiprtc.so.{major}");
         let names = [&own, "libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"];
         let beside = driver.library.file_of("hipInit").parent().map(Into::into);
-        let candidates =
-            Library::candidates(&names, beside.into_iter().chain(places::folders(Vendor::Amd)));
+        let candidates = Library::loaded(&names[..1])
+            .chain(Library::within(&names, beside.into_iter()))
+            .chain(Library::candidates(&names, places::of_rocm()));
         let remedy = format!("install the hiprtc and comgr of a ROCm that supports {architecture}");
         first_usable(candidates, accept, "the compiler library libhiprtc.so", &remedy)
     }
