@@ -8,7 +8,7 @@ LISP = sbcl
 # Where `make install` installs. DESTDIR goes before it, for staging.
 PREFIX = /usr/local
 
-.PHONY: build install dist plugins demo repl test test-gpu survive bench lint generate abi ops-table clean help
+.PHONY: build install dist plugins demo repl test test-all test-gpu survive bench lint generate abi ops-table clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -34,8 +34,11 @@ repl: build ## a Lisp with tenon loaded (LISP=ecl for ECL)
 	@bindings/lisp/scripts/install.sh $(LISP)
 	@bindings/lisp/scripts/lisp.sh $(LISP)
 
-test: ## every test (PARTS="rust hosts gpu emulated" picks some)
-	@scripts/test.sh $(PARTS)
+test: ## the CPU and every host, in minutes (PARTS=rust or PARTS=hosts picks one)
+	@scripts/test.sh $(or $(PARTS),quick)
+
+test-all: ## those and all the rest that need no GPU (PARTS=rest, or "doubles emulated long gpu mlx")
+	@scripts/test.sh $(or $(PARTS),all)
 
 test-gpu: ## the tests that need a real GPU (PARTS="cases model" picks some)
 	@tests/gpu/pack.sh

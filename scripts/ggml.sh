@@ -38,20 +38,44 @@ find_ggml() {
     fi
 }
 
-# Sets ggml_options to CMake's for the plugin and its tests.
+# ggml's own two libraries, from the newer source, for the plugin to be compared with.
+ggml_libraries=$cache/ggml-$llama_version
+
+build_ggml_libraries() {
+    [[ ! -f $ggml_libraries/complete ]] || return 0
+    fetch_llama_source $llama_version
+    say "Compiling ggml's CPU backend into $ggml_libraries (under a minute)"
+    local work=$ggml_libraries/build
+    rm -rf "$ggml_libraries"
+    cmake -S "$llama_source" -B "$work" -DCMAKE_BUILD_TYPE=None -DCMAKE_{C,CXX}_FLAGS=-O1 \
+        -DBUILD_SHARED_LIBS=ON -DGGML_{NATIVE,LLAMAFILE,CPU_REPACK,METAL,BLAS}=OFF \
+        -DGGML_{SSE42,AVX,AVX2,BMI2,F16C,FMA}=OFF -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
+        -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF --log-level=ERROR &>/dev/null
+    cmake --build "$work" --parallel "$jobs" --target ggml-cpu >/dev/null
+    mv "$work"/bin/libggml-* "$ggml_libraries"
+    rm -rf "$work"
+    touch "$ggml_libraries/complete"
+}
+
+# Sets ggml_options to CMake's for the plugin and its random graphs.
 prepare_ggml_tests() {
+    scripts/setup.sh build
+    build_ggml_libraries
+    ggml_options=(-DTENON_GGML_SOURCE="$llama_source" -DTENON_TEST_GGML_LIBRARIES="$ggml_libraries")
+}
+
+# The same, and for the tests with llama.cpp's own programs.
+prepare_llama_tests() {
+    prepare_ggml_tests
     scripts/setup.sh llama
-    find_ggml
-    ggml_options=(-DTENON_GGML_SOURCE="$ggml_source")
     # If llama.cpp could not be installed, setup.sh has said that its tests are skipped.
     [[ -f $llama_tools/complete ]] || return 0
     if [[ $(uname -s) != Linux ]]; then
-        skip "the tests of the ggml plugin" "they are written for Linux"
+        skip "the tests with llama.cpp" "they are written for Linux"
         return
     fi
     fetch_llama_source $llama_tools_version
-    ggml_options+=(-DTENON_TEST_GGML_SOURCE="$llama_tools_source"
-        -DTENON_TEST_GGML_LIBRARIES="$llama_tools/lib")
+    ggml_options+=(-DTENON_TEST_LLAMA_SOURCE="$llama_tools_source")
 }
 
 ggml_plugin=$PWD/build/libggml-tenon.so

@@ -42,7 +42,7 @@ part_c() {
     sources '*.c' '*.h' '*.cpp' '*.hpp' ':!*/tenon.h' ':!*/generated/*' | xargs -0 clang-format --dry-run -Werror
     # Only for compile_commands.json: nothing is built here, so the libraries need not exist.
     fetch_llama_source "$llama_version"
-    cmake -S . -B build/lint -DTENON_TESTS=ON -DTENON_{,TEST_}GGML_SOURCE="$llama_source" >/dev/null
+    cmake -S . -B build/lint -DTENON_TESTS=ON -DTENON_GGML_SOURCE="$llama_source" >/dev/null
     sources '*.c' '*.cpp' ':!benches' ':!*/mlx/*' |
         xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p build/lint
 }

@@ -9,8 +9,9 @@ source "$(dirname "$0")/common.sh"
 groups=" $* "
 # Only there does CPack make a .deb.
 [[ -f /etc/debian_version ]] || groups=${groups/ deb / }
+# Valgrind's tests are for Linux.
+[[ $(uname) == Linux ]] || groups=${groups/ memcheck / }
 wants() { [[ $groups == *" $1 "* ]]; }
-if wants test && [[ $(uname) == Linux ]]; then groups+="memcheck "; fi
 
 has_header() {
     local folder

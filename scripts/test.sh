@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests, after installing what they need. Arguments pick parts; the default is all.
+# Runs the tests, after installing what they need. Arguments pick parts, or the groups "quick",
+# "rest" and "all".
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -10,13 +11,14 @@ source scripts/mlx.sh
 
 export TENON_TEST_PYTHON=$venv/bin/python
 
-# These run themselves again on each tier that this CPU has.
+# The last two run themselves again on each tier that this CPU has.
 part_rust() {
-    scripts/setup.sh build python gpu
+    scripts/setup.sh build python
     say "Rust tests"
     # In a folder of its own, so that it never waits for clippy.
-    CARGO_PROFILE_DEV_DEBUG=0 CARGO_TARGET_DIR=target/quick cargo test --lib
-    cargo test --release
+    CARGO_PROFILE_DEV_DEBUG=0 CARGO_TARGET_DIR=target/quick \
+        cargo test --lib --workspace --exclude tenon-generator
+    cargo test --release --test api --test cases
 }
 
 # configure_tests [CMAKE OPTION...]
@@ -34,13 +36,43 @@ run_ctest() { ctest --test-dir build --parallel "$jobs" --output-on-failure --no
 
 # Programs in other languages, against the built library.
 part_hosts() {
-    scripts/setup.sh deb
     prepare_ggml_tests
     configure_tests "${ggml_options[@]}"
+    bindings/lisp/scripts/install.sh sbcl
+    say "C, C++, Lisp, Python, ggml and tenon-generate tests"
+    cmake --build build --parallel "$jobs" --target quick-tests
+    run_ctest --label-exclude long --exclude-regex ^mlx/
+}
+
+# The rest of CTest's tests, which take long or need more installed.
+part_long() {
+    scripts/setup.sh deb memcheck
+    prepare_llama_tests
+    configure_tests "${ggml_options[@]}"
     bindings/lisp/scripts/install.sh sbcl ecl
-    say "C, C++, Lisp, tenon-generate and llama.cpp tests"
+    say "Tests of robustness, installing, ECL and llama.cpp"
     cmake --build build --parallel "$jobs"
-    run_ctest --exclude-regex ^mlx/
+    run_ctest --label-regex long --exclude-regex ^mlx/
+}
+
+# The GPU backend's host code, on the test doubles and with the vendors' real compilers.
+part_doubles() {
+    if [[ $(uname -sm) != "Linux x86_64" ]]; then
+        skip "the tests on the GPU doubles" "they are written for x86-64 Linux"
+        return
+    fi
+    scripts/setup.sh build python gpu
+    # A test that can't run here fails, so each is left out by name, and the harness counts it so.
+    local sign left_out=()
+    [[ -f $gpu_compilers/complete ]] || left_out+=(--skip compilers:: --skip with_real_compilers::)
+    for sign in /dev/kfd /dev/nvidiactl /opt/rocm /usr/local/cuda /opt/cuda; do
+        [[ -e $sign ]] || continue
+        skip "the tests of a machine without a GPU's libraries" "this one has $sign"
+        left_out+=(--skip unusable:: --skip loading::)
+        break
+    done
+    say "The GPU backend on its doubles"
+    cargo test --release --test gpu -- "${left_out[@]}"
 }
 
 # mlx_cases PLUGIN [VARIABLE=VALUE...]. MLX computes on one thread, so there is a shard for each core.
@@ -75,7 +107,7 @@ part_mlx() {
     mlx_cases "$PWD/build/tests/mlx/libmlx-metal-double.so" TENON_TEST_SHORT=1
 }
 
-# The HIP backend on the fiber stand-in. The part "rust" has the backend's other tests.
+# The HIP backend on the fiber stand-in. The part "doubles" has the backend's other tests.
 part_gpu() {
     if [[ $(uname -sm) != "Linux x86_64" ]]; then
         skip "the tests on the GPU stand-in" "it is written for x86-64 Linux"
@@ -125,14 +157,25 @@ part_emulated() {
     emulate Haswell,-xsave,check=off scalar cargo known_
 }
 
-# Each half has stretches that use one core, and only the second uses CMake's build folder.
-halves=("rust emulated" "hosts gpu mlx")
-if (($# > 0)); then
-    run_parts "${halves[*]}" "$@"
-else
+quick=(rust hosts)
+rest=(doubles emulated long gpu mlx)
+case $* in
+quick)
     # Two installers can't run at once.
-    scripts/setup.sh build python test deb
+    scripts/setup.sh build python test
+    bindings/lisp/scripts/install.sh sbcl
+    side_by_side build/test.log "scripts/test.sh rust" "scripts/test.sh hosts"
+    ;;
+rest)
+    scripts/setup.sh build python test deb memcheck gpu llama
     bindings/lisp/scripts/install.sh sbcl ecl
     if can_cross; then scripts/setup.sh cross; fi
-    side_by_side build/test.log "scripts/test.sh ${halves[0]}" "scripts/test.sh ${halves[1]}"
-fi
+    # Each half has stretches that use one core, and only the second uses CMake's build folder.
+    side_by_side build/test.log "scripts/test.sh ${rest[*]:0:2}" "scripts/test.sh ${rest[*]:2}"
+    ;;
+all)
+    scripts/test.sh quick
+    scripts/test.sh rest
+    ;;
+*) run_parts "${quick[*]} ${rest[*]}" "$@" ;;
+esac

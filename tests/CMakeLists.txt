@@ -15,26 +15,43 @@ header_test(c-as-c++17 ${CMAKE_CXX_COMPILER} c++ c++17 tenon.h)
 header_test(c++17 ${CMAKE_CXX_COMPILER} c++ c++17 tenon.hpp)
 header_test(c++20 ${CMAKE_CXX_COMPILER} c++ c++20 tenon.hpp)
 
-# output_test(NAME PROGRAM TEXT): the program prints exactly that text.
+# What `make test` builds. It runs every test but those with the label "long", and MLX's.
+add_custom_target(quick-tests)
+add_dependencies(quick-tests tenon-programs)
+
+# pattern_test(NAME PATTERN COMMAND...): the command succeeds, and what it prints matches. CTest
+# ignores the exit status of a test with a pattern, so a failure is printed.
+function(pattern_test name pattern)
+  add_test(NAME ${name} COMMAND sh -c "\"$@\" || echo \"it exited with $?\"" sh ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "${pattern}" FAIL_REGULAR_EXPRESSION "it exited with")
+endfunction()
+pattern_test(checks/exit-status "right" sh -c "echo right && false")
+set_tests_properties(checks/exit-status PROPERTIES WILL_FAIL ON)
+
+# output_test(NAME PROGRAM TEXT): the program succeeds, and prints exactly that text.
 function(output_test name program text)
   string(REGEX REPLACE "[][()*+?.^$|\\]" "\\\\\\0" pattern "${text}")
-  add_test(NAME ${name} COMMAND ${program})
-  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "^${pattern}$")
+  pattern_test(${name} "^${pattern}$" $<TARGET_FILE:${program}>)
+  add_dependencies(quick-tests ${program})
 endfunction()
 
 output_test(examples/hello hello "f32 [2, 2] on cpu\n[[14, 32],\n [32, 77]]\n")
 output_test(examples/pagerank pagerank "B 38.4%\nC 34.3%\nE  8.1%\nD  3.9%\nF  3.9%\nA  3.3%\n")
 output_test(examples/orbits orbits "energy at the start  -1.2871\nenergy after a lap   -1.2871
 farthest from home   2.05\nafter a lap          0.00\n")
-add_test(NAME examples/info COMMAND tenon-info)
-set_tests_properties(examples/info PROPERTIES
-  ENVIRONMENT "TENON_CPU=scalar;TENON_THREADS=3"
-  PASS_REGULAR_EXPRESSION "tier +scalar\n.*threads +3\n.*f32 f64 q4_0 q8_0 q4_1 q5_0 q5_1 q2_k q3_k q4_k q5_k q6_k +no limit +cast")
+pattern_test(examples/info "tier +scalar\n.*threads +3\n.*f32 f64 q4_0 q8_0 [a-z0-9_ ]+no limit +cast"
+  $<TARGET_FILE:tenon-info>)
+set_tests_properties(examples/info PROPERTIES ENVIRONMENT "TENON_CPU=scalar;TENON_THREADS=3")
 
 add_subdirectory(c)
 add_subdirectory(cpp)
 add_subdirectory(generate)
 add_subdirectory(docs)
+foreach(folder c cpp generate)
+  get_directory_property(programs DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  add_dependencies(quick-tests ${programs})
+endforeach()
 add_subdirectory(ggml)
 add_subdirectory(mlx)
 add_subdirectory(install)

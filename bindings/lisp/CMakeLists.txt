@@ -8,3 +8,4 @@ foreach(lisp sbcl ecl)
     RESOURCE_LOCK ${lisp} ENVIRONMENT
     "TENON_LIBRARY=$<TARGET_FILE:tenon>;TENON_TEST_MODEL=${TENON_TEST_MODEL}")
 endforeach()
+set_tests_properties(lisp/ecl PROPERTIES LABELS long)

@@ -23,5 +23,7 @@ foreach(name command_line fetch_model gguf model smollm2 tokenizer)
   set_tests_properties(generate/${name} PROPERTIES
     ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "OK \\(skipped=" TIMEOUT 900)
 endforeach()
+# It needs llama.cpp's programs.
+set_tests_properties(generate/gguf PROPERTIES LABELS long)
 # The model keeps every core busy, and is much slower when it must share them.
 set_tests_properties(generate/gguf generate/smollm2 PROPERTIES RUN_SERIAL ON)

@@ -20,7 +20,7 @@ def llama_program(name: str) -> Path:
     """Finds llama-NAME. Without it the test is skipped, but never in CI."""
     tool = Path(os.environ.get("TENON_TEST_LLAMA_TOOLS", "")) / f"llama-{name}"
     if not tool.is_file():
-        reason = f"TENON_TEST_LLAMA_TOOLS names no folder with llama-{name}; `make test` fetches it"
+        reason = f"TENON_TEST_LLAMA_TOOLS has no llama-{name}; `make test-all` fetches it"
         raise AssertionError(reason) if os.environ.get("CI") else unittest.SkipTest(reason)
     return tool
 

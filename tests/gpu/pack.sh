@@ -33,14 +33,12 @@ cmake --build build --parallel "$jobs" --target logits >/dev/null
 strip -o "$kit/libtenon.so.1" target/release/libtenon.so
 strip -o "$kit/logits" build/tests/generate/logits
 
-if [[ -f $llama_tools/complete ]]; then
-    cmake --build build --parallel "$jobs" --target ggml-graphs >/dev/null
-    mkdir "$kit/ggml"
-    for file in build/tests/ggml/{ggml-graphs,libggml-tenon.so} \
-        "$llama_tools"/lib/{libggml-{base,cpu}.so.0,libgomp.so.1,libstdc++.so.6,libgcc_s.so.1}; do
-        strip -o "$kit/ggml/${file##*/}" "$file"
-    done
-fi
+cmake --build build --parallel "$jobs" --target ggml-graphs >/dev/null
+mkdir "$kit/ggml"
+for file in build/{tests/ggml/ggml-graphs,libggml-tenon.so} "$ggml_libraries"/libggml-{base,cpu}.so.1 \
+    "$("${CXX:-c++}" -print-file-name=libgomp.so.1)"; do
+    strip -o "$kit/ggml/${file##*/}" "$file"
+done
 
 # Seeded weights, with heads of a real model's size and fewer of them for keys than for queries.
 PYTHONPATH=tests/generate "$venv/bin/python" -B -c '

@@ -13,7 +13,7 @@ set(environment
 function(install_test name module)
   add_test(NAME ${name} COMMAND ${TENON_TEST_PYTHON} -B -m unittest -v ${module}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES
+  set_tests_properties(${name} PROPERTIES LABELS long
     ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "OK \\(skipped=" TIMEOUT 900)
 endfunction()
 

@@ -1,4 +1,4 @@
-# The MLX backend on real MLX. `make test PARTS=mlx` runs these, and the table of cases.
+# The MLX backend on real MLX. `make test-all PARTS=mlx` runs these, and the table of cases.
 
 if(NOT TARGET tenon-mlx)
   add_test(NAME mlx/all COMMAND sh -c
@@ -60,8 +60,8 @@ set_tests_properties(mlx/generate PROPERTIES COST 50 SKIP_REGULAR_EXPRESSION "OK
 
 # refusal(NAME PLUGIN PATTERN): tenon-info gives this as the reason that mlx can't be used.
 function(refusal name plugin pattern)
-  mlx_test(refuses/${name} "${plugin}" tenon-info)
-  set_tests_properties(mlx/refuses/${name} PROPERTIES PASS_REGULAR_EXPRESSION "${pattern}")
+  pattern_test(mlx/refuses/${name} "${pattern}" $<TARGET_FILE:tenon-info>)
+  set_tests_properties(mlx/refuses/${name} PROPERTIES ENVIRONMENT "TENON_MLX_PLUGIN=${plugin}")
 endfunction()
 set(rebuild ".*rebuild it with `make plugins`")
 refusal(no-file ${CMAKE_CURRENT_BINARY_DIR} "TENON_MLX_PLUGIN is .*, which is not a file")

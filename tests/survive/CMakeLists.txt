@@ -6,7 +6,7 @@ add_compile_definitions(_GNU_SOURCE)
 
 function(survive_test name)
   add_test(NAME survive/${name} COMMAND ${ARGN})
-  set_tests_properties(survive/${name} PROPERTIES TIMEOUT 900)
+  set_tests_properties(survive/${name} PROPERTIES LABELS long TIMEOUT 900)
 endfunction()
 
 add_library(survive-driver STATIC driver/call.cpp driver/objects.cpp driver/operands.cpp

@@ -15,6 +15,7 @@ PRODUCTS = ["_matmul", "_linear", "_attention"]
 # The ops whose kernels share memory within a block, one of each kind.
 SHARING = ["op_copy", "op_cast", "op_sum", "op_argmax", "op_cumsum", "op_argsort", "op_top_k"]
 SHARING += ["op_softmax", "op_layer_norm", "op_rms_norm", "op_matmul", "op_linear", "op_attention"]
+FOR_NVIDIA = ["compile_forwarded", "forwarded", "memcheck", "racecheck"]
 
 
 class Skipped(Exception):
@@ -104,7 +105,7 @@ class Parts:
         )
 
     def api(self) -> list[Job]:
-        return [self._api("--test-threads", "4", "any_gpu::")]
+        return [self._api("--test-threads", "4", "--include-ignored", "any_gpu::")]
 
     def auto(self) -> list[Job]:
         """The scheduler, which uses the first GPU."""
@@ -125,8 +126,6 @@ class Parts:
     def ggml(self) -> list[Job]:
         """The plugin's random graphs. The stand-in compiles and runs kernels slowly."""
         folder = HERE / "ggml"
-        if not folder.exists():
-            raise Skipped("this folder was made without llama.cpp")
         family, _, number = self._backend.upper().partition(":")
         seeds = "20" if "TENON_STAND_IN_CACHE" in os.environ else "200"
         command = [str(folder / "ggml-graphs"), str(folder / "libggml-tenon.so")]

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import jobs
-from parts import Parts, Skipped
+from parts import FOR_NVIDIA, Parts, Skipped
 
 # The parts of one stage run at once, and have that share of the time. Processes take turns on a
 # GPU, which is slow if they wait for it often, so the two full tables each have it to themselves.
@@ -82,7 +82,8 @@ def main() -> bool:
     parts = Parts(chosen.backend, chosen.shards)
     print("{name}: {device}, {architecture}.".format(**parts.gpu), f"The logs go to {logs}")
 
-    wanted = chosen.parts or NAMES
+    is_nvidia = parts.gpu["name"].startswith("cuda")
+    wanted = chosen.parts or [name for name in NAMES if is_nvidia or name not in FOR_NVIDIA]
     stages = [([it for it in names if it in wanted], share) for names, share in STAGES]
     stages = [stage for stage in stages if stage[0]]
     has_passed = True
@@ -92,7 +93,8 @@ def main() -> bool:
             try:
                 work[name] = getattr(parts, name)()
             except Skipped as why:
-                print(f"{name:18} skipped: {why}")
+                print(f"{name:18} NOT RUN      {why}")
+                has_passed = False
         # Time that a stage doesn't use goes to those after it.
         limit = (end - time.monotonic()) * share / sum(stage[1] for stage in stages[number:])
         with tempfile.TemporaryDirectory() as scratch:
