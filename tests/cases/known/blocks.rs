@@ -70,7 +70,9 @@ fn blocks_out_of_range(backend: Backend) {
         assert!(into.read().unwrap() == bytes, "{dtype} at its limit");
         let packed = make!(tenon_pack(into.broadcast(&[8, 4, 512]).unwrap().0)).unwrap();
 
-        for (from, value) in [(F32, 65536.0 * steps), (Bf16, -power_of_two(127)), (I64, 1e18)] {
+        for (from, value) in
+            [(F32, 65536.0 * steps), (Bf16, -power_of_two(127)), (I64, power_of_two(60))]
+        {
             let source = ending_in(from, value);
             let words = [format!("{value:?}"), limit.abs().to_string()];
             let (x, words) = (backend.put(&source), &[&*words[0], &words[1]]);
