@@ -5,6 +5,7 @@
 // RUN   the elements of a run, which the teams count as one access
 
 #include "arithmetic.cuh"
+#include "headroom.cuh"
 #include "teams.cuh"
 
 constexpr int THREADS = 256;
@@ -12,7 +13,7 @@ constexpr int THREADS = 256;
 using S = Stored<ITEM != 0 ? ITEM : DTYPE_U64>;
 using T = Working<ITEM != 0 ? ITEM : DTYPE_U64>;
 /// Only a run is summed in T, so the error does not grow with the length.
-using Wide = Working<ITEM != 0 ? DTYPE_F64 : DTYPE_U64>;
+using Wide = Roomy<T>;
 
 struct Vector {
     char *data;
@@ -67,15 +68,27 @@ DEVICE void write_run(const Vector &result, i64 offset, int count, const Pack<S,
     }
 }
 
-KERNEL(THREADS) {
-    __shared__ Wide room[THREADS];
+/// Adds a run of floats to `sum` one by one, for when T lacks the range. `each` gets every sum.
+template <class Each>
+DEVICE Wide add_with_care(const Vector &x, i64 offset, int count, Wide sum, Each each) {
+    NO_UNROLL for (int i = 0; i < count; ++i) {
+        sum = sum + Wide(load<T, ITEM>(x.data + offset + i * x.step, ITEM));
+        each(i, sum);
+    }
+    return sum;
+}
+
+// The rare paths must not cost f32 a block.
+KERNEL_SHARING(THREADS, ITEM == DTYPE_F32 ? 5 : 4) {
+    __shared__ Pack<u64, sizeof(Wide) / 8> words[THREADS];
+    Wide *const room = reinterpret_cast<Wide *>(words);
     const Teams &teams = a.teams;
     const auto add = [](Wide x, Wide y) { return x + y; };
     for_each_line(teams, [&](const Line &line) {
-        Wide carried = 0;
+        Wide carried = Wide(0);
         if (a.is_measuring == 0 && blockIdx.y > 0) {
             NO_UNROLL for (u32 part = teams.member(); part < blockIdx.y; part += teams.size()) {
-                carried += a.totals[part * teams.lines.count + line.number];
+                carried = carried + a.totals[part * teams.lines.count + line.number];
             }
             carried = teams.reduce(carried, room, add);
         }
@@ -85,16 +98,30 @@ KERNEL(THREADS) {
             const i64 run = round + teams.member(), first = run * RUN;
             const int count = run < line.end ? int(least<i64>(RUN, a.elements - first)) : 0;
             T sums[RUN] = {};
-            sum_run(a.x, line.offsets[1] + first * a.x.step, count, sums);
+            const i64 from = line.offsets[1] + first * a.x.step;
+            sum_run(a.x, from, count, sums);
+            const bool is_in_range = is_finite(sums[RUN - 1]);
+            Wide own = Wide(sums[RUN - 1]);
+            if (!is_in_range)
+                own = add_with_care(a.x, from, count, Wide(0), [](int, Wide) {});
             if (a.is_measuring != 0) {
-                carried += Wide(sums[RUN - 1]);
+                carried = carried + own;
                 continue;
             }
             Wide before = carried;
-            carried += teams.fold(Wide(sums[RUN - 1]), room, add, [&](Wide x) { before += x; });
-            Pack<S, RUN> out;
-            UNROLL for (int i = 0; i < RUN; ++i) out.at[i] = convert<S>(T(before) + sums[i]);
-            write_run(a.result, line.offsets[0] + first * a.result.step, count, out);
+            carried = carried + teams.fold(own, room, add, [&](Wide x) { before = before + x; });
+            const i64 to = line.offsets[0] + first * a.result.step;
+            const T start = T(before);
+            if (is_in_range && is_finite(start)) {
+                Pack<S, RUN> out;
+                UNROLL for (int i = 0; i < RUN; ++i) out.at[i] = convert<S>(start + sums[i]);
+                write_run(a.result, to, count, out);
+            } else {
+                add_with_care(a.x, from, count, before, [&](int i, Wide sum) {
+                    *reinterpret_cast<S *>(a.result.data + to + i * a.result.step) =
+                        convert<S>(plain(sum));
+                });
+            }
         }
         if (a.is_measuring != 0) {
             carried = teams.reduce(carried, room, add);

@@ -23,11 +23,13 @@ struct Vector {
 
 struct Args {
     Vector result, x, weight, bias;
-    /// A Summary for each part of each line, in 32 bytes or fewer.
+    /// A Summary for each part of each line, in 40 bytes or fewer.
     void *summaries;
     double epsilon, per_element;
     Phase phase;
     i32 is_log;
+    /// Less than this, an f32 sum of squares may have lost terms that matter beside epsilon.
+    float least_sum;
     Teams teams;
 };
 
@@ -39,39 +41,75 @@ DEVICE Access *at(const Vector &vector, i64 offset, i64 number) {
     return reinterpret_cast<Access *>(vector.data + offset + number * vector.step);
 }
 
-DEVICE T inverse_root(double x) {
-    return x > 1e-30 && x < 1e30 ? 1 / T(sqrt(T(x))) : T(1 / sqrt(x));
-}
-
-// Each `scaling` gives the function from an element to its result, before any weight and bias.
+// Each `with_scaling` gives `write` the function from an element to its result, before any weight
+// and bias.
 #if OP == OP_SOFTMAX
 using Summary = Exponentials<T>;
 
-DEVICE auto scaling(const Args &a, const Summary &summary) {
+template <class Write>
+DEVICE void with_scaling(const Args &a, const Summary &summary, Write write) {
     const T shift = summary.shift(), sum = T(summary.sum);
     const bool is_log = a.is_log != 0;
     const T by = sum == 0 ? 0 : is_log ? T(log(sum)) : 1 / sum;
-    return [=](T x) { return is_log ? x - shift - by : quick_exp(x - shift) * by; };
-}
-#elif OP == OP_RMS_NORM
-using Summary = Squares<T>;
-
-DEVICE auto scaling(const Args &a, const Summary &summary) {
-    const T scale = inverse_root(fma(summary.squares, a.per_element, a.epsilon));
-    return [=](T x) { return x * scale; };
+    write([=](T x) { return is_log ? x - shift - by : quick_exp(x - shift) * by; });
 }
 #else
-using Summary = Moments<T>;
+#if OP == OP_RMS_NORM
+using Sums = Squares<T>;
+#else
+using Sums = Moments<T>;
+#endif
+#if ITEM == DTYPE_F64
+using Summary = InUnits<Sums>;
+#else
+using Summary = Sums;
+#endif
 
-DEVICE auto scaling(const Args &a, const Summary &summary) {
+/// In f64, which is right at any scale. `rest` is how far the mean is from `center`.
+DEVICE auto careful_scaling(const Args &a, [[maybe_unused]] const Summary &summary, double center,
+                            double rest, double variance) {
+#if ITEM == DTYPE_F64
+    // However small, an epsilon keeps a constant line from 0 / 0.
+    const double factor = summary.factor(), lowest = a.epsilon > 0 ? 0x1p-1022 : 0;
+    const double root = most(sqrt(a.epsilon) * factor, lowest);
+    const double scale =
+        variance == 0 || root > 1e100 ? 1 / root : rsqrt(fma(root, root, variance));
+#else
+    const double factor = 1, scale = rsqrt(variance + a.epsilon);
+#endif
+    return [=](T x) { return T((double(x) * factor - center - rest) * scale); };
+}
+
+/// Whether f32 has the range for a line with this sum of its variance and epsilon.
+DEVICE bool is_moderate(T square) { return is_same<T, float> && square > 1e-30f && square < 1e30f; }
+
+#if OP == OP_RMS_NORM
+template <class Write>
+DEVICE void with_scaling(const Args &a, const Summary &summary, Write write) {
+    const T square = T(fma(summary.squares, a.per_element, a.epsilon));
+    if (is_moderate(square))
+        write([scale = 1 / T(sqrt(square))](T x) { return x * scale; });
+    else
+        write(careful_scaling(a, summary, 0, 0, summary.squares * a.per_element));
+}
+#else
+template <class Write>
+DEVICE void with_scaling(const Args &a, const Summary &summary, Write write) {
+    const auto spread = [&](double rest) { return fabs(fma(-summary.sum, rest, summary.squares)); };
     const double rest = summary.sum * a.per_element;
-    const double spread = fabs(fma(-summary.sum, rest, summary.squares));
-    const T scale = inverse_root(fma(spread, a.per_element, a.epsilon));
-    const T center = summary.center, shift = -T(rest) * scale;
-    return [=](T x) { return fused(x - center, scale, shift); };
+    const T square = T(fma(spread(rest), a.per_element, a.epsilon));
+    const T scale = 1 / T(sqrt(square)), center = summary.center, shift = -T(rest) * scale;
+    // A large shift would cancel digits.
+    if (is_moderate(square) && shift * shift <= 4) {
+        write([=](T x) { return fused(x - center, scale, shift); });
+    } else {
+        const double exact = summary.sum / summary.count;
+        write(careful_scaling(a, summary, double(center), exact, spread(exact) * a.per_element));
+    }
 }
 #endif
-static_assert(sizeof(Summary) <= 32, "the host makes no more room");
+#endif
+static_assert(sizeof(Summary) <= 40, "the host makes no more room");
 
 /// The accesses `first`, `first + teams.size()` and so on of a line.
 struct Held {
@@ -88,7 +126,7 @@ struct Held {
         }
     }
 
-    DEVICE void add_to(Summary &summary) const {
+    DEVICE void add_to(const Args &a, Summary &summary) const {
         const auto each = [&](auto body) {
             UNROLL for (int i = 0; i < HELD; ++i) {
                 if (i < count) {
@@ -96,7 +134,7 @@ struct Held {
                 }
             }
         };
-        summary.add(each, convert<T>(accesses[0].at[0]), count * WIDTH);
+        summary.add(each, convert<T>(accesses[0].at[0]), count * WIDTH, a.least_sum);
     }
 
     template <class Scaling>
@@ -133,9 +171,9 @@ KERNEL(MOST_THREADS) {
         if constexpr (FITS) {
             held.fetch(a, line, member);
             if (held.count > 0)
-                held.add_to(summary);
+                held.add_to(a, summary);
             summary.share(teams, room, teams.length * WIDTH);
-            held.write(a, line, member, scaling(a, summary));
+            with_scaling(a, summary, [&](auto scaled) { held.write(a, line, member, scaled); });
             return;
         }
 
@@ -146,7 +184,7 @@ KERNEL(MOST_THREADS) {
         } else {
             NO_UNROLL for (i64 first = line.start + member; first < line.end; first += round) {
                 held.fetch(a, line, first);
-                held.add_to(summary);
+                held.add_to(a, summary);
             }
         }
         summary.share(teams, room,
@@ -156,10 +194,11 @@ KERNEL(MOST_THREADS) {
                 parts[blockIdx.y * teams.lines.count + line.number] = summary;
             return;
         }
-        const auto scaled = scaling(a, summary);
-        NO_UNROLL for (i64 first = line.start + member; first < line.end; first += round) {
-            held.fetch(a, line, first);
-            held.write(a, line, first, scaled);
-        }
+        with_scaling(a, summary, [&](auto scaled) {
+            NO_UNROLL for (i64 first = line.start + member; first < line.end; first += round) {
+                held.fetch(a, line, first);
+                held.write(a, line, first, scaled);
+            }
+        });
     });
 }

@@ -1,9 +1,11 @@
 // Reductions along one axis. Each part of each line gives one value, and the host reduces those
 // again if there are several. The op is given at run time, which keeps the kernels few.
 //
-// ITEM  the dtype of x
+// ITEM           the dtype of x
+// FLOAT_PRODUCT  whether the op is a product of floats, whose registers the others can't spare
 
 #include "arithmetic.cuh"
+#include "headroom.cuh"
 #include "teams.cuh"
 
 constexpr int THREADS = 256;
@@ -11,11 +13,11 @@ constexpr int THREADS = 256;
 struct Args {
     char *result;
     const char *x;
-    /// If argmax or argmin is not done yet, the result gets the best values, and this their
-    /// positions, at the same offsets. Else it is null.
-    char *positions;
-    /// Those of the values in x, if they come from an earlier launch.
-    const char *earlier_positions;
+    /// If a later launch needs more than the values, this gets an extra for each, at the same
+    /// offset: its position, or the exponent of a sum or a product. Else it is null.
+    char *extras;
+    /// Those of the values in x, if they come from such a launch.
+    const char *earlier_extras;
     /// In bytes: from one access of x to the next, and from one part's result to the next.
     i64 step, part_step;
     /// For the mean.
@@ -43,7 +45,13 @@ struct Accumulate {
 
     template <class V>
     DEVICE static V combine(V a, V b) {
-        return MULTIPLIES ? times(a, b) : plus(a, b);
+        if constexpr (MULTIPLIES && is_same<V, double>) {
+            // A subnormal has lost digits, which later factors could hide. A zero stays in view.
+            const double product = a * b;
+            return exponent_field(product) == 0 ? 0 : product;
+        } else {
+            return MULTIPLIES ? times(a, b) : plus(a, b);
+        }
     }
     DEVICE Piece empty() const { return P(MULTIPLIES); }
     DEVICE Total start(i64) const { return W(MULTIPLIES); }
@@ -56,6 +64,33 @@ struct Accumulate {
         if constexpr (is_real<W>)
             total = a.divisor == 1 ? total : total / a.divisor;
         store(a.result + offset, a.result_dtype, total);
+    }
+};
+
+/// A sum or a product of floats, with totals of W that have room for any. A thread takes its share
+/// as `Fast` does, and again value by value if that left its range.
+template <class W, bool MULTIPLIES>
+struct InRange {
+    using Fast = Accumulate<Working<MULTIPLIES ? DTYPE_F64 : ITEM>, double, MULTIPLIES>;
+    using Total = W;
+
+    DEVICE static W combine(W a, W b) { return MULTIPLIES ? a * b : a + b; }
+    DEVICE void finish(const Args &a, const Line &line, i64 offset, W total) const {
+        if constexpr (is_same<W, double>) {
+            Fast{}.finish(a, line, offset, total);
+        } else if (a.extras != nullptr) {
+            *reinterpret_cast<double *>(a.result + offset) = total.value;
+            *reinterpret_cast<i64 *>(a.extras + offset) = total.exponent;
+        } else {
+            double value = double(total);
+            if (a.divisor != 1) {
+                value = double(Scaled(total.value / a.divisor, total.exponent));
+                // Only rounding can take a mean of finite terms out of range.
+                if (is_finite(total.value) && !is_finite(value))
+                    value = bit_cast<double>(bit_cast<u64>(value) - 1);
+            }
+            store(a.result + offset, a.result_dtype, value);
+        }
     }
 };
 
@@ -122,15 +157,15 @@ struct Best {
                                                : total;
     }
     DEVICE void finish(const Args &a, const Line &line, i64 offset, Total total) const {
-        if (!wants_position || a.positions != nullptr)
+        if (!wants_position || a.extras != nullptr)
             store(a.result + offset, a.result_dtype, flipped(total.value));
         if (!wants_position)
             return;
-        if (a.earlier_positions != nullptr) {
+        if (a.earlier_extras != nullptr) {
             const i64 from = line.offsets[1] + total.position * (a.is_packed != 0 ? 8 : a.step);
-            total.position = *reinterpret_cast<const i64 *>(a.earlier_positions + from);
+            total.position = *reinterpret_cast<const i64 *>(a.earlier_extras + from);
         }
-        char *to = a.positions != nullptr ? a.positions : a.result;
+        char *to = a.extras != nullptr ? a.extras : a.result;
         *reinterpret_cast<i64 *>(to + offset) = total.position;
     }
 };
@@ -167,11 +202,39 @@ DEVICE typename Fold::Total gather(const Args &a, const Line &line, const Fold &
 }
 
 template <class Fold>
+DEVICE typename Fold::Total share_of(const Args &a, const Line &line, const Fold &fold) {
+    return a.is_packed != 0 ? gather<16 / sizeof(S)>(a, line, fold) : gather<1>(a, line, fold);
+}
+
+template <class W, bool MULTIPLIES>
+DEVICE W share_of(const Args &a, const Line &line, const InRange<W, MULTIPLIES> &fold) {
+    const bool has_exponents = is_same<S, double> && a.earlier_extras != nullptr;
+    if (!has_exponents) {
+        const double fast = share_of(a, line, typename InRange<W, MULTIPLIES>::Fast{});
+        if (is_finite(fast) && !(MULTIPLIES && fast == 0))
+            return W(fast);
+    }
+    W total = W(MULTIPLIES ? 1.0 : 0.0);
+    const int bytes = a.is_packed != 0 ? 16 : sizeof(S);
+    NO_UNROLL for (i64 i = line.start + a.teams.member(); i < line.end; i += a.teams.size()) {
+        NO_UNROLL for (int within = 0; within < bytes; within += sizeof(S)) {
+            const i64 offset = line.offsets[1] + i * a.step + within;
+            W term = W(load<double, ITEM>(a.x + offset, ITEM));
+            if constexpr (is_same<W, Scaled>) {
+                if (has_exponents)
+                    term.exponent = *reinterpret_cast<const i64 *>(a.earlier_extras + offset);
+            }
+            total = fold.combine(total, term);
+        }
+    }
+    return total;
+}
+
+template <class Fold>
 DEVICE void run(const Args &a, void *room, Fold fold) {
     using Total = typename Fold::Total;
     for_each_line(a.teams, [&](const Line &line) {
-        Total total =
-            a.is_packed != 0 ? gather<16 / sizeof(S)>(a, line, fold) : gather<1>(a, line, fold);
+        Total total = share_of(a, line, fold);
         total = a.teams.reduce(total, static_cast<Total *>(room),
                                [](Total x, Total y) { return Fold::combine(x, y); });
         if (line.is_real && a.teams.member() == 0)
@@ -179,17 +242,28 @@ DEVICE void run(const Args &a, void *room, Fold fold) {
     });
 }
 
+/// `Value` is T. As a parameter, it keeps each branch from being compiled for the other's dtypes.
+template <class Value>
+DEVICE void accumulate(const Args &a, void *room) {
+    if constexpr (is_real<Value>) {
+        run(a, room, InRange<Roomy<Value>, false>{});
+    } else if (a.op == OP_SUM) {
+        run(a, room, Accumulate<Working<sizeof(T) < 4 ? DTYPE_I32 : DTYPE_I64>, Wide>{});
+    } else if (a.op == OP_MEAN) {
+        run(a, room, Accumulate<Working<sizeof(T) < 8 ? DTYPE_I64 : DTYPE_F64>, double>{});
+    } else {
+        run(a, room, Accumulate<i64, Wide, true>{});
+    }
+}
+
 // Short lines wait for memory, so they gain from more blocks. Bytes would spill.
 KERNEL_SHARING(THREADS, sizeof(S) == 1 ? 3 : 4) {
     __shared__ Pack<u64, 2> room[THREADS];
-    using Term = Working<is_real<T> ? ITEM : sizeof(T) < 4 ? DTYPE_I32 : DTYPE_I64>;
     const int op = a.op;
-    if (op == OP_SUM || (op == OP_MEAN && is_real<T>))
-        run(a, room, Accumulate<Term, Wide>{});
-    else if (op == OP_MEAN && !is_real<T>)
-        run(a, room, Accumulate<Working<sizeof(T) < 8 ? DTYPE_I64 : DTYPE_F64>, double>{});
-    else if (op == OP_PROD)
-        run(a, room, Accumulate<Working<is_real<T> ? ITEM : DTYPE_I64>, Wide, true>{});
+    if constexpr (FLOAT_PRODUCT)
+        run(a, room, InRange<Scaled, true>{});
+    else if (op == OP_SUM || op == OP_MEAN || op == OP_PROD)
+        accumulate<T>(a, room);
     else if (op == OP_ANY || op == OP_ALL)
         run(a, room, Truth{op == OP_ALL});
     else

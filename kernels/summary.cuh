@@ -1,10 +1,12 @@
 // What softmax and the norms need to know about a line, gathered from pieces of it.
 //
 // A piece is `each(body)`, which calls `body` with each of its values, of which there are a few
-// dozen at most. Those are summed in T, and pieces in f64: a few slow operations for each thread.
+// dozen at most. Those are summed in T, and pieces in f64: a few slow operations for each thread. A
+// piece whose squares overflow an f32, or come to less than `least_sum`, is summed again in f64.
 #pragma once
 
 #include "arithmetic.cuh"
+#include "headroom.cuh"
 #include "teams.cuh"
 
 DEVICE float fused(float a, float b, float c) { return fmaf(a, b, c); }
@@ -31,7 +33,7 @@ struct Exponentials {
     }
 
     template <class Each>
-    DEVICE void add(Each each, T, int) {
+    DEVICE void add(Each each, T, int, float) {
         T largest = top, piece = 0;
         each([&](T x) { largest = larger(largest, x); });
         raise(largest);
@@ -50,9 +52,10 @@ struct Exponentials {
     }
 };
 
-/// Values whose squares overflow an f32 are summed again, this much smaller.
-constexpr float SHRINK = 0x1p-70f;
-constexpr double GROW = 0x1p70;
+template <class T>
+DEVICE bool is_sound(T squares, float least_sum) {
+    return is_same<T, double> || (squares >= least_sum && squares < T(infinity()));
+}
 
 /// The sum of the squares.
 template <class T>
@@ -61,17 +64,16 @@ struct Squares {
     double squares = 0;
 
     template <class Each>
-    DEVICE void add(Each each, T, int) {
+    DEVICE void add(Each each, T, int, float least_sum) {
         T piece = 0;
         each([&](T x) { piece = fused(x, x, piece); });
-        if (piece < T(infinity())) {
+        if (is_sound(piece, least_sum))
             squares += double(piece);
-            return;
-        }
-        piece = 0;
-        each([&](T x) { piece = fused(x * SHRINK, x * SHRINK, piece); });
-        squares += double(piece) * (GROW * GROW);
+        else
+            each([&](T x) { squares = fma(double(x), double(x), squares); });
     }
+
+    DEVICE void scale(double by) { squares *= by * by; }
 
     DEVICE void merge(Squares other) { squares += other.squares; }
 
@@ -95,20 +97,25 @@ struct Moments {
     }
 
     template <class Each>
-    DEVICE void add(Each each, T first, int values) {
-        const auto sum_of = [&](T shrink, double grow) {
-            T near_sum = 0, near_squares = 0;
-            each([&, from = -first * shrink](T x) {
-                const T near = fused(x, shrink, from);
-                near_sum += near, near_squares = fused(near, near, near_squares);
+    DEVICE void add(Each each, T first, int values, float least_sum) {
+        Moments piece = {first, double(values)};
+        T near_sum = 0, near_squares = 0;
+        each([&](T x) {
+            const T near = x - first;
+            near_sum += near, near_squares = fused(near, near, near_squares);
+        });
+        if (is_sound(near_squares, least_sum)) {
+            piece.sum = double(near_sum), piece.squares = double(near_squares);
+        } else {
+            each([&](T x) {
+                const double near = double(x) - double(first);
+                piece.sum += near, piece.squares = fma(near, near, piece.squares);
             });
-            return Moments{first, double(values), near_sum * grow, near_squares * (grow * grow)};
-        };
-        Moments piece = sum_of(1, 1);
-        if (!(piece.squares < double(infinity())))
-            piece = sum_of(SHRINK, GROW);
+        }
         merge(piece);
     }
+
+    DEVICE void scale(double by) { center *= by, sum *= by, squares *= by * by; }
 
     DEVICE void merge(Moments other) {
         if (count == 0) {
@@ -124,10 +131,50 @@ struct Moments {
         const double total =
             teams.reduce(fma(count, double(center), sum), reinterpret_cast<double *>(room),
                          [](double a, double b) { return a + b; });
-        move_to(T(total * double(1 / T(values))));
+        // Rounding could take the mean of the largest floats out of range.
+        const T mean = T(total * double(1 / T(values))), limit = 0x1.fffffep127f;
+        move_to(least(most(mean, -limit), limit));
         const Shared both = teams.reduce(Shared{{sum, squares}}, room, [](Shared a, Shared b) {
             return Shared{{a.at[0] + b.at[0], a.at[1] + b.at[1]}};
         });
         count = double(values), sum = both.at[0], squares = both.at[1];
+    }
+};
+
+/// An f64 has no wider type for its squares, so this summarises the values times `factor()`, which
+/// brings the largest near 1.
+template <class Inner>
+struct InUnits : Inner {
+    static constexpr int FURTHEST = 1000;
+    int exponent = -FURTHEST;
+
+    DEVICE double factor() const { return power_of_two(-exponent); }
+
+    DEVICE void raise(int other) {
+        if (other > exponent) {
+            Inner::scale(double(Scaled(1, exponent - other)));
+            exponent = other;
+        }
+    }
+
+    template <class Each>
+    DEVICE void add(Each each, double first, int values, float least_sum) {
+        int field = 0;
+        each([&](double x) { field = most(field, exponent_field(x)); });
+        raise(least(field - 1023, +FURTHEST));
+        const double by = factor();
+        const auto scaled = [&](auto body) { each([&](double x) { body(x * by); }); };
+        Inner::add(scaled, first * by, values, least_sum);
+    }
+
+    DEVICE void merge(InUnits other) {
+        raise(other.exponent), other.raise(exponent);
+        Inner::merge(other);
+    }
+
+    DEVICE void share(const Teams &teams, typename Inner::Shared *room, i64 values) {
+        raise(teams.reduce(exponent, reinterpret_cast<int *>(room),
+                           [](int a, int b) { return most(a, b); }));
+        Inner::share(teams, room, values);
     }
 };

@@ -14,6 +14,8 @@ use crate::tensor::Tensor;
 const CUMSUM: Kernel<2> = Kernel { name: "cumsum", constants: ["ITEM", "RUN"] };
 /// Smaller teams spend less on passing sums along, and take more rounds.
 const ROUNDS: usize = 4;
+/// A total of f64 has an exponent beside it.
+const TOTAL_WORDS: usize = 2;
 
 #[repr(C)]
 struct Vector {
@@ -58,7 +60,7 @@ pub fn cumsum(queue: &Queue, x: &Tensor, axis: usize, result: &Tensor) -> Result
         most_threads: THREADS,
     };
     let (teams, grid) = work.plan(queue.device());
-    let totals = teams.partials(queue, grid, 1)?;
+    let totals = teams.partials(queue, grid, TOTAL_WORDS)?;
     let address = totals.as_ref().map_or(null_mut(), Tensor::address);
     let mut args = Args { vectors, totals: address, is_measuring: 0, elements, teams };
     let values = [if dtype.is_float() { dtype as i32 } else { 0 }, run as i32];

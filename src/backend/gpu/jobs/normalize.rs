@@ -16,7 +16,9 @@ use crate::tensor::{DType, Tensor};
 const NORMALIZE: Kernel<5> =
     Kernel { name: "normalize", constants: ["OP", "ITEM", "WIDTH", "HELD", "FITS"] };
 const MOST_THREADS: usize = 1024;
-const SUMMARY_WORDS: usize = 4;
+const SUMMARY_WORDS: usize = 5;
+/// Beside this much, what f32 squares lose by underflowing is nothing.
+const AMPLE: f32 = 1e-30;
 
 #[derive(Clone, Copy)]
 #[repr(i32)]
@@ -41,6 +43,7 @@ struct Args {
     per_element: f64,
     phase: Phase,
     is_log: i32,
+    least_sum: f32,
     teams: Teams,
 }
 
@@ -126,6 +129,7 @@ impl Normalize<'_> {
             per_element: 1.0 / length as f64,
             phase: Phase::Both,
             is_log: is_log.into(),
+            least_sum: if epsilon < AMPLE.into() { AMPLE } else { 0.0 },
             teams,
         };
         let phases: &[_] =

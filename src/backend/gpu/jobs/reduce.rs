@@ -12,22 +12,22 @@ use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::error::Result;
 use crate::tensor::{DType, Dims, Shape, Tensor};
 
-const REDUCE: Kernel<1> = Kernel { name: "reduce", constants: ["ITEM"] };
+const REDUCE: Kernel<2> = Kernel { name: "reduce", constants: ["ITEM", "FLOAT_PRODUCT"] };
 /// Over this many rounds, the cost of joining a team's totals is small: 5% faster than 1 on an H100.
 const ROUNDS: usize = 4;
 /// A sector of memory. The cache gathers the rest, and each thread has more loads in flight.
 const STRETCH: usize = 32;
 /// Of several axes, the fastest goes first if it is this long. Else the longest does.
 const LONG_ENOUGH: usize = 32;
-/// The size of a value that is still to be reduced, and of its position.
+/// The size of a value that is still to be reduced, and of its extra.
 const PARTIAL_BYTES: usize = 8;
 
 #[repr(C)]
 struct Args {
     result: Address,
     x: Address,
-    positions: Address,
-    earlier_positions: Address,
+    extras: Address,
+    earlier_extras: Address,
     step: isize,
     part_step: isize,
     divisor: f64,
@@ -43,8 +43,10 @@ struct Reduction<'a> {
     result: &'a Tensor,
     /// Only its address and dtype count: the two walks are its layout.
     x: &'a Tensor,
-    /// Those of the values in `x`, if they are the best of earlier parts.
-    positions: Option<&'a Tensor>,
+    /// Whether a partial result has an extra: its position, or an exponent for a wider range.
+    has_extras: bool,
+    /// Those of the values in `x`, if they are partial results.
+    extras: Option<&'a Tensor>,
     kept: Walk<2>,
     reduced: Walk<1>,
 }
@@ -74,7 +76,13 @@ pub fn reduce(queue: &Queue, op: Op, x: &Tensor, axes: u32, result: &Tensor) -> 
     }
     let divisor = if op == Op::Mean { reduced.count as f64 } else { 1.0 };
     let kept = teams::lines(result, x, those(0));
-    Reduction { op, divisor, result, x, positions: None, kept, reduced }.run(queue)
+    let can_leave_f64 = match op {
+        Op::Prod => x.dtype().is_float(),
+        Op::Sum | Op::Mean => x.dtype() == DType::F64,
+        _ => false,
+    };
+    let has_extras = gives_position(op) || can_leave_f64;
+    Reduction { op, divisor, result, x, has_extras, extras: None, kept, reduced }.run(queue)
 }
 
 impl Reduction<'_> {
@@ -104,8 +112,8 @@ impl Reduction<'_> {
         let mut args = Args {
             result: self.result.address(),
             x: self.x.address(),
-            positions: null_mut(),
-            earlier_positions: self.positions.map_or(null_mut(), Tensor::address),
+            extras: null_mut(),
+            earlier_extras: self.extras.map_or(null_mut(), Tensor::address),
             step: work.steps[1],
             part_step: 0,
             divisor: self.divisor,
@@ -114,9 +122,10 @@ impl Reduction<'_> {
             is_packed: is_packed.into(),
             teams,
         };
+        let dtype = self.x.dtype();
+        let constants = [dtype as i32, (self.op == Op::Prod && dtype.is_float()).into()];
         // SAFETY: the lines stay inside x, and there is a place for each part of each.
-        let launch =
-            |args: &Args| unsafe { queue.launch(&REDUCE, [self.x.dtype() as i32], grid, args) };
+        let launch = |args: &Args| unsafe { queue.launch(&REDUCE, constants, grid, args) };
         let parts = grid.blocks[1];
         if parts == 1 && others.is_empty() {
             return launch(&args);
@@ -124,15 +133,15 @@ impl Reduction<'_> {
 
         let shape = Shape::from(&[parts, lines.count][..]);
         let values = queue.temporary(self.partial_dtype(), &shape)?;
-        let positions = gives_position(self.op).then(|| queue.temporary(DType::I64, &shape));
-        let positions = positions.transpose()?;
+        let extras = self.has_extras.then(|| queue.temporary(DType::I64, &shape));
+        let extras = extras.transpose()?;
         let (lines, kept, others) = self.partial_layout(&others);
         (args.result, args.result_dtype) = (values.address(), values.dtype() as i32);
-        args.positions = positions.as_ref().map_or(null_mut(), Tensor::address);
+        args.extras = extras.as_ref().map_or(null_mut(), Tensor::address);
         (args.teams.lines, args.part_step, args.divisor) = (lines, stride(&values, 0), 1.0);
         launch(&args)?;
         let reduced = Walk::new(others.steps().chain([(parts, [args.part_step])]));
-        Reduction { x: &values, positions: positions.as_ref(), kept, reduced, ..*self }.run(queue)
+        Reduction { x: &values, extras: extras.as_ref(), kept, reduced, ..*self }.run(queue)
     }
 
     fn partial_dtype(&self) -> DType {
