@@ -191,6 +191,22 @@ TEST_CASE("pieces") {
     CHECK(max(abs(product - linear(x, wide.astype(DType::f32)))).item<float>() < 1e-3);
 }
 
+TEST_CASE("narrow-indices") {
+    // As i32 they would take 32 MiB, and the updates as much.
+    const Tensor narrow = full({1 << 11, 1 << 12}, 3, DType::u8, mlx());
+    const Tensor repeated = full({1 << 11, 1}, -1, DType::i64, mlx()).broadcast_to(narrow.shape());
+    const Tensor x = zeros({4}, DType::f32, mlx()), bytes = arange(4, DType::u8, mlx());
+    mlx().synchronize();
+    const double before = peak_memory();
+    for (const Tensor &indices : {narrow, repeated}) {
+        CHECK(min(take(bytes, indices, 0)).item<uint8_t>() == 3);
+        CHECK(min(take_along(bytes.reshape({4, 1}), indices, 0)).item<uint8_t>() == 3);
+        CHECK(holds(scatter(x, indices, 2, 0), {0, 0, 0, 2}));
+        CHECK(holds(scatter_add(x, indices, 1, 0), {0, 0, 0, 1 << 23}));
+    }
+    CHECK(peak_memory() - before < 28);
+}
+
 TEST_CASE("long-attention") {
     // All the scores at once would take 64 MiB, for each step of the softmax.
     const Tensor q = uniform({4200, 1}, -3, 3, 1), k = uniform({4096, 1}, -1, 1, 2);

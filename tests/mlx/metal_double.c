@@ -1,6 +1,7 @@
 /* A test double of the plugin as it is on a Mac. It passes every call to the real plugin, whose two
  * streams are both on the CPU here. But it says that the main one is a GPU's, and refuses there
- * what MLX refuses on Metal. It shows nothing about Metal's own kernels. */
+ * what MLX refuses on Metal, or does there in no fixed order. It shows nothing about Metal's own
+ * kernels. */
 #include "table.h"
 
 #include <tenon.h>
@@ -34,8 +35,28 @@ static int32_t start(tenon_mlx_device *device) {
     return status;
 }
 
+/* On Metal any of equal indices may win. The CPU has the last win, and this the first. */
+static int32_t put_backwards(const tenon_mlx_call *call, tenon_mlx_array *out) {
+    uint32_t inputs[3] = {call->inputs[0]};
+    for (size_t i = 1; i < 3; i++) {
+        tenon_mlx_call flip = *call;
+        flip.operation = real->find("Flip");
+        flip.inputs = &call->inputs[i];
+        flip.input_count = 1;
+        const int32_t status = real->apply(&flip, out);
+        if (status != TENON_MLX_OK)
+            return status;
+        inputs[i] = out->place;
+    }
+    tenon_mlx_call put = *call;
+    put.inputs = inputs;
+    return real->apply(&put, out);
+}
+
 static int32_t apply(const tenon_mlx_call *call, tenon_mlx_array *out) {
-    const int32_t status = noted(real->apply(call, out), out);
+    const bool puts = call->operation == real->find("PutAlong");
+    const bool adds = call->operation == real->find("AddAlong");
+    const int32_t status = noted(puts ? put_backwards(call, out) : real->apply(call, out), out);
     if (status != TENON_MLX_OK || call->stream != TENON_MLX_MAIN_STREAM)
         return status;
     bool has_f64 = out->dtype == TENON_F64;
@@ -43,9 +64,10 @@ static int32_t apply(const tenon_mlx_call *call, tenon_mlx_array *out) {
         has_f64 = has_f64 || dtypes[call->inputs[i]] == TENON_F64;
     if (has_f64)
         refusal = "float64 is not supported on the GPU";
-    if ((out->dtype == TENON_I64 || out->dtype == TENON_U64) &&
-        (call->operation == real->find("PutAlong") || call->operation == real->find("AddAlong")))
+    if ((out->dtype == TENON_I64 || out->dtype == TENON_U64) && (puts || adds))
         refusal = "the GPU can't scatter 64-bit integers";
+    if (adds && (out->dtype == TENON_F32 || out->dtype == TENON_F16 || out->dtype == TENON_BF16))
+        refusal = "the GPU adds floats atomically, so the sum would differ from run to run";
     return refusal == NULL ? TENON_MLX_OK : TENON_MLX_FAILED;
 }
 

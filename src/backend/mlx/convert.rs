@@ -1,13 +1,21 @@
 //! Casts by our rules, where MLX's differ.
 
-use super::graph::Array;
+use super::graph::{Array, Graph};
 use crate::tensor::DType::{self, *};
+
+/// Whether the device may take subnormals of `dtype` for zeros, as Metal does. Their bits are safe.
+pub fn flushes(graph: &Graph, dtype: DType) -> bool {
+    graph.is_gpu() && matches!(dtype, F32 | Bf16)
+}
 
 /// Between dense dtypes.
 pub fn convert(x: Array, to: DType) -> Array {
     match (x.dtype, to) {
         (from, _) if from == to => x,
         (from, _) if from.is_float() && to.integer_range().is_some() => saturate(x, to),
+        (from, Bool) if flushes(x.graph, from) => {
+            (x.bits(if from == F32 { U32 } else { U16 }) << 1).ne(0)
+        }
         (F64, F16 | Bf16) | (I32 | U32 | I64 | U64, Bf16) => round_to_odd(x).astype(to),
         // An integer that f32 rounds is past the largest f16 either way.
         (_, F16 | Bf16) | (F16 | Bf16, _) => x.astype(F32).astype(to),

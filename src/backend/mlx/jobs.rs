@@ -3,7 +3,7 @@
 use super::convert::convert;
 use super::graph::Array;
 use super::store::{Store, is_whole};
-use super::{attention, elementwise, host, index, normalize, product, reduce, rope};
+use super::{attention, elementwise, host, index, normalize, product, reduce, rope, scatter};
 use crate::backend::{Job, Primitive};
 use crate::tensor::{DType, Tensor};
 
@@ -27,9 +27,9 @@ pub fn build<'g>(store: &'g Store, job: Job) -> Array<'g> {
         TopK { .. } => unreachable!("it has two results, and is run as two jobs"),
         Take { axis } => index::take(store, x[0], x[1], axis),
         TakeAlong { axis } => index::take_along(store, x[0], x[1], axis),
-        Scatter { axis, adds: false } => index::scatter(store, [x[0], x[1], x[2]], axis, dtype),
+        Scatter { axis, adds: false } => scatter::scatter(store, [x[0], x[1], x[2]], axis, dtype),
         Scatter { axis, adds: true } => {
-            index::scatter_add(store, [x[0], x[1], x[2]], axis, working)
+            scatter::scatter_add(store, [x[0], x[1], x[2]], axis, working)
         }
         Matmul => product::matmul(store, x[0], x[1], dtype),
         Linear => product::linear(store, [x[0], x[1]], x.get(2).copied(), result),

@@ -1,6 +1,8 @@
 //! Reductions, running sums and sorting.
 
+use super::convert::flushes;
 use super::graph::Array;
+use super::range::{self, SHRINK, can_overflow, mended, mended_means};
 use super::store::Store;
 use super::table::Operation::*;
 use crate::backend::Op;
@@ -47,26 +49,56 @@ pub fn reduce<'g>(store: &'g Store, op: Op, x: &Tensor, axes: u32, result: &Tens
         _ if axes.is_empty() => store.read(x, working),
         Op::Max | Op::Any if working == Bool => whole(Any, Bool),
         Op::Min | Op::All if working == Bool => whole(All, Bool),
+        Op::Max | Op::Min if flushes(&store.graph, x.dtype()) => {
+            extreme(store.read(x, x.dtype()), op == Op::Min, &axes)
+        }
         Op::Max => whole(Max, x.dtype()),
         Op::Min => whole(Min, x.dtype()),
+        Op::Prod if working.is_float() => {
+            range::product(as_rows(store.read(x, working), &axes)).reshape(&result.shape())
+        }
         Op::Prod => whole(Prod, working),
         _ => {
             let count = x.elements() / result.elements();
             // The longest axis goes first, which leaves the least for the others.
             axes.sort_by_key(|&axis| std::cmp::Reverse(shape[axis]));
-            let total = axes.iter().fold(store.read(x, working), |x, &axis| sum(x, axis));
-            if op == Op::Mean { total / count as f64 } else { total }
+            let total = |terms: Array<'g>| {
+                let total = axes.iter().fold(terms.broadcast(&shape), |x, &axis| sum(x, axis));
+                if op == Op::Mean { total / count as f64 } else { total }
+            };
+            let terms = store.compact(x, working);
+            if !can_overflow(x.dtype()) {
+                return total(terms);
+            }
+            let mend = if op == Op::Mean { mended_means } else { mended };
+            mend(total(terms), total(terms * SHRINK))
         }
     }
 }
 
-/// The first NaN, or else the first best value, counting along `axes` in row-major order.
-fn best<'g>(op: Op, x: Array<'g>, axes: &[usize]) -> Array<'g> {
+/// A row for each result, which counts along `axes` in row-major order.
+fn as_rows<'g>(x: Array<'g>, axes: &[usize]) -> Array<'g> {
     let kept = (0..x.rank()).filter(|axis| !axes.contains(axis));
     let order: Vec<_> = kept.chain(axes.iter().copied()).collect();
     let length: usize = axes.iter().map(|&axis| x.size(axis)).product();
-    let rows = x.transpose(&order).reshape(&[x.elements() / length, length]);
-    let position = rows.with(if op == Op::Argmax { Argmax } else { Argmin }, &[1]);
+    x.transpose(&order).reshape(&[x.elements() / length, length])
+}
+
+/// The largest or least float, found among integers.
+fn extreme<'g>(x: Array<'g>, is_least: bool, axes: &[usize]) -> Array<'g> {
+    let flipped = |keys: Array<'g>| if is_least { -keys } else { keys };
+    let keys = sort_keys(x);
+    let keys = if is_least { flipped(keys).unless(x.is_nan(), keys) } else { keys };
+    let key = flipped(keys.with(Max, axes));
+    let sign = *key.dtype.integer_range().expect("an integer").start();
+    key.unless(key.lt(0), -key | sign).bits(x.dtype)
+}
+
+/// The first NaN, or else the first best value.
+fn best<'g>(op: Op, x: Array<'g>, axes: &[usize]) -> Array<'g> {
+    let rows = as_rows(x, axes);
+    let keys = if flushes(x.graph, x.dtype) { sort_keys(rows) } else { rows };
+    let position = keys.with(if op == Op::Argmax { Argmax } else { Argmin }, &[1]);
     if !x.dtype.is_float() {
         return position;
     }
@@ -74,11 +106,12 @@ fn best<'g>(op: Op, x: Array<'g>, axes: &[usize]) -> Array<'g> {
     position.unless(is_nan.with(Any, &[1]), is_nan.with(Argmax, &[1]))
 }
 
-/// A long run of floats is cut into blocks, and each block starts from the running sum of totals.
 pub fn cumsum(x: Array, axis: usize) -> Array {
-    scan(x, axis, true)
+    let sums = scan(x, axis, true);
+    if can_overflow(x.dtype) { mended(sums, scan(x * SHRINK, axis, true)) } else { sums }
 }
 
+/// A long run of floats is cut into blocks, and each block starts from the running sum of totals.
 fn scan(x: Array, axis: usize, inclusive: bool) -> Array {
     let (length, mut shape) = (x.size(axis), x.shape());
     if length <= 2 * BLOCK || !x.dtype.is_float() {
