@@ -32,11 +32,17 @@ fn no_op_goes_through_the_host_or_waits_for_the_device() {
         add_families(&mut sampler);
         for sample in sampler.samples {
             let traffic = || ["uploads", "downloads", "waits", "compiles", "loads"].map(get);
-            let (before, launches) = (traffic(), get("launches"));
+            let (mut before, launches) = (traffic(), get("launches"));
+            // A cast that makes new blocks waits, to say itself if a value doesn't fit.
+            before[2] += i64::from(sample.name.starts_with("quantize "));
             sample.run().unwrap();
             assert_eq!(traffic(), before, "{}", sample.name);
             assert!(get("launches") > launches, "{}", sample.name);
         }
+        let (x, cache) = (gpu.counting(F32, &[4096]), gpu.full(Q8_0, &[4096], 0.0).unwrap());
+        let waits = get("waits");
+        call!(tenon_assign(x.0, cache.0)).unwrap();
+        assert_eq!(get("waits"), waits);
     });
 }
 
