@@ -4,6 +4,7 @@
 #include <tenon.hpp>
 
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,6 +19,10 @@ public:
     bool is_gguf() const { return file_.format() == tenon::Format::gguf; }
     bool has(const std::string &name) const { return remaining_.count(name) > 0; }
 
+    /// To be called before the first `take`, with the dtype that matrices will be converted to, if
+    /// any.
+    void prepare_for(std::optional<tenon::DType> dtype);
+
     /// Hands a tensor over, as it is stored. Throws unless it holds reals in that shape.
     tenon::Tensor take(const std::string &name, const tenon::Shape &shape);
 
@@ -29,6 +34,7 @@ public:
 
 private:
     tenon::Backend backend_;
+    std::string path_;
     tenon::File file_;
     std::set<std::string> remaining_;
 };
