@@ -13,7 +13,6 @@ mod parse;
 /// cbindgen:ignore
 mod parts;
 /// cbindgen:ignore
-/// cbindgen:ignore
 mod save;
 /// cbindgen:ignore
 mod stamp;
