@@ -26,7 +26,7 @@ def each_side_sees_what_the_other_writes() -> None:
     array[0, 0] = 2
     product = x @ x
     np.from_dlpack(product)[1, 1] = 9
-    tenon.call("assign", product.handle, x.handle)
+    tenon.assign(product, x)
     assert array.tolist() == [[5, 3], [3, 9]]
 
 
@@ -36,8 +36,8 @@ def read_only_stays_read_only() -> None:
     x = tenon.from_dlpack(array)
     assert not np.from_dlpack(x).flags.writeable
     try:
-        tenon.call("assign", x.handle, x.handle)
-    except RuntimeError as error:
+        tenon.assign(x, x)
+    except tenon.Error as error:
         assert "read-only" in str(error)
     else:
         raise AssertionError("the write was allowed")

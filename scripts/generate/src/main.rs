@@ -4,10 +4,13 @@
 
 mod cffi;
 mod cpp;
+mod ctypes;
+mod declarations;
 mod header;
 mod lisp;
 mod manual;
 mod prose;
+mod python;
 
 use std::error::Error;
 use std::fs;
@@ -23,12 +26,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let header = header::text(&root)?;
+    let declarations = declarations::parse(&header)?;
     let files = [
         ("bindings/cpp/include/tenon/generated/enums.hpp", cpp::enums()),
         ("bindings/cpp/include/tenon/generated/ops.hpp", cpp::ops()),
-        ("bindings/lisp/src/generated/c-api.lisp", cffi::declarations(&header)?),
+        ("bindings/lisp/src/generated/c-api.lisp", cffi::declarations(&declarations)),
         ("bindings/lisp/src/generated/op-names.lisp", lisp::names()),
         ("bindings/lisp/src/generated/ops.lisp", lisp::ops()),
+        ("bindings/python/tenon/generated/c_api.py", ctypes::declarations(&declarations)),
+        ("bindings/python/tenon/generated/ops.py", python::ops()),
         ("docs/ops.md", manual::with_ops(&fs::read_to_string(root.join("docs/ops.md"))?)?),
         ("include/tenon.h", header),
     ];
