@@ -1,19 +1,13 @@
 """Ops along an axis: the last, unless the name says columns. Each takes its random input."""
 
-import ctypes
 from collections.abc import Callable
-from ctypes import byref, c_bool, c_int64, c_size_t, c_uint64
+from ctypes import byref
 from functools import partial
 
 import torch
-from binding import Tenon, sizes
+from device import Tenon, sizes
+from tenon import c_api
 from timing import Work
-
-
-class RopeOptions(ctypes.Structure):
-    """Every option but the size is 0, which means its default."""
-
-    _fields_ = [("size", c_size_t), ("options", c_uint64 * 7)]
 
 
 def rounding(x: torch.Tensor) -> float:
@@ -22,22 +16,22 @@ def rounding(x: torch.Tensor) -> float:
 
 def along(name: str, axis: int, tenon: Tenon, x: torch.Tensor) -> Work:
     theirs = partial(getattr(torch, name), x, axis)
-    ours = (tenon.put(x), c_int64(axis))
+    ours = (tenon.put(x), axis)
     return Work(name, [ours], [theirs], 2 * x.nbytes, tolerance=rounding(x))
 
 
 def argmax(tenon: Tenon, x: torch.Tensor) -> Work:
-    ours = (tenon.ops["argmax"], tenon.put(x), *sizes([-1]), c_bool(False))
+    ours = (tenon.ops["argmax"], tenon.put(x), *sizes([-1]), False)
     return Work("reduce", [ours], [lambda: x.argmax(-1)], x.nbytes, tolerance=0)
 
 
 def argsort(tenon: Tenon, x: torch.Tensor) -> Work:
-    ours, theirs = (tenon.put(x), c_int64(-1), c_bool(False)), partial(x.argsort, stable=True)
+    ours, theirs = (tenon.put(x), -1, False), partial(x.argsort, stable=True)
     return Work("argsort", [ours], [theirs], x.nbytes + 8 * x.numel(), tolerance=0)
 
 
 def top_50(tenon: Tenon, x: torch.Tensor) -> Work:
-    ours = (tenon.put(x), c_int64(50), c_int64(-1), c_bool(True))
+    ours = (tenon.put(x), 50, -1, True)
     indices = (tenon.put(x.topk(50).indices), None)
     theirs = [lambda: x.topk(50).values]
     return Work("top_k", [ours], [*theirs], x.nbytes, tolerance=0, more_outputs=indices)
@@ -53,7 +47,7 @@ def rope(tenon: Tenon, x: torch.Tensor) -> Work:
     def theirs() -> torch.Tensor:
         return x * cosines + torch.cat([-x[..., pairs:], x[..., :pairs]], -1) * sines
 
-    ours = (tenon.put(x), byref(RopeOptions(size=ctypes.sizeof(RopeOptions))))
+    ours = (tenon.put(x), byref(c_api.RopeOptions()))
     return Work("rope", [ours], [theirs], 2 * x.nbytes, tolerance=rounding(x))
 
 
@@ -63,14 +57,14 @@ def random_rows(x: torch.Tensor) -> torch.Tensor:
 
 def take(tenon: Tenon, x: torch.Tensor) -> Work:
     rows = random_rows(x)
-    ours = (tenon.put(x), tenon.put(rows), c_int64(0))
+    ours = (tenon.put(x), tenon.put(rows), 0)
     return Work("take", [ours], [lambda: x.index_select(0, rows)], 2 * x.nbytes, tolerance=0)
 
 
 def scatter_add(tenon: Tenon, x: torch.Tensor) -> Work:
     """PyTorch's adds through atomics, in no fixed order."""
     rows, updates = random_rows(x), x.flip(0)
-    ours = (tenon.put(x), tenon.put(rows), tenon.put(updates), c_int64(0))
+    ours = (tenon.put(x), tenon.put(rows), tenon.put(updates), 0)
     theirs = partial(x.index_add, 0, rows, updates)
     return Work("scatter_add", [ours], [theirs], 3 * x.nbytes, tolerance=rounding(x))
 

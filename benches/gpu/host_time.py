@@ -3,11 +3,11 @@
 import ctypes
 import subprocess
 import tempfile
-from ctypes import byref, c_uint64
 from pathlib import Path
 
 import torch
-from binding import NONE, Tenon
+from device import NONE, Tenon
+from tenon import c_api
 from timing import Row, medians
 
 COUNT = 1000
@@ -19,19 +19,19 @@ def measure(tenon: Tenon) -> Row:
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built], check=True)
         tiny_ops = ctypes.CDLL(built).tiny_ops
     x = torch.randn(16, device="cuda")
-    our_x, add, out = tenon.put(x), tenon.ops["add"], c_uint64()
-    binary, free = tenon.library.tenon_binary, tenon.library.tenon_tensor_free
+    our_x, add, out = tenon.put(x), tenon.ops["add"], c_api.Tensor()
+    binary, arguments = tenon.prepared("binary", add, our_x, our_x, NONE, ctypes.byref(out))
+    free = tenon.library.dll.tenon_tensor_free
     if not torch.equal(tenon.get(tenon.make("binary", add, our_x, our_x, NONE)), x + x):
         raise RuntimeError("the results differ")
 
     def from_c() -> None:
-        if tiny_ops(binary, free, add, our_x, COUNT) != 0:
-            raise RuntimeError(tenon.library.tenon_last_error().decode())
+        if status := tiny_ops(binary, free, add, c_api.Tensor(our_x), COUNT):
+            raise tenon.library.error(status)
 
     def from_python() -> None:
-        place = byref(out)
         for _ in range(COUNT):
-            binary(add, our_x, our_x, NONE, place)
+            binary(*arguments)
             free(out)
 
     def theirs() -> None:

@@ -5,11 +5,12 @@ import sys
 from functools import cache
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bindings/python"))
 import host_time
 import single_ops
 import timing
 import torch
-from binding import Tenon
+from device import Tenon
 
 ROOT = Path(__file__).resolve().parents[2]
 TINY, DECODING = "tiny add, host time", "decoding a model of SmolLM2's shape"
@@ -17,7 +18,6 @@ TINY, DECODING = "tiny add, host time", "decoding a model of SmolLM2's shape"
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--library", type=Path, default=ROOT / "target/release/libtenon.so")
     parser.add_argument("--generate", type=Path, default=ROOT / "build/bin/tenon-generate")
     parser.add_argument("--backend", default="gpu")
     parser.add_argument("--only", action="append", help="the rows that contain this text")
@@ -35,7 +35,7 @@ def main() -> int:
 
     @cache
     def tenon_at(level: str) -> Tenon:
-        return Tenon(options.library, options.backend, level)
+        return Tenon(options.backend, level)
 
     def measure(name: str) -> timing.Row:
         if name == DECODING:

@@ -1,13 +1,13 @@
 """The rows that time one op. A name is also the row's definition: see `work_of`."""
 
-import ctypes
 import math
-from ctypes import byref, c_bool, c_double, c_int64, c_size_t, c_uint64
+from ctypes import byref, c_size_t
 from functools import partial
 
 import axis_ops
 import torch
-from binding import NONE, TORCH_DTYPES, Tenon, sizes
+from device import NONE, TORCH_DTYPES, Tenon, sizes
+from tenon import c_api
 from timing import Work
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -61,10 +61,6 @@ BEYOND_CACHE = 512 << 20
 MOST_SETS = 64
 
 
-class AttentionOptions(ctypes.Structure):
-    _fields_ = [("size", c_size_t), ("scale", c_double), ("mask", c_uint64), ("causal", c_uint64)]
-
-
 def random(dtype: str, *shape: int) -> torch.Tensor:
     return torch.randn(shape, device="cuda").to(TORCH_DTYPES[dtype])
 
@@ -79,7 +75,7 @@ def sets_for(size: float) -> range:
 
 def streaming(tenon: Tenon, op: str, dtype: str, shape: list[int]) -> Work:
     x, row = random(dtype, *shape), random(dtype, shape[-1])
-    our_x, our_row, ops, last = tenon.put(x), tenon.put(row), tenon.ops, c_int64(-1)
+    our_x, our_row, ops = tenon.put(x), tenon.put(row), tenon.ops
 
     def work(function: str, ours: tuple[object, ...], theirs: object, passes: float) -> Work:
         assert callable(theirs)
@@ -94,16 +90,16 @@ def streaming(tenon: Tenon, op: str, dtype: str, shape: list[int]) -> Work:
         return work("copy", (tenon.transposed(our_x),), x.T.contiguous, 2)
     if op.startswith("sum"):
         axes = {"sum": list(range(x.ndim)), "sum_rows": [-1], "sum_columns": [0]}[op]
-        ours = (ops["sum"], our_x, *sizes(axes), c_bool(False))
+        ours = (ops["sum"], our_x, *sizes(axes), False)
         return work("reduce", ours, lambda: x.sum(axes), 1)
     if op == "softmax":
-        return work(op, (our_x, last), lambda: x.softmax(-1), 2)
+        return work(op, (our_x, -1), lambda: x.softmax(-1), 2)
     if op == "rms_norm":
         rms = partial(functional.rms_norm, x, shape[-1:], row, 1e-5)
-        return work(op, (our_x, our_row, c_double(1e-5)), rms, 2)
+        return work(op, (our_x, our_row, 1e-5), rms, 2)
     if op == "layer_norm":
         layer = partial(functional.layer_norm, x, shape[-1:], row, row, 1e-5)
-        return work(op, (our_x, our_row, our_row, c_double(1e-5)), layer, 2)
+        return work(op, (our_x, our_row, our_row, 1e-5), layer, 2)
     unary = getattr(functional, op, None) or getattr(torch, op)
     return work("unary", (ops[op], our_x), lambda: unary(x), 2)
 
@@ -112,12 +108,12 @@ def linear(tenon: Tenon, dtype: str, rows: int, inner: int, outer: int) -> Work:
     """For quantized weights, PyTorch has the same values as f16."""
     dense = dtype if dtype in TORCH_DTYPES else "f16"
     x, w = random(dense, rows, inner), random(dense, outer, inner) * inner**-0.5
-    our_x, our_w, size = tenon.put(x), tenon.cast(tenon.put(w), dtype), c_size_t()
+    our_x, our_w = tenon.put(x), tenon.cast(tenon.put(w), dtype)
     w = tenon.get(tenon.cast(our_w, dense))
-    tenon.call("tensor_bytes", our_w, byref(size))
-    ours = [(our_x, tenon.copy(our_w), NONE) for _ in sets_for(size.value)]
+    size = tenon.library.ask(c_size_t, "tensor_bytes", our_w).value
+    ours = [(our_x, tenon.copy(our_w), NONE) for _ in sets_for(size)]
     theirs = [partial(functional.linear, x, w.clone()) for _ in sets_for(w.nbytes)]
-    amount, unit = (size.value, "TB/s") if rows <= 16 else (2 * rows * inner * outer, "TFLOP/s")
+    amount, unit = (size, "TB/s") if rows <= 16 else (2 * rows * inner * outer, "TFLOP/s")
     return Work("linear", [*ours], [*theirs], amount, unit, tolerance(dense))
 
 
@@ -137,7 +133,7 @@ def causal_attention(tenon: Tenon, dtype: str, shape: list[int]) -> Work:
         with sdpa_kernel(kernel):
             return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 
-    options = AttentionOptions(size=ctypes.sizeof(AttentionOptions), causal=1)
+    options = c_api.AttentionOptions(causal=1)
     ours = (tenon.put(q), tenon.put(k), tenon.put(v), byref(options))
     operations = 2 * q.numel() * shape[2]
     return Work("attention", [ours], [theirs], operations, "TFLOP/s", tolerance(dtype))

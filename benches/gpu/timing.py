@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from binding import NONE, Tenon
+from device import NONE, Tenon
 
 ROUNDS = 5
 TURN_SECONDS = 0.02
@@ -65,13 +65,13 @@ def measure(tenon: Tenon, work: Work) -> Row:
         raise RuntimeError(f"the results differ by {error:.1e}")
     del got, want
 
-    function = getattr(tenon.library, f"tenon_{work.function}")
-    calls = [(*arguments, result, None, *work.more_outputs) for arguments in work.ours]
+    outputs = result, None, *work.more_outputs
+    calls = [tenon.prepared(work.function, *arguments, *outputs) for arguments in work.ours]
 
     def ours() -> None:
-        for arguments in calls:
-            if function(*arguments) != 0:
-                raise RuntimeError(tenon.library.tenon_last_error().decode())
+        for function, arguments in calls:
+            if status := function(*arguments):
+                raise tenon.library.error(status)
 
     def eager() -> None:
         for run in work.theirs:

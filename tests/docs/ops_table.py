@@ -1,19 +1,18 @@
 """Writes the table in docs/ops.md from what the backends say that they can do. With --check, fails
 if that would change it. ops-table.sh gives it the test doubles that stand for the GPUs."""
 
-import ctypes
 import difflib
 import json
 import os
 import re
 import subprocess
 import sys
-from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint64
+from dataclasses import asdict
 
 from pages import ROOT
 
 sys.path.insert(0, str(ROOT / "bindings/python"))
-from tenon import ask, call, library
+import tenon
 
 PAGE = ROOT / "docs/ops.md"
 # Each column's backend, and the variable that names its MLX plugin.
@@ -24,44 +23,7 @@ COLUMNS = {
     "`mlx` on Metal": ("mlx", "TENON_TEST_METAL_DOUBLE"),
     "`auto`": ("auto", "TENON_MLX_PLUGIN"),
 }
-
-
-class Capability(ctypes.Structure):
-    _fields_ = (
-        ("struct_size", c_size_t),
-        ("dtypes", c_uint64),
-        ("max_elements", c_int64),
-        ("feature", c_char_p),
-        ("op", c_int32),
-        ("reserved", c_int32),
-        ("composed", c_uint64),
-    )
-
-
-def names(kind):
-    """By number, for the kind "op" or "dtype"."""
-    numbers = (c_int32 * ask(c_size_t, f"{kind}_list", None, c_size_t(0)).value)()
-    call(f"{kind}_list", byref(numbers), c_size_t(len(numbers)), None)
-    name = getattr(library, f"tenon_{kind}_name")
-    name.restype = c_char_p
-    return {number: name(number).decode() for number in numbers}
-
-
-OPS, DTYPES = names("op"), names("dtype")
-
-
-def capabilities(name):
-    backend = ask(c_uint64, "backend_open", name.encode())
-    for index in range(ask(c_size_t, "capability_count", backend).value):
-        it = ask(Capability, "capability_at", backend, c_size_t(index))
-        dtypes = [dtype for number, dtype in DTYPES.items() if it.dtypes >> number & 1]
-        yield {
-            "op": OPS[it.op],
-            "dtypes": dtypes,
-            "most": it.max_elements,
-            "fast": bool(it.feature),
-            "composed": bool(it.composed),
-        }
+OPS, DTYPES = tenon.op_names(), tenon.dtype_names()
 
 
 def column(backend, plugin):
@@ -73,12 +35,12 @@ def column(backend, plugin):
 
 def in_words(dtypes):
     """The dtypes as the smallest group that holds them, less those of it that they lack."""
-    dense = [name for name in DTYPES.values() if "_" not in name]
+    dense = [name for name in DTYPES if "_" not in name]
     groups = {
         "floats": [name for name in dense if "f" in name],
         "numbers": [name for name in dense if name != "bool"],
         "dense": dense,
-        "all": list(DTYPES.values()),
+        "all": DTYPES,
     }
     word, group = next(item for item in groups.items() if dtypes <= set(item[1]))
     lacking = [name for name in group if name not in dtypes]
@@ -89,14 +51,14 @@ def in_words(dtypes):
 
 def cell(listed, op):
     mine = [it for it in listed if it["op"] == op]
-    fast = {dtype for it in mine if it["fast"] for dtype in it["dtypes"]}
+    fast = {dtype for it in mine if it["feature"] for dtype in it["dtypes"]}
     words = in_words({dtype for it in mine for dtype in it["dtypes"]})
     words += "; composed" if any(it["composed"] for it in mine) else ""
     return f"{words}; matrix instructions for {in_words(fast)}" if fast else words
 
 
 def limit(listed):
-    limits = {it["most"] for it in listed}
+    limits = {it["max_elements"] for it in listed}
     if len(limits) > 1:
         return "by dtype"
     return "no limit" if limits == {2**63 - 1} else f"{limits.pop():,}"
@@ -104,7 +66,7 @@ def limit(listed):
 
 def table():
     columns, rows = [column(*source) for source in COLUMNS.values()], {}
-    for op in OPS.values():
+    for op in OPS:
         rows.setdefault(tuple(cell(listed, op) for listed in columns), []).append(f"`{op}`")
     lines = [["Ops", *COLUMNS], ["---"] * (1 + len(COLUMNS))]
     lines += [[" ".join(ops), *cells] for cells, ops in rows.items()]
@@ -114,7 +76,7 @@ def table():
 
 def main(option="", backend=""):
     if option == "--list":
-        print(json.dumps(list(capabilities(backend))))
+        print(json.dumps([asdict(it) for it in tenon.Backend(backend).capabilities()]))
         return
     old = PAGE.read_text()
     head, tail = re.split(r"(?s)(?<=<!-- table -->\n).*(?=<!-- end -->)", old)

@@ -18,7 +18,7 @@ kit=$PWD/build/gpu-tests
 say "Building $kit"
 rm -rf "$kit"
 mkdir -p "$kit/doubles" "$kit/model"
-cp tests/gpu/kit/*.py "$kit"
+cp -R tests/gpu/kit/*.py bindings/python/tenon "$kit"
 cp -a "$doubles"/{*.so,hip-alone,cuda-alone,forwarded} "$kit/doubles"
 
 for name in cases gpu; do

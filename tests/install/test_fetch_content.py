@@ -33,7 +33,10 @@ class FetchContent(Case):
 
         folder = build / "_deps/tenon-build/target/debug"
         library = folder / ("libtenon.dylib" if sys.platform == "darwin" else "libtenon.so")
-        backends = json.loads(run(sys.executable, ROOT / "tests/gpu/kit/backends.py", library))
+        settings = {"TENON_LIBRARY": library, "PYTHONPATH": ROOT / "bindings/python"}
+        backends = json.loads(
+            run(sys.executable, "-B", ROOT / "tests/gpu/kit/backends.py", **settings)
+        )
         reasons = {backend["name"]: backend["reason"] for backend in backends}
         for name, feature in [("hip", "rocm"), ("cuda", "cuda"), ("mlx", "mlx")]:
             self.assertIn(f"lacks the Cargo feature `{feature}`", reasons[name])

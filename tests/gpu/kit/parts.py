@@ -31,8 +31,8 @@ class Parts:
     """Each method without an underscore is a part."""
 
     def __init__(self, backend: str | None, shards: int) -> None:
-        command = [sys.executable, str(HERE / "backends.py"), str(HERE / "libtenon.so.1")]
-        logged = os.environ | {"TENON_LOG": "1"}
+        command = [sys.executable, str(HERE / "backends.py")]
+        logged = os.environ | {"TENON_LOG": "1", "TENON_LIBRARY": str(HERE / "libtenon.so.1")}
         listing = subprocess.run(command, env=logged, capture_output=True, text=True, check=True)
         gpus = [it for it in json.loads(listing.stdout) if it["name"].startswith(("hip", "cuda"))]
         usable = [it for it in gpus if not it["reason"] and backend in (None, it["name"])]
