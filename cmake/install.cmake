@@ -71,3 +71,10 @@ install(PROGRAMS bindings/lisp/scripts/lisp.sh DESTINATION ${lisp}/scripts)
 way(to_lib ${lisp} ${lib})
 file(CONFIGURE OUTPUT ${generated}/library-folder.txt CONTENT "${to_lib}\n")
 install(FILES ${generated}/library-folder.txt DESTINATION ${lisp})
+
+# One folder for every version of Python, to name in PYTHONPATH.
+set(python ${CMAKE_INSTALL_DATADIR}/tenon/python/tenon)
+install(DIRECTORY bindings/python/tenon/ DESTINATION ${python} PATTERN __pycache__ EXCLUDE)
+way(to_lib ${python} ${lib})
+file(CONFIGURE OUTPUT ${generated}/python/library-folder.txt CONTENT "${to_lib}\n")
+install(FILES ${generated}/python/library-folder.txt DESTINATION ${python})

@@ -1,4 +1,4 @@
-"""C, C++, Lisp and the programs, on an installed tree that has been moved.
+"""C, C++, Lisp, Python and the programs, on an installed tree that has been moved.
 
 The commands and projects are those of docs/install.md.
 """
@@ -114,6 +114,17 @@ class Prefix(Installed):
         library, version, total = output.splitlines()[-3:]
         self.assertTrue(library.startswith(f"{self.prefix}/"), library)
         self.assertEqual((version, total), (VERSION, "6"))
+
+    def test_the_python_package_finds_the_library(self) -> None:
+        program = (
+            "import tenon; print(tenon.library.path); print(tenon.sum(tenon.arange(4)).item())"
+        )
+        output = run(
+            sys.executable, "-B", "-c", program, PYTHONPATH=self.prefix / "share/tenon/python"
+        )
+        library, total = output.splitlines()
+        self.assertTrue(library.startswith(f"{self.lib}/"), library)
+        self.assertEqual(total, "6")
 
     def test_programs_and_plugins_load_the_library_beside_them(self) -> None:
         self.assertEqual(
