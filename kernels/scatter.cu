@@ -2,7 +2,8 @@
 // so there are no atomics, and the order is fixed.
 //
 // So that many equal positions don't fall to one thread, earlier launches sum spans: one of level
-// L is an aligned 16^L entries with one position.
+// L is an aligned 16^L entries with one position. Floats are added in the working dtype only if
+// they are too few to drift, and stay in its range.
 //
 // WORKING  the dtype to add in
 // COLUMNS  those that one thread takes, which share the search through the entries
@@ -10,19 +11,21 @@
 
 #include "arithmetic.cuh"
 #include "entries.cuh"
+#include "headroom.cuh"
 #include "indices.cuh"
 
 constexpr int THREADS = 256;
 constexpr int LEVEL_BITS = 4;
 
 using T = Working<WORKING>;
+using Sum = Roomy<T>;
 
 struct Args {
     char *result;
     const char *updates;
     const Entry *entries;
     /// For each level from 1, each span and each column.
-    T *sums;
+    Sum *sums;
     /// The bytes from one position in the result to the next.
     i64 step;
     /// A column is an element of the result, but for its position.
@@ -43,7 +46,7 @@ struct Args {
 };
 
 /// Those of the span that starts at `entry`.
-DEVICE T *sums_of(const Args &a, int level, i64 entry) {
+DEVICE Sum *sums_of(const Args &a, int level, i64 entry) {
     i64 span = entry >> LEVEL_BITS * level;
     for (int lower = 1; lower < level; ++lower)
         span += a.count >> LEVEL_BITS * lower;
@@ -56,6 +59,80 @@ DEVICE bool is_span(const Args &a, int level, i64 entry, u64 position) {
            a.entries[entry + length - 1].key() == position;
 }
 
+template <class A>
+DEVICE A added(A sum, A term) {
+    if constexpr (is_same<A, Scaled>)
+        return sum + term;
+    else
+        return plus(sum, term);
+}
+
+/// Sums one thread's columns in A, from the entry `first` on, and stores them. If A is narrower
+/// than a Sum it takes no spans, and says false in place of storing what is not finite.
+template <class A>
+DEVICE bool add_entries(const Args &a, const i64 (&offsets)[5], i64 first, u64 position) {
+    constexpr bool IS_ROOMY = is_same<A, Sum>;
+    const bool is_final = !IS_ROOMY || a.level == 0;
+    // Unlike 0, minus 0 adds nothing to either zero.
+    A sums[COLUMNS];
+    UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] = A(T(-0.0));
+    const auto each_column = [&](auto body) {
+        UNROLL for (int i = 0; i < COLUMNS; ++i) {
+            if (i == 0 || offsets[3] + i * a.hop < a.length)
+                body(i);
+        }
+    };
+    const auto add = [&](const char *from, i64 hop, int dtype) {
+        with_stored(dtype, [&](auto type) {
+            decltype(type) held[COLUMNS] = {};
+            each_column([&](int i) {
+                held[i] = *reinterpret_cast<const decltype(type) *>(from + i * hop);
+            });
+            UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] =
+                added(sums[i], A(convert<T>(held[i])));
+        });
+    };
+    char *to = a.result + offsets[0] + i64(position) * a.step;
+    if (is_final && ADDS != 0)
+        add(to, a.hops[0], a.result_dtype);
+    const i64 end = is_final ? a.count : first + (i64(1) << LEVEL_BITS * a.level);
+    const int highest = !IS_ROOMY ? 0 : is_final ? a.levels : a.level - 1;
+    NO_UNROLL for (i64 entry = first; entry < end && a.entries[entry].key() == position;) {
+        int level = 0;
+        while (level < highest && is_span(a, level + 1, entry, position))
+            ++level;
+        if (level == 0) {
+            i64 pick[1];
+            a.picks.locate(a.entries[entry].position(), pick);
+            add(a.updates + offsets[1] + pick[0], a.hops[1], a.updates_dtype);
+        } else if constexpr (IS_ROOMY) {
+            const Sum *span = sums_of(a, level, entry) + offsets[2];
+            each_column([&](int i) { sums[i] = added(sums[i], span[i * a.hops[2]]); });
+        }
+        entry += i64(1) << LEVEL_BITS * level;
+    }
+
+    if constexpr (IS_ROOMY) {
+        if (!is_final) {
+            Sum *span = sums_of(a, a.level, first) + offsets[2];
+            each_column([&](int i) { span[i * a.hops[2]] = sums[i]; });
+            return true;
+        }
+    } else if (ADDS != 0) {
+        bool is_in_range = true;
+        UNROLL for (int i = 0; i < COLUMNS; ++i) is_in_range &= is_finite(sums[i]);
+        if (!is_in_range)
+            return false;
+    }
+    with_stored(a.result_dtype, [&](auto type) {
+        using S = decltype(type);
+        each_column([&](int i) {
+            *reinterpret_cast<S *>(to + i * a.hops[0]) = convert<S>(plain(sums[i]));
+        });
+    });
+    return true;
+}
+
 KERNEL(THREADS) {
     if (!a.indices.are_valid())
         return;
@@ -66,62 +143,18 @@ KERNEL(THREADS) {
         const u64 position = a.entries[first].key();
         const bool is_final = a.level == 0;
         const i64 neighbour = ADDS != 0 ? first - 1 : first + 1;
-        const bool has_work = is_final ? a.indices.is_inside(position) &&
-                                             (neighbour < 0 || neighbour == a.count ||
-                                              a.entries[neighbour].key() != position)
-                                       : is_span(a, a.level, first, position);
+        const bool has_work =
+            is_final ? a.indices.is_inside(position) && (neighbour < 0 || neighbour == a.count ||
+                                                         a.entries[neighbour].key() != position)
+                     : is_span(a, a.level, first, position);
         if (!has_work)
             continue;
 
-        // Unlike 0, minus 0 adds nothing to either zero.
-        T sums[COLUMNS];
-        UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] = T(-0.0);
-        const auto each_column = [&](auto body) {
-            UNROLL for (int i = 0; i < COLUMNS; ++i) {
-                if (i == 0 || offsets[3] + i * a.hop < a.length)
-                    body(i);
-            }
-        };
-        const auto add = [&](const char *from, i64 hop, int dtype) {
-            with_stored(dtype, [&](auto type) {
-                decltype(type) held[COLUMNS] = {};
-                each_column([&](int i) {
-                    held[i] = *reinterpret_cast<const decltype(type) *>(from + i * hop);
-                });
-                UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] =
-                    plus(sums[i], convert<T>(held[i]));
-            });
-        };
-        char *to = a.result + offsets[0] + i64(position) * a.step;
-        if (is_final && ADDS != 0)
-            add(to, a.hops[0], a.result_dtype);
-        const i64 end = is_final ? a.count : first + (i64(1) << LEVEL_BITS * a.level);
-        const int highest = is_final ? a.levels : a.level - 1;
-        NO_UNROLL for (i64 entry = first; entry < end && a.entries[entry].key() == position;) {
-            int level = 0;
-            while (level < highest && is_span(a, level + 1, entry, position))
-                ++level;
-            if (level == 0) {
-                i64 pick[1];
-                a.picks.locate(a.entries[entry].position(), pick);
-                add(a.updates + offsets[1] + pick[0], a.hops[1], a.updates_dtype);
-            } else {
-                const T *span = sums_of(a, level, entry) + offsets[2];
-                each_column([&](int i) { sums[i] = plus(sums[i], span[i * a.hops[2]]); });
-            }
-            entry += i64(1) << LEVEL_BITS * level;
-        }
-
-        if (is_final) {
-            with_stored(a.result_dtype, [&](auto type) {
-                using S = decltype(type);
-                each_column([&](int i) {
-                    *reinterpret_cast<S *>(to + i * a.hops[0]) = convert<S>(sums[i]);
-                });
-            });
-        } else {
-            T *span = sums_of(a, a.level, first) + offsets[2];
-            each_column([&](int i) { span[i * a.hops[2]] = sums[i]; });
-        }
+        const i64 far = first + (1 << LEVEL_BITS);
+        const bool is_few = is_final && (far >= a.count || a.entries[far].key() != position);
+        if (ADDS == 0 || !is_real<T>)
+            add_entries<T>(a, offsets, first, position);
+        else if (!is_few || !add_entries<T>(a, offsets, first, position))
+            add_entries<Sum>(a, offsets, first, position);
     }
 }

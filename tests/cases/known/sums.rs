@@ -12,6 +12,7 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("scatter_add_rounds_each_row_once", scatter_add_rounds_each_row_once),
     ("scatter_add_does_not_drift", scatter_add_does_not_drift),
     ("scatters_of_many_pieces", scatters_of_many_pieces),
+    ("scatter_add_past_the_range", scatter_add_past_the_range),
     ("sums_past_the_range", sums_past_the_range),
     ("cumsum_of_many_blocks", cumsum_of_many_blocks),
     ("cumsum_past_the_range", cumsum_past_the_range),
@@ -159,6 +160,26 @@ fn scatters_of_many_pieces(backend: Backend) {
     assert_close(&written, &want(&|first| *those(first).next_back().unwrap()));
     let added = compute!(tenon_scatter_add(x.0, indices.0, updates.0, 0)).unwrap();
     assert_close(&added, &want(&|first| 0.5 + those(first).sum::<f64>()));
+}
+
+fn scatter_add_past_the_range(backend: Backend) {
+    for (dtype, top) in ranges(backend, Op::ScatterAdd) {
+        let huge = two_to(top);
+        let long = [vec![huge; 40], vec![-huge; 39]].concat();
+        for shape in [[4, 1], [4, 20], [1000, 2]] {
+            assert_scatters(backend, dtype, shape, &[huge, huge, -huge], huge);
+            assert_scatters(backend, dtype, shape, &long, huge);
+            assert_scatters(backend, dtype, shape, &[huge, huge], INFINITY);
+            assert_scatters(backend, dtype, shape, &[huge, huge, -INFINITY], -INFINITY);
+            assert_scatters(backend, dtype, shape, &[INFINITY, -INFINITY], f64::NAN);
+        }
+        // A GPU sums the updates of a broadcast index first, and has nothing wider than f64 for that.
+        if dtype != F64 || backend == cpu() {
+            let [x, term] = [-huge, huge].map(|it| backend.full(dtype, &[1], it).unwrap());
+            let twice = backend.full(I32, &[], 0.0).unwrap().broadcast(&[2]).unwrap();
+            assert_close(&compute!(tenon_scatter_add(x.0, twice.0, term.0, 0)).unwrap(), &[huge]);
+        }
+    }
 }
 
 fn sums_past_the_range(backend: Backend) {

@@ -58,9 +58,12 @@ pub fn scatter(
         return cast(queue, x, result);
     }
     // Bools are counted, and any count but 0 converts back to true.
-    let working = if result.dtype().is_float() { result.dtype().working() } else { DType::I64 };
+    let wide = if result.dtype().is_float() { DType::F64 } else { DType::I64 };
+    // The sums of a broadcast index's updates stay wide, as a narrower float could overflow.
+    let are_wide = adds && updates.dtype() == wide && updates.weak().is_none();
+    let working = if wide == DType::F64 && !are_wide { result.dtype().working() } else { wide };
     if let Some([indices, updates]) =
-        without_repeats(queue, indices, updates, axis, adds.then_some(working))?
+        without_repeats(queue, indices, updates, axis, adds.then_some(wide))?
     {
         return scatter(queue, [x, &indices, &updates], axis, adds, result);
     }
@@ -79,7 +82,9 @@ pub fn scatter(
     let levels = if adds { (count / FEWEST_SPANS).max(1).ilog2() / LEVEL_BITS } else { 0 };
     let columns = result.elements() / size;
     let spans = |level: u32| count >> (LEVEL_BITS * level);
-    let shape = Shape::from(&[(1..=levels).map(spans).sum(), columns][..]);
+    // A span of floats is summed in a type of twice their size.
+    let parts = if working.is_float() { 2 } else { 1 };
+    let shape = Shape::from(&[(1..=levels).map(spans).sum(), columns, parts][..]);
     let sums = (levels > 0).then(|| queue.temporary(working, &shape)).transpose()?;
 
     if !x.is_same_view(result) {
