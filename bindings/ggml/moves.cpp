@@ -111,17 +111,19 @@ void translate_set_rows(Program &program, const ggml_tensor &node) {
                 return all.sliced(0, i, all.shape[0] / outer, outer)
                     .sliced(1, j, all.shape[1] / inner, inner);
             };
-            Shape in_bytes = y.is_quantized() ? part(rows).shape : Shape();
-            if (y.is_quantized())
-                in_bytes[3] = target.shape[3];
-            program.add([in_bytes, dtype = y.dtype, rows = program.input(part(rows)),
-                         at = program.input(indices.at(0, i).at(0, j)),
-                         y = program.output(part(target))] {
-                if (in_bytes.empty())
-                    call(tenon_scatter, y, at, rows, 2, y);
-                else
-                    call(tenon_scatter, y, at, rows.astype(dtype).reinterpret(DType::u8, in_bytes),
-                         2, y);
+            const Tensor from = program.input(part(rows)), to = program.output(part(target));
+            const Tensor at = program.input(indices.at(0, i).at(0, j));
+            if (!y.is_quantized() || program.is_trial()) {
+                program.add([=] { call(tenon_scatter, to, at, from, 2, to); });
+                continue;
+            }
+            // On a GPU, a cast into a new tensor would wait to learn whether the values fit.
+            Shape in_bytes = part(rows).shape;
+            in_bytes[3] = target.shape[3];
+            const Tensor blocks = zeros(part(rows).shape, y.dtype, program.backend());
+            program.add([=, bytes = blocks.reinterpret(DType::u8, in_bytes)] {
+                blocks.assign(from);
+                call(tenon_scatter, to, at, bytes, 2, to);
             });
         }
 }

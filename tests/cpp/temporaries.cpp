@@ -1,6 +1,7 @@
 // A write to a temporary reaches values that outlast it, or else throws.
 #include "support.hpp"
 
+#include <cstdio>
 #include <functional>
 
 namespace {
@@ -68,6 +69,14 @@ TEST_CASE("a write to a temporary copy throws") {
     }
     CHECK(failure([] { zeros({2})[0] = 1; }) == Status::argument);
     CHECK(holds(x, {0, 1, 2, 3, 4, 5}));
+}
+
+TEST_CASE("a write to a temporary from a file or from metadata throws") {
+    const std::string path = "tenon-temporary.npy";
+    save_npy(path, ones({2}));
+    CHECK(all_are(Status::argument, writes_to([&] { return File(path).tensor(); })));
+    CHECK(all_are(Status::argument, writes_to([] { return Value(ones({2})).tensor(); })));
+    CHECK(std::remove(path.c_str()) == 0);
 }
 
 TEST_CASE("a write to a temporary view arrives") {

@@ -50,9 +50,9 @@ pub fn scalar(graph: &Graph, value: Scalar, dtype: DType) -> Array<'_> {
     }
 }
 
-/// `x` is f32, and this waits for it.
+/// `x` is f32 or f64, and this waits for it.
 pub fn quantize(x: Array, dtype: DType) -> Array {
-    let mut values = allocate(DType::F32, &x.shape());
+    let mut values = allocate(x.dtype, &x.shape());
     x.with_bytes(|bytes| values.unshared_bytes().copy_from_slice(bytes));
     compute(x.graph, &Primitive::Cast, &[&values], dtype, &x.shape())
 }

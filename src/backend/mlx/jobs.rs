@@ -54,7 +54,9 @@ fn cast<'g>(store: &'g Store, x: &Tensor, result: &Tensor) -> Array<'g> {
         None if !dtype.is_quantized() => store.compact(x, dtype),
         None if x.dtype() == dtype => store.items(x),
         None => {
-            return host::quantize(store.compact(x, DType::F32).broadcast(&result.shape()), dtype);
+            // As an f32, a value too large for any block could pass for an infinity.
+            let real = if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+            return host::quantize(store.compact(x, real).broadcast(&result.shape()), dtype);
         }
     };
     // A copy of a view must not keep all of its source alive.

@@ -86,6 +86,7 @@ fn blocks_out_of_range(backend: Backend) {
                 assert!(target.read().unwrap().chunks(bytes.len()).all(|copy| copy == bytes));
             }
         }
+        assert_refused(backend.put(&ending_in(F64, 1e300)).cast(dtype), &["1e300"]);
         assert_refused(backend.full(dtype, &[256], 1e300), &["1e300"]);
         let shape = [4i64, 512];
         let full = compute!(tenon_full(backend.0, dtype as i32, shape.as_ptr(), 2, -1e9), into.0);

@@ -78,8 +78,9 @@ public:
     /// Each call gives a tensor of its own. Writing to it never changes the file. Throws if the
     /// file has been written to since it was opened.
     Tensor tensor(const std::string &name = "", Backend backend = {}) const {
-        return Tensor::adopt(detail::get<tenon_tensor>(tenon_file_tensor, handle_,
-                                                       detail::c_text(name), backend.handle()));
+        return detail::adopt(detail::get<tenon_tensor>(tenon_file_tensor, handle_,
+                                                       detail::c_text(name), backend.handle()),
+                             detail::Origin::copied);
     }
 
     /// The metadata's keys, in sorted order.

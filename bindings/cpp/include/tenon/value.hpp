@@ -61,7 +61,8 @@ public:
     }
     /// A number, or a list of them, as a CPU tensor of rank 0 or 1.
     Tensor tensor() const {
-        return Tensor::adopt(detail::get<tenon_tensor>(tenon_value_tensor, handle()));
+        return detail::adopt(detail::get<tenon_tensor>(tenon_value_tensor, handle()),
+                             detail::Origin::copied);
     }
     /// A number, cast to `T`.
     template <class T>

@@ -43,7 +43,9 @@ pub fn run(queue: &Queue, job: Job) -> Result<()> {
         Reduce { op, axes } => reduce::reduce(queue, op, x[0], axes, result),
         Cumsum { axis } => cumsum::cumsum(queue, x[0], axis, result),
         Argsort { axis, descending } => sort::argsort(queue, x[0], axis, descending, result),
-        TopK { axis, largest } => job.sort_and_take(axis, largest, |step| run(queue, step)),
+        TopK { axis, largest } => job.sort_and_take(axis, largest, |step| {
+            run(queue, step).map(|()| queue.note_partial_write())
+        }),
         Take { axis } => gather::take(queue, x[0], x[1], axis, result),
         TakeAlong { axis } => gather::take_along(queue, x[0], x[1], axis, result),
         Scatter { axis, adds } => scatter::scatter(queue, [x[0], x[1], x[2]], axis, adds, result),

@@ -11,6 +11,7 @@ use crate::backend::gpu::jobs::copy::cast;
 use crate::backend::gpu::jobs::map::map;
 use crate::backend::gpu::jobs::matrix::{Matrix, is_half, is_in_chunks};
 use crate::backend::gpu::jobs::self_check::SelfCheck;
+use crate::backend::gpu::lineage::is_new;
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::{Level, lock};
 use crate::error::{Error, Result, error};
@@ -91,12 +92,21 @@ fn run(queue: &Queue, library: &Mutex<Blas>, product: Product, calls: usize) -> 
     }
     let gemm = describe(product, &plan);
     let gemm = gemm.ok_or_else(|| error!(Unsupported, "BLAS has no terms for a product"))?;
-    product.bias.map_or(Ok(()), |bias| cast(queue, bias, product.result))?;
+    // A new result is only dropped if a later call fails, and so are the f32 sums.
+    let note_write = || {
+        if !is_new(product.result) {
+            queue.note_partial_write();
+        }
+    };
+    if let Some(bias) = product.bias {
+        cast(queue, bias, product.result)?;
+        note_write();
+    }
     let (k, mut library) = (plan.k, lock(library));
     let depth = k.div_ceil(calls).next_multiple_of(64);
     (0..k).step_by(depth).try_for_each(|first| {
         // SAFETY: the operands are parts of the product's, and the queue's device is current.
-        unsafe { library.multiply(&gemm.part(first, depth.min(k - first))) }
+        unsafe { library.multiply(&gemm.part(first, depth.min(k - first))) }.map(|()| note_write())
     })
 }
 
