@@ -11,6 +11,8 @@ mod sys {
 }
 use tenon_dtypes as tensor;
 
+use std::collections::BTreeSet;
+
 use error::{ErrorKind, Result};
 use parse::json::Json;
 use parse::{Budget, Listing, Source, Value};
@@ -73,16 +75,19 @@ pub fn npz(bytes: &[u8]) {
     check_listing(bytes, parse::npz::list);
 }
 
-/// This also compares our JSON reader with serde_json.
+/// This also checks that our way of driving serde_json finds the keys that its own tree has.
 pub fn index(bytes: &[u8]) {
     for place in parsed(bytes, parse::index::read).map_or(Vec::new(), |index| index.places) {
         assert!(!place.file.starts_with('/') && place.file.split('/').all(|step| step != ".."));
     }
-    let ours = Json::parse(bytes, "", Json::skip);
-    match (ours, serde_json::from_slice::<serde_json::Value>(bytes)) {
+    let mut keys = BTreeSet::new();
+    let ours = Json::parse(bytes, "", |json| {
+        json.object(&mut |key, json| json.value().map(|_| _ = keys.insert(key)))
+    });
+    match (ours, serde_json::from_slice::<serde_json::Map<_, _>>(bytes)) {
+        (Ok(()), Ok(tree)) => assert!(keys.iter().eq(tree.keys())),
         (Err(error), Ok(_)) => assert!(error.message().contains("nests"), "{}", error.message()),
-        (Ok(_), Err(error)) => assert!(error.to_string().contains("out of range"), "{error}"),
+        // A tree also refuses huge numbers, and lone surrogates in the values that we pass over.
         _ => {}
     }
-    assert_eq!(Json::parse(bytes, "", Json::string).ok(), serde_json::from_slice(bytes).ok());
 }

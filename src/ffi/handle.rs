@@ -378,7 +378,7 @@ mod tests {
                 let index = reserved.slot.index.into();
                 let former = shared.swap(reserved.fill(Box::new((index, object.clone()))), AcqRel);
                 assert_eq!(TABLE.remove(former), former != 0);
-                assert!(pin.is_none_or(|pin| pin.0 == slot_of(seen).into()));
+                assert!(pin.is_none_or(|pin| pin.0 == u64::from(slot_of(seen))));
             }
         };
         std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(work))));

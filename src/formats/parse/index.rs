@@ -31,16 +31,16 @@ pub fn read(source: Source, budget: &mut Budget) -> Result<Index> {
     // The shards spend the shared budget on these same names.
     let mut names = Budget::default();
     Json::parse(text, "is JSON text, but no valid shard index", |json| {
-        json.object(&mut |json, key| match key.as_str() {
+        json.object(&mut |key, json| match key.as_str() {
             "metadata" => read_metadata(json, budget, &mut index.metadata),
             "weight_map" => {
                 has_map = true;
-                json.object(&mut |json, name| {
+                json.object(&mut |name, json| {
                     names.spend_names(1)?;
                     fallible::push(&mut index.places, Place { name, file: json.string()? })
                 })
             }
-            _ => json.skip().map(drop),
+            _ => Ok(()),
         })
     })?;
     ensure!(

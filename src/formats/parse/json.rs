@@ -1,189 +1,177 @@
-//! A JSON reader that builds no tree. The usual crates abort when an allocation fails.
+//! JSON through `serde_json`, with no tree built and within our limits.
+//!
+//! `serde_json` aborts when an allocation fails. So it hands us each value as a slice of the text,
+//! which takes no memory, and what we keep we copy fallibly. Each level that is looked into is read
+//! once more, and a header has three.
+
+use std::fmt;
+
+use serde_core::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 
 use super::{MAX_DEPTH, Value, fallible};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error, quoted};
 use crate::tensor::DType;
 
-pub struct Json<'a> {
-    text: &'a str,
-    at: usize,
-    depth: usize,
-}
+/// The text of one value.
+#[derive(Clone, Copy)]
+pub struct Json<'a>(&'a str);
 
 impl<'a> Json<'a> {
-    /// Gives `read` the one value that `bytes` must hold. A fault in it is reported after `lead`.
+    /// Gives `read` the one object that `bytes` must hold. A fault in it is reported after `lead`.
     pub fn parse<T>(
         bytes: &'a [u8],
         lead: &str,
-        read: impl FnOnce(&mut Self) -> Result<T>,
+        read: impl FnOnce(Self) -> Result<T>,
     ) -> Result<T> {
         let whole = || {
             let text = str::from_utf8(bytes).map_err(|cause| match cause.error_len() {
                 Some(_) => error!(Format, "is not UTF-8 at byte {}", cause.valid_up_to()),
                 None => error!(Format, "is cut short inside a character"),
             })?;
-            let mut json = Self { text, at: 0, depth: 0 };
-            let value = read(&mut json)?;
-            if json.peek().is_some() { Err(json.expected("the end")) } else { Ok(value) }
+            check_depth(bytes)?;
+            read(Self(text))
         };
         whole().map_err(|error: Error| match error.kind() {
-            crate::error::ErrorKind::Format => error!(Format, "{lead}: it {}", error.message()),
+            ErrorKind::Format => error!(Format, "{lead}: it {}", error.message()),
             _ => error,
         })
     }
 
-    fn rest(&self) -> &'a [u8] {
-        &self.text.as_bytes()[self.at..]
+    fn needs(self, what: &str) -> Error {
+        error!(Format, "needs {what} where it has {}", quoted(self.0))
     }
 
-    fn expected(&self, what: &str) -> Error {
-        if self.rest().is_empty() {
-            return error!(Format, "is cut short where {what} should be");
-        }
-        let lines = self.text.as_bytes()[..self.at].split(|&byte| byte == b'\n');
-        let (line, column) = lines.fold((0, 0), |(line, _), text| (line + 1, text.len() + 1));
-        error!(Format, "needs {what} at line {line}, column {column}")
+    /// `serde_json` would put all of an unexpected string in its error, so we look first.
+    fn require(self, first: char, what: &str) -> Result<()> {
+        if self.0.trim_ascii_start().starts_with(first) { Ok(()) } else { Err(self.needs(what)) }
     }
 
-    fn peek(&mut self) -> Option<u8> {
-        self.at += self.rest().iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
-        self.rest().first().copied()
-    }
-
-    /// Passes over `word` if it comes next, with no space before it.
-    fn eat(&mut self, word: &str) -> bool {
-        let found = self.rest().starts_with(word.as_bytes());
-        self.at += if found { word.len() } else { 0 };
-        found
-    }
-
-    pub fn take(&mut self, word: &str) -> bool {
-        self.peek();
-        self.eat(word)
-    }
-
-    fn require(&mut self, word: &str, what: &str) -> Result<()> {
-        if self.take(word) { Ok(()) } else { Err(self.expected(what)) }
-    }
-
-    fn items(&mut self, close: &str, each: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        self.depth += 1;
-        ensure!(self.depth <= MAX_DEPTH, Format, "nests deeper than the limit of {MAX_DEPTH}");
-        let mut first = true;
-        while !self.take(close) {
-            if !std::mem::take(&mut first) {
-                self.require(",", "a comma or a closing bracket")?;
-            }
-            each(self)?;
-        }
-        self.depth -= 1;
-        Ok(())
-    }
-
-    /// `each` gets a key, and must read its value.
-    pub fn object(&mut self, each: &mut dyn FnMut(&mut Self, String) -> Result<()>) -> Result<()> {
-        self.require("{", "an object")?;
-        self.items("}", &mut |json| {
-            let key = json.string()?;
-            json.require(":", "a colon")?;
-            each(json, key)
+    /// Gives `each` the keys and values of an object in turn, or the items of a list.
+    fn parts(self, each: &mut dyn FnMut(Self) -> Result<()>) -> Result<()> {
+        let (mut reader, mut outcome) = (serde_json::Deserializer::from_str(self.0), Ok(()));
+        let read = reader.deserialize_any(Parts { each, outcome: &mut outcome });
+        outcome?;
+        read.and_then(|()| reader.end()).map_err(|cause| match cause.is_eof() {
+            true => error!(Format, "is cut short: {cause}"),
+            false => error!(Format, "is not JSON: {cause}"),
         })
     }
 
-    pub fn list(&mut self, each: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        self.require("[", "a list")?;
-        self.items("]", each)
-    }
-
-    pub fn string(&mut self) -> Result<String> {
-        self.require("\"", "a string")?;
-        let mut bytes = Vec::new();
-        loop {
-            let is_plain = |&&byte: &&u8| byte >= b' ' && byte != b'"' && byte != b'\\';
-            let plain = self.rest().iter().take_while(is_plain).count();
-            fallible::extend(&mut bytes, &self.rest()[..plain])?;
-            self.at += plain;
-            if self.eat("\"") {
-                return fallible::into_text(bytes);
-            }
-            if !self.eat("\\") {
-                return Err(self.expected("a closing quote"));
-            }
-            let letter = self.escaped().ok_or_else(|| self.expected("a valid escape"))?;
-            fallible::extend(&mut bytes, letter.encode_utf8(&mut [0; 4]).as_bytes())?;
-        }
-    }
-
-    fn escaped(&mut self) -> Option<char> {
-        if !self.eat("u") {
-            let which = b"\"\\/bfnrt".iter().position(|code| Some(code) == self.rest().first())?;
-            self.at += 1;
-            return Some(b"\"\\/\x08\x0c\n\r\t"[which].into());
-        }
-        let first = self.code_unit()?;
-        let paired = (0xd800..0xdc00).contains(&first) && self.eat("\\") && self.eat("u");
-        let second = if paired { self.code_unit()? } else { 0 };
-        char::decode_utf16([first, second]).next()?.ok()
-    }
-
-    fn code_unit(&mut self) -> Option<u16> {
-        (0..4).try_fold(0, |unit, _| {
-            let digit = char::from(*self.rest().first()?).to_digit(16)?;
-            self.at += 1;
-            Some(unit << 4 | digit as u16)
+    pub fn object(self, each: &mut dyn FnMut(String, Self) -> Result<()>) -> Result<()> {
+        self.require('{', "an object")?;
+        let mut key = None;
+        self.parts(&mut |part| match key.take() {
+            None => part.string().map(|text| key = Some(text)),
+            Some(key) => each(key, part),
         })
     }
 
-    fn digits(&mut self) -> bool {
-        let count = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        count > 0
+    pub fn list(self, each: &mut dyn FnMut(Self) -> Result<()>) -> Result<()> {
+        self.require('[', "a list")?;
+        self.parts(each)
     }
 
-    fn number(&mut self) -> Option<&'a str> {
-        self.peek();
-        let start = self.at;
-        self.eat("-");
-        let mut valid = (self.eat("0") || self.digits()) && (!self.eat(".") || self.digits());
-        if valid && (self.eat("e") || self.eat("E")) {
-            let _signed = self.eat("+") || self.eat("-");
-            valid = self.digits();
+    pub fn is_null(self) -> bool {
+        self.0 == "null"
+    }
+
+    pub fn string(self) -> Result<String> {
+        self.require('"', "a string")?;
+        if self.0.contains('\\') {
+            // It is unescaped in a buffer that doubles, and that may be copied as it does.
+            let mut room = Vec::<u8>::new();
+            fallible::reserve(&mut room, 3 * self.0.len())?;
+            drop(std::hint::black_box(room));
         }
-        valid.then(|| &self.text[start..self.at])
+        let read = serde_json::Deserializer::from_str(self.0).deserialize_str(Text);
+        read.map_err(|_| self.needs("valid escapes"))?
     }
 
-    pub fn whole_number(&mut self) -> Result<u64> {
-        let number = self.number().and_then(|text| text.parse().ok());
-        number.ok_or_else(|| self.expected("a whole number from 0 to 2^64 - 1"))
-    }
-
-    /// Passes over any value, and returns its text.
-    pub fn skip(&mut self) -> Result<&'a str> {
-        let (first, start) = (self.peek(), self.at);
-        match first {
-            Some(b'{') => self.object(&mut |json, _| json.skip().map(drop))?,
-            Some(b'[') => self.list(&mut |json| json.skip().map(drop))?,
-            Some(b'"') => drop(self.string()?),
-            _ if ["true", "false", "null"].iter().any(|word| self.eat(word)) => {}
-            _ => drop(self.number().ok_or_else(|| self.expected("a value"))?),
-        }
-        Ok(&self.text[start..self.at])
+    pub fn whole_number(self) -> Result<u64> {
+        self.0.parse().map_err(|_| self.needs("a whole number from 0 to 2^64 - 1"))
     }
 
     /// Any value as metadata. One that is no string, bool or number stays JSON text.
-    pub fn value(&mut self) -> Result<Value> {
-        if self.peek() == Some(b'"') {
-            return Value::from_text(self.string()?.as_bytes());
-        }
-        let text = self.skip()?;
-        if let Ok(truth) = text.parse::<bool>() {
+    pub fn value(self) -> Result<Value> {
+        if self.0.starts_with('"') {
+            Value::from_text(self.string()?.as_bytes())
+        } else if let Ok(truth) = self.0.parse::<bool>() {
             Value::from_number(DType::Bool, &[truth.into()])
-        } else if let Ok(whole) = text.parse::<i64>() {
+        } else if let Ok(whole) = self.0.parse::<i64>() {
             Value::from_number(DType::I64, &whole.to_le_bytes())
-        } else if let Ok(real) = text.parse::<f64>() {
+        } else if let Ok(whole) = self.0.parse::<u64>() {
+            Value::from_number(DType::U64, &whole.to_le_bytes())
+        } else if let Ok(real) = self.0.parse::<f64>() {
             Value::from_number(DType::F64, &real.to_le_bytes())
         } else {
-            Value::from_text(text.as_bytes())
+            Value::from_text(self.0.as_bytes())
         }
+    }
+}
+
+/// `serde_json` has no limit for a value that it passes over, and keeps a byte for each level.
+fn check_depth(text: &[u8]) -> Result<()> {
+    let (mut bytes, mut depth, mut in_string) = (text.iter(), 0usize, false);
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        ensure!(depth <= MAX_DEPTH, Format, "nests deeper than the limit of {MAX_DEPTH}");
+    }
+    Ok(())
+}
+
+struct Parts<'a, 'v> {
+    each: &'v mut dyn FnMut(Json<'a>) -> Result<()>,
+    /// Our own error, which serde's has no room for.
+    outcome: &'v mut Result<()>,
+}
+
+impl<'a> Parts<'a, '_> {
+    fn give<E: de::Error>(&mut self, part: &'a RawValue) -> std::result::Result<(), E> {
+        *self.outcome = (self.each)(Json(part.get()));
+        if self.outcome.is_ok() { Ok(()) } else { Err(E::custom("stopped")) }
+    }
+}
+
+impl<'a> Visitor<'a> for Parts<'a, '_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object or a list")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> std::result::Result<(), A::Error> {
+        while let Some((key, value)) = map.next_entry()? {
+            self.give(key)?;
+            self.give(value)?;
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(mut self, mut list: A) -> std::result::Result<(), A::Error> {
+        while let Some(item) = list.next_element()? {
+            self.give(item)?;
+        }
+        Ok(())
+    }
+}
+
+struct Text;
+
+impl Visitor<'_> for Text {
+    type Value = Result<String>;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a string")
+    }
+
+    fn visit_str<E>(self, text: &str) -> std::result::Result<Self::Value, E> {
+        Ok(fallible::text(text))
     }
 }

@@ -21,7 +21,7 @@ pub fn list(source: Source, budget: &mut Budget) -> Result<Listing> {
 
     let mut listing = Listing::default();
     let data_bytes = Json::parse(&header, "has an invalid header", |json| {
-        json.object(&mut |json, name| {
+        json.object(&mut |name, json| {
             if name == METADATA_KEY {
                 return read_metadata(json, budget, &mut listing.metadata);
             }
@@ -36,32 +36,32 @@ pub fn list(source: Source, budget: &mut Budget) -> Result<Listing> {
 }
 
 pub fn read_metadata(
-    json: &mut Json,
+    json: Json,
     budget: &mut Budget,
     metadata: &mut Vec<(String, Value)>,
 ) -> Result<()> {
     // MLX writes null where there is none.
-    if json.take("null") {
+    if json.is_null() {
         return Ok(());
     }
-    json.object(&mut |json, key| {
+    json.object(&mut |key, json| {
         budget.spend_names(1)?;
         fallible::push(metadata, (key, json.value()?))
     })
 }
 
-fn read_entry(json: &mut Json, name: String) -> Result<Entry> {
-    let sizes = |json: &mut Json| {
+fn read_entry(json: Json, name: String) -> Result<Entry> {
+    let sizes = |json: Json| {
         let mut sizes = Vec::new();
         json.list(&mut |json| push_size(&mut sizes, json.whole_number()?)).map(|()| Some(sizes))
     };
     let (mut type_name, mut shape, mut offsets) = (None, None, None);
-    json.object(&mut |json, key| {
+    json.object(&mut |key, json| {
         match key.as_str() {
             "dtype" => type_name = Some(json.string()?),
             "shape" => shape = sizes(json)?,
             "data_offsets" => offsets = sizes(json)?,
-            _ => drop(json.skip()?),
+            _ => {}
         }
         Ok(())
     })?;

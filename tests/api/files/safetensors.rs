@@ -47,7 +47,7 @@ fn a_header_that_lies_is_refused() {
     fails(open("{not JSON}"), Format, "invalid header");
     fails(File::open(&scratch.file("x", b"\0\0\0\0\0\x01\0\0{}")), Format, "the limit is");
     fails(one("[1,1,1,1,1,1,1,1,2]", "[0,8]").unwrap().tensor("x"), Shape, "a rank of 9");
-    fails(open(&format!(r#"{{"x":{}}}"#, "[".repeat(1 << 20))), Format, "needs an object");
+    fails(open(r#"{"x":[]}"#), Format, "needs an object");
     fails(open(&format!(r#"{{"x":{{"y":{}"#, "[".repeat(1 << 20))), Format, "limit of 32");
     let empty = entry("[0]", "[0,0]");
     fails(open(&format!(r#"{{"x":{empty},"\u0078":{empty}}}"#)), Format, "\"x\" twice");
@@ -70,6 +70,24 @@ fn other_writers_forms_of_a_header_are_read() {
 }
 
 #[test]
+fn metadata_is_any_json_within_the_limit_on_nesting() {
+    let scratch = Scratch::new();
+    let open = |value: &str| {
+        let header = format!(r#"{{"__metadata__":{{"k": {value} }}}}"#);
+        File::open(&scratch.file("x", &with_header(&header, &[]))).map(|it| it.value("k").unwrap())
+    };
+    let nested = |depth| "[".repeat(depth) + r#""\"[\\""# + &"]".repeat(depth);
+    assert_eq!(open(&nested(30)).unwrap().text(), nested(30).as_bytes());
+    fails(open(&nested(31)), Format, "limit of 32");
+    let number = |text| open(text).unwrap().tensor().unwrap();
+    assert_eq!(number("18446744073709551615").read().unwrap(), [0xff; 8]);
+    assert_eq!(number("1e999").values(), [f64::INFINITY]);
+    for bad in [r#""\ud800""#, r#""\x""#, "01", "[1,]", "NaN", "1}} {{", r#"1,"k":1"#] {
+        fails(open(bad), Format, "");
+    }
+}
+
+#[test]
 fn a_length_may_look_like_another_kind_of_file() {
     let (scratch, x) = (Scratch::new(), cpu().tensor(F32, &[2], &[1.5, -2.0]));
     for start in [*b"{\0", *b"<\0", *b"PK", [0x80, 2], [0x1f, 0x8b], [57, 0]] {
@@ -86,7 +104,10 @@ fn a_header_that_does_not_fit_in_memory_is_an_error() {
     crate::support::alone(&[("MALLOC_ARENA_MAX", "1")], || {
         let scratch = Scratch::new();
         let entry = |i| format!(r#""{i}\n":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}"#);
-        let header = format!("{{{}}}", (0..100_000).map(entry).collect::<Vec<_>>().join(","));
+        let entries = (0..100_000).map(entry).collect::<Vec<_>>().join(",");
+        let escaped = "\\n0123456789abcde".repeat(200_000);
+        let header = format!(r#"{{"__metadata__":{{"k":"{escaped}"}},{entries}}}"#);
+        drop((entries, escaped));
         let path = scratch.file("x", &with_header(&header, &[]));
         drop(header);
         let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
@@ -125,5 +146,5 @@ fn an_index_names_only_files_in_its_folder() {
     fails(open("x", "sub"), Io, "is a folder");
     fails(open("x", "index"), Format, "is not a safetensors file");
     fails(open("x", "pointer"), Format, "pointer\" is not a file of tensors: it is a Git LFS");
-    fails(open("x", "sub/a\", "), Format, "needs a closing quote at line 2, column 33");
+    fails(open("x", "sub/a\", "), Format, "at line 2 column");
 }
