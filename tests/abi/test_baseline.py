@@ -23,7 +23,7 @@ BREAKS = [
     (r"TENON_F32 = 12", "TENON_F32 = 99", "constant TENON_F32 was `12`, and is now `99`"),
     (r"TENON_OP_ERF = 10,", "", "constant TENON_OP_ERF is gone"),
     (r"define TENON_MAX_RANK 8", "define TENON_MAX_RANK 9", "constant TENON_MAX_RANK was"),
-    (r"define TENON_ABI_VERSION 1", "define TENON_ABI_VERSION 0", "constant TENON_ABI_VERSION was"),
+    (r"(define TENON_ABI_VERSION) \d+", r"\1 0", "constant TENON_ABI_VERSION was"),
     (r"typedef int32_t tenon_op;", "typedef uint32_t tenon_op;", "type tenon_op was"),
     (r"(callback\)\()void \*context", r"\1void", "type tenon_release_callback was"),
     (LAST_OPTION, f"uint64_t window; {LAST_OPTION}", "field tenon_attention_options.causal was"),
@@ -37,7 +37,7 @@ ADDITIONS = [
     (r"double start,", "double first,", "parameters tenon_arange"),
     (r"TENON_F32 = 12,", r"\g<0> TENON_F8 = 99,", "constant TENON_F8"),
     (r"#define TENON_OK 0", "\\g<0>\n#define TENON_FLAG 16", "constant TENON_FLAG"),
-    (r"define TENON_ABI_VERSION 1", "define TENON_ABI_VERSION 2", "constant TENON_ABI_VERSION"),
+    (r"(define TENON_ABI_VERSION) \d+", r"\1 999", "constant TENON_ABI_VERSION"),
     (LAST_OPTION, f"{LAST_OPTION} uint64_t window;", "field tenon_attention_options.window"),
     (r"int32_t reserved;(\s*\} tenon_capability)", r"int32_t x;\1", "field tenon_capability.x"),
 ]

@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import sys
+import time
+import unittest
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +58,19 @@ class SmolLM2(Case):
         self.assertIn("Paris", text)
         self.assertNotIn("<|im_end|>", text)
         self.assertLess(int(re.findall(rb"decode: (\d+) tokens", result.stderr)[0]), 399)
+
+    @unittest.skipUnless(sys.platform == "linux", "it reads /proc")
+    def test_the_file_is_mapped_only_if_it_is_used_as_stored(self) -> None:
+        weights = str((self.folder / "model.safetensors").resolve())
+        for dtype in ["f32", "bf16"]:
+            command = [os.environ["TENON_TEST_GENERATE"], "--model", str(self.folder)]
+            command += ["--prompt", "A", "--tokens", "1", "--dtype", dtype, "--backend", "cpu"]
+            is_mapped = False
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+                while child.poll() is None:
+                    is_mapped |= weights in Path(f"/proc/{child.pid}/maps").read_text()
+                    time.sleep(0.002)
+            self.assertEqual((child.returncode, is_mapped), (0, dtype == "bf16"))
 
     def test_peak_memory(self) -> None:
         file_bytes = (self.folder / "model.safetensors").stat().st_size

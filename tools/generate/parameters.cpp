@@ -18,7 +18,6 @@ struct Stored {
     Tensor values;
 };
 
-/// A stored tensor is a mapping of its own, so its pages are given back once it is converted.
 Tensor convert(const Stored &stored, std::optional<DType> dtype) {
     const DType from = stored.values.dtype();
     const DType to = dtype.value_or(from == DType::f64 ? DType::f32 : from);
@@ -185,6 +184,7 @@ Parameters load_parameters(const Config &config, Weights weights, std::optional<
         dtype = DType::f32;
     if (dtype)
         check_blocks(config, *dtype);
+    weights.prepare_for(dtype);
     const auto table = [&](const std::string &name) {
         return take(weights, name, {config.vocabulary, config.width});
     };
