@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::convert::convert;
 use super::graph::{Array, PIECE};
 use super::store::Store;
 use super::table::Operation;
@@ -40,12 +41,12 @@ impl<'g> Operands<'g> {
         }
     }
 
-    /// What is added to the scores, for the mask and for causality.
+    /// What is added to the scores, for the mask and for causality. A float mask keeps its dtype.
     fn bias(self) -> Array<'g> {
         let (graph, queries, keys) = (self.q.graph, self.q.size(2), self.k.size(2));
         let bias = match self.mask {
             Some(mask) if mask.dtype == Bool => self.q.like(HIDDEN).unless(mask, 0.0),
-            mask => mask.unwrap_or_else(|| self.q.like(0.0)),
+            mask => mask.unwrap_or_else(|| self.q.like(0.0).reshape(&[1; 4])),
         };
         if !self.causal {
             return bias;
@@ -54,38 +55,91 @@ impl<'g> Operands<'g> {
         bias.unless(graph.count_to(keys).gt(last_seen), HIDDEN)
     }
 
-    fn fused(self) -> Array<'g> {
-        let Self { q, k, v, scale, causal, .. } = self;
-        if self.mask.is_none() {
-            return q.graph.apply(Operation::Attention, &[q, k, v], &[causal.into()], scale);
-        }
-        let bias = self.bias();
-        let sees_nothing = bias.with(Operation::Max, &[3]).eq(HIDDEN);
-        q.graph.apply(Operation::Attention, &[q, k, v, bias], &[0], scale).unless(sees_nothing, 0.0)
+    fn astype(self, dtype: DType) -> Self {
+        let [q, k, v] = [self.q, self.k, self.v].map(|x| x.astype(dtype));
+        Self { q, k, v, ..self }
     }
 
-    /// For f64, for sums too long to leave to MLX, and for a dim of 0.
-    fn composed(self, has_dim: bool) -> Array<'g> {
-        let Self { q, k, v, scale, .. } = self;
-        let [batch, heads, queries, dim] = [0, 1, 2, 3].map(|axis| q.size(axis));
-        let (key_heads, keys) = (k.size(1), k.size(2));
-        // The heads that share keys make one tall matrix.
-        let grouped = |last| [batch, key_heads, heads / key_heads * queries, last];
-        let all = [batch, heads, queries, keys];
-        let scores = match has_dim {
-            true => {
-                product::floats(q.reshape(&grouped(dim)), k.swap_axes(2, 3)).reshape(&all) * scale
-            }
-            false => q.graph.full(0.0, q.dtype, &all),
-        };
-        let weights = normalize::softmax(scores + self.bias(), 3, false);
-        product::floats(weights.reshape(&grouped(keys)), v).reshape(&[
-            batch,
-            heads,
-            queries,
-            v.size(3),
-        ])
+    fn hides_keys(self) -> bool {
+        self.mask.is_some() || self.causal && self.q.size(2) > 1
     }
+
+    fn fused(self) -> Array<'g> {
+        let Self { q, k, v, scale, causal, .. } = self;
+        let (graph, queries, group) = (q.graph, q.size(2), q.size(1) / k.size(1));
+        // Metal has no kernel for these, and MLX would then round the scores to 16 bits.
+        if q.dtype != F32 && queries <= 8 && (queries * group > 32 || queries > k.size(2)) {
+            return self.astype(F32).fused().astype(q.dtype);
+        }
+        // On the CPU, MLX's own causal rule only lowers a score to the least float.
+        if self.mask.is_none() && (graph.is_gpu() || !self.hides_keys()) {
+            return graph.apply(Operation::Attention, &[q, k, v], &[causal.into()], scale);
+        }
+        let exact = self.bias();
+        let mut bias = exact.astype(q.dtype);
+        if graph.is_gpu() && self.mask.is_some_and(|mask| mask.dtype != Bool) {
+            // Metal multiplies it by log2(e). This keeps the largest finite, and in their order.
+            let inner = bias.maximum(-(2f64.powi(126))).minimum(2f64.powi(126));
+            bias = inner + (bias - inner) * 0.25;
+        }
+        let mixed = graph.apply(Operation::Attention, &[q, k, v, bias], &[0], scale);
+        mixed.unless(is_blind(exact), 0.0)
+    }
+
+    /// `x`, which has a row for each query, times the matrix of its key head in `by`.
+    fn times(self, x: Array<'g>, by: Array<'g>) -> Array<'g> {
+        let [batch, heads, queries] = [0, 1, 2].map(|axis| self.q.size(axis));
+        // The heads that share keys make one tall matrix.
+        let tall = [batch, by.size(1), heads / by.size(1) * queries, by.size(2)];
+        let x = x.broadcast(&[batch, heads, queries, by.size(2)]).reshape(&tall);
+        product::floats(x, by).reshape(&[batch, heads, queries, by.size(3)])
+    }
+
+    /// For f64, and for sums too long to leave to MLX.
+    fn composed(self) -> Array<'g> {
+        let (Self { q, k, v, scale, .. }, bias) = (self, self.bias());
+        let scores = self.times(q, k.swap_axes(2, 3)) * scale + bias.astype(q.dtype);
+        let mixed = self.times(normalize::softmax(scores, 3, false), v);
+        mixed.unless(is_blind(scores), f64::NAN).unless(is_blind(bias), 0.0)
+    }
+
+    /// The other two weigh a hidden value by zero, and let scores, masks and sums overflow, all of
+    /// which leave a result that is not finite. This does neither. The operands are f64.
+    fn careful(self) -> Array<'g> {
+        let (Self { q, k, v, scale, .. }, bias) = (self, self.bias().astype(F64));
+        let (k, is_hidden) = (k.swap_axes(2, 3), bias.eq(HIDDEN));
+        // Scores past the range of f64 are told apart by what they are when shrunk twice.
+        let (shrink, grow) = (2f64.powi(-550), |x| x * 2f64.powi(550) * 2f64.powi(550));
+        let dots = self.times(q, k);
+        let shrunk = (self.times(q * shrink, k * shrink) * scale)
+            .unless(is_finite(dots), dots * shrink * (scale * shrink));
+        let shrunk = (shrunk + bias * shrink * shrink).unless(is_hidden, HIDDEN);
+        let plain = dots * scale + bias;
+        let scores: Array = grow(shrunk);
+        let scores = scores.unless(is_finite(plain), plain);
+        let gaps = grow(shrunk - shrunk.with(Operation::Max, &[3]).unless(is_blind(shrunk), 0.0));
+        let scores = gaps.unless(is_finite(scores.with(Operation::Max, &[3])), scores);
+
+        // Halves leave room for rounding beside the largest f64.
+        let halves = normalize::softmax(scores, 3, false) * 0.5;
+        let means = self.times(halves, v.like(0.0).unless(is_finite(v), v)) * 2.0;
+        let seen = q.like(1.0).unless(is_hidden, 0.0);
+        // A NaN counts as both infinities, whose sum it is.
+        let reached = |infinity: f64| {
+            let counts = self.times(seen, (v.eq(infinity) | v.is_nan()).astype(F64));
+            q.like(0.0).unless(counts.gt(0.0), infinity)
+        };
+        means.maximum(f64::MIN).minimum(f64::MAX) + reached(f64::INFINITY) + reached(HIDDEN)
+    }
+}
+
+fn is_finite(x: Array) -> Array {
+    x.abs().lt(f64::INFINITY)
+}
+
+/// Whether each row of scores or biases is all minus infinity.
+fn is_blind(x: Array) -> Array {
+    x.with(Operation::Max, &[3]).eq(HIDDEN)
 }
 
 /// 16-bit scores are too coarse, so 16-bit operands stay so only for the GPU's kernel, which keeps
@@ -110,7 +164,7 @@ pub fn attention<'g>(store: &'g Store, job: Attention, result: &Tensor) -> Array
     if keys == 0 {
         return graph.full(0.0, result.dtype(), &[]);
     }
-    let can_fuse = result.dtype() != F64 && dim > 0 && keys.max(dim) <= graph.longest_run();
+    let can_fuse = result.dtype() != F64 && keys.max(dim) <= graph.longest_run();
     let dtype = match can_fuse {
         true => operand_dtype(store, &job, [dim, value_dim], result.dtype()),
         false => result.dtype().working(),
@@ -121,7 +175,10 @@ pub fn attention<'g>(store: &'g Store, job: Attention, result: &Tensor) -> Array
         _ => store.read(x, dtype).reshape(&[count, heads, length, dim]),
     };
     let mask = job.mask.map(|mask| {
-        let compact = store.compact(mask, if mask.dtype() == Bool { Bool } else { dtype });
+        let compact = store.compact(
+            mask,
+            if mask.dtype().is_float() && mask.dtype() != F64 { dtype } else { mask.dtype() },
+        );
         let sizes = [vec![1; shape.len() - compact.rank()], compact.shape()].concat();
         let (outer, inner) = sizes.split_at(batch.len());
         match outer.iter().all(|&size| size == 1) {
@@ -142,13 +199,25 @@ pub fn attention<'g>(store: &'g Store, job: Attention, result: &Tensor) -> Array
 
     // With more queries than keys, the first see nothing.
     let blind = if job.causal { queries.saturating_sub(keys) } else { 0 };
+    let in_pieces = |scores: usize, attend: &dyn Fn(Operands<'g>) -> Array<'g>| {
+        let step = scores / (count * heads).saturating_mul(keys);
+        graph.in_pieces((queries - blind, step), 2, |rows| {
+            attend(all.piece(blind + rows.start..blind + rows.end))
+        })
+    };
     // A GPU needs large pieces to be busy, and mostly holds no scores at all.
     let scores = if graph.is_gpu() { 4 * PIECE } else { PIECE / 8 };
-    let step = scores / (count * heads).saturating_mul(keys);
-    let mut mixed = graph.in_pieces((queries - blind, step), 2, |rows| {
-        let piece = all.piece(blind + rows.start..blind + rows.end);
-        if can_fuse { piece.fused() } else { piece.composed(dim > 0) }
-    });
+    let mut mixed = in_pieces(scores, &|it| if can_fuse { it.fused() } else { it.composed() });
+    // Looking at the result waits for it, which a step of decoding in f16 is spared: it hides
+    // nothing, and nothing in it can overflow.
+    let is_safe = result.dtype() == F16 && !all.hides_keys() && job.scale.abs() < 1e18;
+    let is_all_finite = || {
+        let all = is_finite(mixed).reshape(&[mixed.elements()]).with(Operation::All, &[0]);
+        all.with_bytes(|bytes| bytes != [0])
+    };
+    if !(1e-30..1e30).contains(&job.scale.abs()) || !is_safe && !is_all_finite() {
+        mixed = in_pieces(PIECE / 64, &|it| convert(it.astype(F64).careful(), dtype));
+    }
     if blind > 0 {
         mixed = graph
             .concatenate(&[graph.full(0.0, dtype, &[count, heads, blind, value_dim]), mixed], 2);
