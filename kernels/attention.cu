@@ -38,7 +38,7 @@ DEVICE void finish_scores(const Args &a, const Work &work, i64 first, int rows, 
             change(scores.sums[i][0].at[j], scores.row(i), column + j);
         }
     };
-    const T scale = T(a.scale);
+    const T scale = is_same<T, float> ? a.quick_scale : T(a.scale);
     each([&](T &score, int, int) { score *= scale; });
     if (a.mask.data != nullptr) {
         with_mask_type<T>(a.mask.dtype, [&](auto type) {
@@ -71,6 +71,7 @@ DEVICE void weigh(Scores &scores, T (&peaks)[HEIGHT], T (&totals)[HEIGHT], T (&f
 KERNEL(THREADS) {
     __shared__ Shared shared;
     const int y = threadIdx.x / ACROSS, x = threadIdx.x % ACROSS;
+    bool is_doubtful = false;
     NO_UNROLL for (i64 number = blockIdx.x; number < Work::count(a); number += gridDim.x) {
         const Work work(a, number);
         const int rows = places_left(a.queries, work.query, TILE_ROWS);
@@ -119,15 +120,20 @@ KERNEL(THREADS) {
             __syncthreads();
         }
 
+        T probe = 0;
         UNROLL for (int i = 0; i < HEIGHT; ++i) {
-            const T total = wave_sum<ACROSS>(totals[i]), factor = total == 0 ? 0 : 1 / total;
+            const T factor = factor_for(wave_sum<ACROSS>(totals[i]), a.mask);
             UNROLL for (int j = 0; j < WIDTH / 4; ++j) {
-                UNROLL for (int e = 0; e < 4; ++e) sums.sums[i][j].at[e] *= factor;
+                UNROLL for (int e = 0; e < 4; ++e) watch(probe, sums.sums[i][j].at[e] *= factor);
                 const int row = sums.row(i), column = sums.column(j);
                 char *const to = work.out + row * a.result.row_step + column * a.result.column_step;
                 store_four<WORKING>(a.result, to, row < rows ? least(columns - column, 4) : 0,
                                     sums.sums[i][j]);
             }
         }
+        is_doubtful |= probe != probe;
     }
+    constexpr int EACH = TILE_ROWS * WAVE / THREADS;
+    if (__syncthreads_or(is_doubtful))
+        redo_with_care<TILE_ROWS, TILE_COLUMNS>(a, uniform_wave_number() * EACH, EACH, false);
 }

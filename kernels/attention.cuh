@@ -1,7 +1,7 @@
 // What the kernels of attention over many queries share. The host's half is jobs/attention/plan.rs.
 #pragma once
 
-#include "matrix.cuh"
+#include "attention_careful.cuh"
 #include "scores.cuh"
 #include "walk.cuh"
 
@@ -11,7 +11,9 @@ struct Args {
     Matrix q, k, v, mask, result;
     i64 queries, keys, dim, value_dim;
     double scale;
-    i64 is_causal;
+    /// NaN if f32 can't be trusted with it.
+    float quick_scale;
+    i32 is_causal;
     /// Offsets in the five matrices.
     Walk<5> heads;
 };
@@ -50,3 +52,32 @@ struct Share {
         mask = a.mask.at(at[3], query, 0), out = a.result.at(at[4], query, column);
     }
 };
+
+/// The whole wave redoes those of `count` queries, from `first` on, in each of the block's shares,
+/// whose stored results are not finite. If `is_forced` it redoes them all.
+template <int ROWS, int COLUMNS>
+DEVICE void redo_with_care(const Args &a, int first, int count, bool is_forced) {
+    using Work = Share<ROWS, COLUMNS>;
+    NO_UNROLL for (i64 number = blockIdx.x; number < Work::count(a); number += gridDim.x) {
+        const Work work(a, number);
+        const int end = places_left(a.queries, work.query, first + count);
+        NO_UNROLL for (int row = first; row < end; ++row) {
+            const auto line = [&](const char *start, const Matrix &of) {
+                return Line{start + row * of.row_step, of.column_step, of.dtype};
+            };
+            const CarefulQuery query = {line(work.q, a.q),
+                                        {work.k, a.k.column_step, a.k.dtype},
+                                        {work.v, a.v.row_step, a.v.dtype},
+                                        line(work.mask, a.mask),
+                                        line(work.out, a.result),
+                                        a.k.row_step,
+                                        a.v.column_step,
+                                        least(a.keys, work.horizon + row),
+                                        a.dim,
+                                        places_left(a.value_dim, work.column, COLUMNS),
+                                        a.scale};
+            if (is_forced || query.is_doubtful())
+                query.redo();
+        }
+    }
+}

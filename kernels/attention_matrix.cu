@@ -20,7 +20,7 @@ using Weighted = Sums[HEIGHT][VALUE_DIM / 16];
 struct Shared {
     HalfTile<QUERIES, DIM> queries;
     HalfTile<KEYS, DIM> keys;
-    HalfTile<KEYS, VALUE_DIM> values;
+    HalfTile<KEYS, VALUE_DIM, true> values;
 };
 
 /// For each of a lane's rows: its largest score, and the lane's share of its sum of weights.
@@ -50,23 +50,25 @@ DEVICE void score(Scores &scores, const Shared &shared) {
             const Fragment keys = fragment_at<RIGHT, false>(shared.keys, 16 * j, inner);
             UNROLL for (int i = 0; i < HEIGHT; ++i) add_product(scores[i][j], queries[i], keys);
         }
+        keep_order();
     }
 }
 
 /// Calls `change(score, row, key)` for each of a lane's scores.
 template <class Change>
 DEVICE void each_score(Scores &scores, Change change) {
+    const int own = fresh_thread() % WAVE;
     UNROLL for (int i = 0; i < HEIGHT; ++i) UNROLL for (int j = 0; j < KEYS / 16; ++j) {
         UNROLL for (int e = 0; e < SUMS; ++e) {
-            change(scores[i][j].at[e], wave_row() + 16 * i + row_of(held_row(e)),
-                   16 * j + column_of(e));
+            change(scores[i][j].at[e], wave_row() + 16 * i + row_of(own, held_row(e)),
+                   16 * j + column_of(own, e));
         }
+        keep_order();
     }
 }
 
 DEVICE void scale_and_mask(const Args &a, Scores &scores, const char *mask, int rows, int keys) {
-    const float scale = float(a.scale);
-    each_score(scores, [&](float &score, int, int) { score *= scale; });
+    each_score(scores, [&](float &score, int, int) { score *= a.quick_scale; });
     if (a.mask.data == nullptr)
         return;
     with_mask_type<float>(a.mask.dtype, [&](auto type) {
@@ -110,21 +112,25 @@ DEVICE void add_values(Weighted &sums, const Scores &weights, const Shared &shar
         UNROLL for (int c = 0; c < VALUE_DIM / 16; ++c) {
             const Fragment values = fragment_at<RIGHT, true>(shared.values, 16 * c, 16 * j);
             UNROLL for (int i = 0; i < HEIGHT; ++i) add_product(sums[i][c], rounded[i], values);
+            if (c % 2 == 1)
+                keep_order();
         }
     }
 }
 
-DEVICE void write(const Args &a, char *out, int count, Weighted &sums, const Rows &rows,
+/// Says whether one of the lane's results is not finite.
+DEVICE bool write(const Args &a, char *out, int count, Weighted &sums, const Rows &rows,
                   Strip<2> &strip) {
+    float probe = 0;
     UNROLL for (int i = 0; i < HEIGHT; ++i) {
         float factors[ROWS_HELD];
         UNROLL for (int held = 0; held < ROWS_HELD; ++held) {
             const float total =
                 over_row(rows.totals[i][held], [](float x, float y) { return x + y; });
-            factors[held] = total == 0 ? 0 : 1 / total;
+            factors[held] = factor_for(total, a.mask);
         }
         UNROLL for (Sums &some : sums[i]) UNROLL for (int e = 0; e < SUMS; ++e) {
-            some.at[e] *= factors[held_row(e)];
+            watch(probe, some.at[e] *= factors[held_row(e)]);
         }
         UNROLL for (int c = 0; c < VALUE_DIM / 16; c += 2) {
             strip.pass<false>(sums[i] + c, [&](int row, Pack<float, 4> four) {
@@ -136,6 +142,7 @@ DEVICE void write(const Args &a, char *out, int count, Weighted &sums, const Row
             });
         }
     }
+    return probe != probe;
 }
 
 KERNEL(THREADS) {
@@ -144,12 +151,13 @@ KERNEL(THREADS) {
     const double scale = IS_GENERAL ? 1 : a.scale;
     const float rate = float(scale * 1.4426950408889634);
     const int dim = int(a.dim), value_dim = int(a.value_dim);
+    bool is_doubtful = false, has_lost = false;
     NO_UNROLL for (i64 number = blockIdx.x; number < Work::count(a); number += gridDim.x) {
         const Work work(a, number);
         const int count = places_left(a.queries, work.query, QUERIES), end = int(work.end);
         TileCopier<QUERIES, DIM, THREADS> queries(work.q, a.q.row_step);
         TileCopier<KEYS, DIM, THREADS> keys(work.k, a.k.row_step);
-        TileCopier<KEYS, VALUE_DIM, THREADS> values(work.v, a.v.column_step);
+        TileCopier<KEYS, VALUE_DIM, THREADS, true> values(work.v, a.v.column_step);
         queries.start(shared.queries, a.q.row_step, count, dim);
         keys.start(shared.keys, a.k.row_step, end, dim);
         queries.finish(shared.queries), keys.finish(shared.keys);
@@ -196,7 +204,12 @@ KERNEL(THREADS) {
         }
         await_copies<0>();
         __syncthreads();
-        write(a, work.out, count, sums, rows, reinterpret_cast<Strip<2> *>(bytes)[wave_number()]);
+        has_lost |= may_have_flushed(bytes, queries, keys, values);
+        auto &strip = reinterpret_cast<Strip<2> *>(bytes)[wave_number()];
+        is_doubtful |= write(a, work.out, count, sums, rows, strip);
         __syncthreads();
     }
+    if (in_any_lane(is_doubtful) || has_lost)
+        redo_with_care<QUERIES, VALUE_DIM>(a, uniform_wave_number() * WAVE_ROWS, WAVE_ROWS,
+                                           has_lost);
 }

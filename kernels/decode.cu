@@ -68,8 +68,8 @@ DEVICE void attend(const Share &share, Running (&running)[ROWS]) {
             UNROLL for (int r = 0; r < ROWS; ++r) {
                 const char *from = share.query(r, column);
                 UNROLL for (int i = 0; i < 8; ++i, from += a.q.column_step) {
-                    q[r][i] =
-                        a.scale * convert<float>(*reinterpret_cast<const decltype(type) *>(from));
+                    q[r][i] = a.quick_scale *
+                              convert<float>(*reinterpret_cast<const decltype(type) *>(from));
                 }
             }
         });
@@ -131,6 +131,7 @@ KERNEL_SHARING(THREADS, ROWS == 1 ? 2 : 1) {
     // The smallest teams, of four lanes, need the most.
     __shared__ Four records[THREADS / 4 * ROWS * 9];
     const int team_shift = a.width_shift - 3, member = threadIdx.x & ((1 << team_shift) - 1);
+    bool is_doubtful = false;
     NO_UNROLL for (i64 number = blockIdx.x; number < a.blocks.count; number += gridDim.x) {
         const Share share(a, number);
         Running running[ROWS];
@@ -142,6 +143,8 @@ KERNEL_SHARING(THREADS, ROWS == 1 ? 2 : 1) {
             UNROLL for (int i = 0; i < 8; ++i) record[1 + 2 * member + i / 4].at[i % 4] =
                 running[r].sums[i];
         }
-        finish(share, records, THREADS >> team_shift);
+        is_doubtful |= finish(share, records, THREADS >> team_shift);
     }
+    if (__syncthreads_or(is_doubtful))
+        redo_with_care(a);
 }

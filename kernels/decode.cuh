@@ -8,6 +8,7 @@
 #pragma once
 
 #include "arithmetic.cuh"
+#include "attention_careful.cuh"
 #include "scores.cuh"
 #include "split.cuh"
 #include "stream.cuh"
@@ -31,7 +32,9 @@ struct Args {
     u32 queries, rows;
     /// Multiples of 8.
     i32 dim, value_dim;
-    float scale;
+    double scale;
+    /// NaN if f32 can't be trusted with it.
+    float quick_scale;
     /// Neither dim is more than 2^this, which is from 32 to 256.
     i16 width_shift, is_causal;
     /// Offsets in the five matrices, and a block's first row.
@@ -143,8 +146,46 @@ struct Merger {
     }
 };
 
-/// Turns the records that the block's teams have left in shared memory into results.
-DEVICE void finish(const Share &share, const Four *records, int teams) {
+// Inlined, it changes the quick loop on NVIDIA. Elsewhere a call would copy the argument.
+#if TENON_CUDA && __CUDA_ARCH__ >= 700
+#define SELDOM OUT_OF_LINE
+#else
+#define SELDOM DEVICE
+#endif
+
+/// Each wave redoes its share of the block's rows whose stored results are not finite, over all the
+/// keys. Keys are split only where a block has one share, and then only the last to arrive comes
+/// here.
+SELDOM void redo_with_care(const Args &a) {
+    NO_UNROLL for (i64 number = blockIdx.x; number < a.blocks.count; number += gridDim.x) {
+        i64 at[6];
+        a.blocks.locate(number, at);
+        const int end = places_left(a.rows, at[5], ROWS);
+        NO_UNROLL for (int r = uniform_wave_number(); r < end; r += THREADS / WAVE) {
+            const Row row(a, u32(at[5]) + r);
+            const auto line = [&](const Matrix &of, i64 offset, i64 head_step) {
+                return Line{row.in(of, offset, head_step, 0), of.column_step, of.dtype};
+            };
+            const CarefulQuery query = {line(a.q, at[0], a.q_step),
+                                        {a.k.at(at[1], 0, 0), sizeof(S), CACHE},
+                                        {a.v.at(at[2], 0, 0), sizeof(S), CACHE},
+                                        line(a.mask, at[3], a.mask_step),
+                                        line(a.result, at[4], a.result_step),
+                                        a.k.row_step,
+                                        a.v.row_step,
+                                        a.keys - (a.is_causal ? a.queries - 1 - row.query : 0),
+                                        a.dim,
+                                        a.value_dim,
+                                        a.scale};
+            if (query.is_doubtful())
+                query.redo();
+        }
+    }
+}
+
+/// Turns the records that the block's teams have left in shared memory into results. Says whether
+/// this thread stored one that is not finite.
+DEVICE bool finish(const Share &share, const Four *records, int teams) {
     const Args &a = share.a;
     const int pitch = fours_in_record(a), parts = gridDim.y;
     Merger own(a);
@@ -158,16 +199,18 @@ DEVICE void finish(const Share &share, const Four *records, int teams) {
         if (own.member == 0 && own.four == 0)
             record[0] = {{own.peak, own.total}};
         if (!is_last_to_arrive(share.number, parts))
-            return;
+            return false;
         own.merge(partial, parts, pitch);
     }
+    float probe = 0;
     if (own.member == 0 && 4 * own.four < a.value_dim && share.at[5] + own.row < a.rows) {
         char *to = share.row(own.row).in(a.result, share.at[4], a.result_step, 4 * own.four);
-        const float factor = own.total == 0 ? 0 : 1 / own.total;
+        const float factor = factor_for(own.total, a.mask);
         UNROLL for (int j = 0; j < 4; ++j) {
-            store_short_float(to + j * a.result.column_step, a.result.dtype,
-                              own.sums.at[j] * factor);
+            watch(probe, own.sums.at[j] *= factor);
+            store_short_float(to + j * a.result.column_step, a.result.dtype, own.sums.at[j]);
         }
     }
     __syncthreads();
+    return probe != probe;
 }

@@ -82,7 +82,7 @@ DEVICE void attend(const Share &share, Four *records) {
         fetch_keys(first + STEP);
 
         float scores[4], top = peak;
-        UNROLL for (int i = 0; i < 4; ++i) scores[i] = a.scale * products[i / 2].at[i % 2];
+        UNROLL for (int i = 0; i < 4; ++i) scores[i] = a.quick_scale * products[i / 2].at[i % 2];
         if (a.mask.data != nullptr) {
             with_mask_type<float>(a.mask.dtype, [&](auto type) {
                 UNROLL for (int i = 0; i < 4; ++i) {
@@ -131,9 +131,12 @@ DEVICE void attend(const Share &share, Four *records) {
 KERNEL_SHARING(THREADS, 128 / WIDTH) {
     await_earlier_kernels();
     __shared__ Four records[WAVES][ROWS * (1 + WIDTH / 4)];
+    bool is_doubtful = false;
     NO_UNROLL for (i64 number = blockIdx.x; number < a.blocks.count; number += gridDim.x) {
         const Share share(a, number);
         attend(share, records[wave_number()]);
-        finish(share, records[0], WAVES);
+        is_doubtful |= finish(share, records[0], WAVES);
     }
+    if (__syncthreads_or(is_doubtful))
+        redo_with_care(a);
 }

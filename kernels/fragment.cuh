@@ -1,17 +1,11 @@
 // One step of a 16-bit product on matrix instructions: a wave adds the product of two 16 × 16
 // fragments to 16 × 16 f32 sums. Both fragments have the inner axis along their rows.
 //
-// INSTRUCTIONS  which ones: the `Instructions` of the host
-// ITEM          f16 or bf16
+// ITEM  f16 or bf16
 #pragma once
 
 #include "half_tile.cuh"
 #include "wave.cuh"
-
-#define MMA 1
-#define MFMA 2
-#define WMMA_11 3
-#define WMMA_12 4
 
 using Item = Stored<ITEM>;
 
@@ -30,12 +24,32 @@ struct Fragment {
 
 enum Side { LEFT, RIGHT };
 
+/// Where the instructions flush subnormals, those for f32 keep them, at a quarter of the rate. Most
+/// f16 tensors have some, and always go that way. bf16 is watched as it is copied.
+constexpr bool ALWAYS_WIDENS = FLUSHES && ITEM == DTYPE_F16, IS_WATCHED = FLUSHES && !ALWAYS_WIDENS;
+
+/// Whether products of what these copiers brought may have lost a subnormal. The whole block asks,
+/// and lends a byte of shared memory for each thread.
+template <class... Copiers>
+DEVICE bool may_have_flushed(char *room, const Copiers &...copiers) {
+    if constexpr (!IS_WATCHED)
+        return false;
+    // Products of bf16 from 2^-55 up are multiples of the least normal f32, and so are their sums.
+    room[threadIdx.x] = (copiers.has_seen_under((127 - 55) << 7) || ...);
+    __syncthreads();
+    int votes = 0;
+    for (int i = lane(); i < int(blockDim.x); i += WAVE)
+        votes += room[i];
+    __syncthreads();
+    return wave_sum(votes) != 0;
+}
+
 #if INSTRUCTIONS == MMA
 
-/// Which of the lane's rows its sum `i` is in, where that row is, and the sum's column.
+/// Which of its rows the sum `i` of lane `own` is in, where that row is, and the sum's column.
 DEVICE constexpr int held_row(int i) { return i / 2 % 2; }
-DEVICE int row_of(int held) { return lane() / 4 + 8 * held; }
-DEVICE int column_of(int i) { return lane() % 4 * 2 + i % 2 + i / 4 * 8; }
+DEVICE int row_of(int own, int held) { return own / 4 + 8 * held; }
+DEVICE int column_of(int own, int i) { return own % 4 * 2 + i % 2 + i / 4 * 8; }
 /// The lanes that share a row differ in the bits from the first up to the second.
 constexpr int FIRST_ROW_BIT = 1, END_ROW_BIT = 4;
 
@@ -68,6 +82,7 @@ DEVICE Fragment fragment_at(const Tile &tile, int row, int inner) {
 #define PTX_ITEM "bf16"
 #endif
 
+template <bool WIDENS = false>
 DEVICE void add_product(Sums &sums, const Fragment &left, const Fragment &right) {
     UNROLL for (int half = 0; half < 2; ++half) {
         float *const s = sums.at + 4 * half;
@@ -90,9 +105,9 @@ DEVICE u32 pair_of(float low, float high) {
 // AMD's instructions give a lane one column of the sums. We swap their operands, so that it has one
 // row, as it has of a fragment.
 DEVICE constexpr int held_row(int) { return 0; }
-DEVICE int row_of(int) { return lane() % 16; }
-DEVICE int column_of(int i) {
-    return INSTRUCTIONS == WMMA_11 ? 2 * i + lane() / 16 : lane() / 16 * SUMS + i;
+DEVICE int row_of(int own, int) { return own % 16; }
+DEVICE int column_of(int own, int i) {
+    return INSTRUCTIONS == WMMA_11 ? 2 * i + own / 16 : own / 16 * SUMS + i;
 }
 constexpr int FIRST_ROW_BIT = 16, END_ROW_BIT = WAVE;
 
@@ -103,9 +118,17 @@ DEVICE Fragment fragment_at(const Tile &tile, int row, int inner) {
     Pack<Pack<u16, RUN>, COUNT / RUN> runs;
     UNROLL for (int i = 0; i < COUNT / RUN; ++i) {
         runs.at[i] = *reinterpret_cast<const Pack<u16, RUN> *>(
-            DOWN ? tile.at(inner, row, first + i, own) : tile.at(row, inner, own, first + i * RUN));
+            DOWN ? tile.at(inner, row, first, own) + i * PANEL * 2
+                 : tile.at(row, inner, own, first + i * RUN));
     }
-    return bit_cast<Fragment>(runs);
+    auto it = bit_cast<Fragment>(runs);
+#if defined(__AMDGCN__)
+    // Or each item keeps a register to itself until the fragment is used.
+    if constexpr (DOWN) {
+        UNROLL for (u32 &word : it.words) asm volatile("" : "+v"(word));
+    }
+#endif
+    return it;
 }
 
 typedef float Floats __attribute__((vector_size(sizeof(Sums))));
@@ -117,7 +140,19 @@ typedef short Items __attribute__((vector_size(sizeof(Fragment))));
 #define BUILTIN(before, f16, bf16, after) __builtin_amdgcn_##before##bf16##after
 #endif
 
+template <bool WIDENS = ALWAYS_WIDENS>
 DEVICE void add_product(Sums &sums, const Fragment &left, const Fragment &right) {
+#if defined(__gfx90a__)
+    if constexpr (WIDENS) {
+        const auto xs = bit_cast<Pack<Item, 4>>(right), ys = bit_cast<Pack<Item, 4>>(left);
+        UNROLL for (int i = 0; i < 4; ++i) {
+            const float x = convert<float>(xs.at[i]), y = convert<float>(ys.at[i]);
+            sums = bit_cast<Sums>(
+                __builtin_amdgcn_mfma_f32_16x16x4f32(x, y, bit_cast<Floats>(sums), 0, 0, 0));
+        }
+        return;
+    }
+#endif
     const Items x = bit_cast<Items>(right), y = bit_cast<Items>(left);
     const Floats z = bit_cast<Floats>(sums);
 #if INSTRUCTIONS == MFMA
@@ -129,8 +164,12 @@ DEVICE void add_product(Sums &sums, const Fragment &left, const Fragment &right)
 #endif
 }
 
+/// Of weights. A NaN may be lost, which their total still has: the test for it became a branch for
+/// each, and hundreds of spilled registers.
 DEVICE u32 pair_of(float low, float high) {
-    return convert<Item>(low).bits | u32(convert<Item>(high).bits) << 16;
+    if constexpr (ITEM == DTYPE_F16)
+        return narrow_f16(low) | u32(narrow_f16(high)) << 16;
+    return (bit_cast<u32>(low) + 0x8000) >> 16 | ((bit_cast<u32>(high) + 0x8000) & 0xffff0000);
 }
 
 #endif
@@ -168,18 +207,19 @@ struct alignas(16) Strip {
     static constexpr int FOURS = 4 * COUNT;
     float at[16][16 * COUNT + 8];
 
-    static DEVICE int column() { return lane() % FOURS * 4; }
+    static DEVICE int column() { return fresh_thread() % FOURS * 4; }
 
     /// Calls `write(row, four)` for this lane's share: some rows' four sums from `column()` on.
     /// If IS_SHORT, `write` is little code, and the calls are unrolled.
     template <bool IS_SHORT, class Write>
     DEVICE void pass(const Sums *sums, Write write) {
+        const int own = fresh_thread() % WAVE;
         UNROLL for (int j = 0; j < COUNT; ++j) UNROLL for (int i = 0; i < SUMS; ++i) {
-            at[row_of(held_row(i))][16 * j + column_of(i)] = sums[j].at[i];
+            at[row_of(own, held_row(i))][16 * j + column_of(own, i)] = sums[j].at[i];
         }
         sync_wave();
         const auto write_row = [&](int i) {
-            const int row = lane() / FOURS + i * (WAVE / FOURS);
+            const int row = own / FOURS + i * (WAVE / FOURS);
             write(row, *reinterpret_cast<const Pack<float, 4> *>(&at[row][column()]));
         };
         if constexpr (IS_SHORT) {

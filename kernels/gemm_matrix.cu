@@ -15,6 +15,8 @@ constexpr int DEPTH = PANEL, STEPS = DEPTH / 16;
 constexpr int WAVES_ACROSS = TILE_COLUMNS / WAVE_COLUMNS;
 constexpr int WAVES = TILE_ROWS / WAVE_ROWS * WAVES_ACROSS, THREADS = WAVES * WAVE;
 constexpr int HEIGHT = WAVE_ROWS / 16, WIDTH = WAVE_COLUMNS / 16;
+/// gfx11's fragments are twice the size, and two sets of them don't fit its registers.
+constexpr bool LOADS_AHEAD = INSTRUCTIONS != WMMA_11;
 using Work = Share<TILE_ROWS, TILE_COLUMNS>;
 
 /// A tile's rows of one operand.
@@ -27,7 +29,7 @@ struct Rows {
 /// Brings one operand's ROWS in, DEPTH columns at a time.
 template <int ROWS, bool DOWN>
 struct Reader {
-    using Copier = TileCopier<DOWN ? DEPTH : ROWS, DOWN ? ROWS : DEPTH, THREADS>;
+    using Copier = TileCopier<DOWN ? DEPTH : ROWS, DOWN ? ROWS : DEPTH, THREADS, DOWN>;
     using Tile = typename Copier::Tile;
     i64 step;
     int rows;
@@ -69,8 +71,11 @@ struct Fragments {
 };
 
 /// Copies run STAGES - 1 stages ahead of the arithmetic, and fragments one step ahead, also across
-/// the barrier between two stages.
+/// the barrier between two stages. The sums start at zero.
+template <bool WIDENS = ALWAYS_WIDENS>
 DEVICE void add_all(Sums (&sums)[HEIGHT][WIDTH], Left left, Right right, int depth, Stage *stages) {
+    const char *const starts[] = {left.copier.from, right.copier.from};
+    const int whole_depth = depth;
     UNROLL for (int i = 0; i < STAGES - 1; ++i) {
         left.start(stages[i].left, depth - i * DEPTH);
         right.start(stages[i].right, depth - i * DEPTH);
@@ -81,10 +86,13 @@ DEVICE void add_all(Sums (&sums)[HEIGHT][WIDTH], Left left, Right right, int dep
     __syncthreads();
     int reading = 0, writing = STAGES - 1;
     Fragments fragments[2];
-    fragments[0].load(stages[0], 0);
+    if constexpr (LOADS_AHEAD)
+        fragments[0].load(stages[0], 0);
     NO_UNROLL for (; depth > 0; depth -= DEPTH) {
         UNROLL for (int step = 0; step < STEPS; ++step) {
             Stage &next = stages[writing];
+            if constexpr (!LOADS_AHEAD)
+                fragments[step % 2].load(stages[reading], step);
             if (step == STEPS - 1) {
                 left.copier.finish(next.left), right.copier.finish(next.right);
                 close_copies();
@@ -92,19 +100,28 @@ DEVICE void add_all(Sums (&sums)[HEIGHT][WIDTH], Left left, Right right, int dep
                 __syncthreads();
                 writing = reading, reading = reading + 1 == STAGES ? 0 : reading + 1;
             }
-            fragments[(step + 1) % 2].load(stages[reading], (step + 1) % STEPS);
+            if constexpr (LOADS_AHEAD)
+                fragments[(step + 1) % 2].load(stages[reading], (step + 1) % STEPS);
             if (step == 0)
                 left.start(next.left, depth - (STAGES - 1) * DEPTH);
             if (step == 1)
                 right.start(next.right, depth - (STAGES - 1) * DEPTH);
             const Fragments &now = fragments[step % 2];
             UNROLL for (int i = 0; i < HEIGHT; ++i) UNROLL for (int j = 0; j < WIDTH; ++j) {
-                add_product(sums[i][j], now.left[i], now.right[j]);
+                add_product<WIDENS>(sums[i][j], now.left[i], now.right[j]);
             }
+            keep_order();
         }
     }
     await_copies<0>();
     __syncthreads();
+    if constexpr (IS_WATCHED && !WIDENS) {
+        if (may_have_flushed(reinterpret_cast<char *>(stages), left.copier, right.copier)) {
+            UNROLL for (auto &row : sums) UNROLL for (Sums &some : row) some = {};
+            left.copier.from = starts[0], right.copier.from = starts[1];
+            add_all<true>(sums, left, right, whole_depth, stages);
+        }
+    }
 }
 
 using Earlier = Shelf<float, HEIGHT * WIDTH * SUMS>;

@@ -18,6 +18,24 @@ struct Matrix {
     }
 };
 
+/// AMD's compiler moves no instruction past this. Left alone it starts every read of an unrolled
+/// loop at once, and spills what it has read.
+DEVICE void keep_order() {
+#if defined(__AMDGCN__)
+    __builtin_amdgcn_sched_barrier(0);
+#endif
+}
+
+/// `threadIdx.x`, as a new value to AMD's compiler. It would otherwise work out all that follows
+/// from that ahead of every loop, and keep it in registers.
+DEVICE u32 fresh_thread() {
+    u32 number = threadIdx.x;
+#if defined(__AMDGCN__)
+    asm volatile("" : "+v"(number));
+#endif
+    return number;
+}
+
 /// How many of `size` places are left from `first` on, up to `limit`.
 DEVICE int places_left(i64 size, i64 first, int limit) {
     return int(most<i64>(0, least<i64>(limit, size - first)));

@@ -1,22 +1,33 @@
 // What every attention kernel does to its scores.
+//
+// WIDE_MASK  whether the mask is f64 though the scores are f32
 #pragma once
 
-#include "dtype.cuh"
+#include "matrix.cuh"
 #include "runs.cuh"
 
-/// A score under the mask's element at `place`, whose dtype is S.
+/// A score under the mask's element at `place`, whose dtype is S. One that is seen and has
+/// overflowed becomes NaN, so that a row with no weight is one that sees nothing. A wide mask may
+/// overflow for most keys of every row, so there a row with no weight gets care in its place.
 template <class S, class T>
 DEVICE T masked(T score, const char *place) {
     const S value = *reinterpret_cast<const S *>(place);
-    if constexpr (is_same<S, flag>)
-        return value.bits != 0 ? score : -T(infinity());
-    else
+    if constexpr (is_same<S, flag>) {
+        return value.bits != 0 ? multiply_add(score, T(0), score) : -T(infinity());
+    } else if constexpr (WIDE_MASK) {
         return score + convert<T>(value);
+    } else {
+        const T bias = convert<T>(value), sum = score + bias;
+        return bias == -T(infinity()) ? bias : multiply_add(sum, T(0), sum);
+    }
 }
 
-/// Calls `body` with a value of the mask's stored type, which is bool, T or, under float, 16 bits.
+/// Calls `body` with a value of the mask's stored type, which is bool, T or, under float, any
+/// float.
 template <class T, class Body>
 DEVICE void with_mask_type(int dtype, Body body) {
+    if constexpr (WIDE_MASK)
+        return body(double{});
     if (dtype == DTYPE_BOOL)
         return body(flag{});
     if constexpr (is_same<T, float>) {
@@ -33,6 +44,19 @@ DEVICE void with_mask_type(int dtype, Body body) {
 template <class T>
 DEVICE T shift_for(T peak) {
     return peak == -T(infinity()) ? T(0) : peak;
+}
+
+/// What turns a row's sums into its result. If the row has no weight, and that may come from scores
+/// that overflowed, it makes them NaN.
+template <class T>
+DEVICE T factor_for(T total, const Matrix &mask) {
+    return total == 0 && mask.data != nullptr && !WIDE_MASK ? 0 : 1 / total;
+}
+
+/// Makes `probe` NaN unless `result` is finite.
+template <class T>
+DEVICE void watch(T &probe, T result) {
+    probe = multiply_add(result, T(0), probe);
 }
 
 DEVICE float exponential(float x) { return expf(x); }

@@ -142,6 +142,8 @@ struct Patch {
                 T &sum = sums[i][j / 4].at[j % 4];
                 sum = multiply_add(ys[i / 4].at[i % 4], xs[j / 4].at[j % 4], sum);
             }
+            if (k % 4 == 3)
+                keep_order();
         }
     }
 

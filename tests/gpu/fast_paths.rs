@@ -65,6 +65,7 @@ fn only_the_matrix_instructions_in_use_are_reported() {
         ("gfx1100", "matrix", "wmma"),
         ("gfx1100", "portable", ""),
         ("gfx1030", "blas", ""),
+        ("gfx1170", "blas", ""),
     ] {
         let cache = Scratch::new();
         let machine = logging(&cache).with("TENON_STAND_IN_ARCHITECTURE", architecture);
@@ -107,10 +108,21 @@ fn hipblas_of_each_release_takes_large_products() {
     }
     let scratch = Scratch::new();
     for version in ["60300000", "70000000"] {
-        let log =
-            with_hipblas(&scratch, "gfx90a").with("TENON_STAND_IN_RUNTIME_VERSION", version).run();
+        let machine =
+            with_hipblas(&scratch, "gfx942").with("TENON_STAND_IN_ARCHITECTURE", "gfx942");
+        let log = machine.with("TENON_STAND_IN_RUNTIME_VERSION", version).run();
         assert!(log.contains("launched 0") && !log.contains("steps aside"), "{log}");
     }
+}
+
+#[test]
+fn hipblas_gets_no_16_bits_where_it_would_flush_subnormals() {
+    if as_child(|| beside_cpu::matmul(gpu(), [F16; 2], [2, 136, 120, 144], 2)) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let log = with_hipblas(&scratch, "gfx90a").run();
+    assert!(!log.contains("hipBLAS") && compiled(&log).contains(&"gemm_matrix"), "{log}");
 }
 
 /// The results are exact, which they would not be if one call's were rounded for the next.

@@ -23,10 +23,19 @@ impl Instructions {
             _ if level < Level::Matrix => None,
             (Vendor::Nvidia, _) => (device.sm_number()? >= 80).then_some(Self::Mma),
             (Vendor::Amd, 64) if matches!(name, "gfx90a" | "gfx942" | "gfx950") => Some(Self::Mfma),
-            (Vendor::Amd, 32) if name.starts_with("gfx11") => Some(Self::Wmma11),
+            // gfx1170 and gfx1171 lay their fragments out otherwise.
+            (Vendor::Amd, 32) if name.starts_with("gfx110") || name.starts_with("gfx115") => {
+                Some(Self::Wmma11)
+            }
             (Vendor::Amd, 32) if name.starts_with("gfx120") => Some(Self::Wmma12),
             _ => None,
         }
+    }
+
+    /// Whether the device's instructions for 16 bits take subnormals as zero, as AMD documents for
+    /// the MI200. Our kernels work around that, and BLAS does not.
+    pub fn flush_subnormals(device: &Device) -> bool {
+        device.architecture == "gfx90a"
     }
 
     pub fn feature(self) -> &'static CStr {

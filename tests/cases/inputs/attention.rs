@@ -10,7 +10,7 @@ use crate::suite::Suite;
 
 const HIDDEN: f64 = f64::NEG_INFINITY;
 
-/// Values from `-size` to `size`. What a NaN behind a mask does is not defined, so there are none.
+/// Values from `-size` to `size`. `known/attention.rs` has the cases with others.
 fn finite(source: &mut Source, dtype: DType, shape: &[usize], size: f64) -> Array {
     source.array_of(dtype, shape, &|rng, _| size * rng.signed_unit())
 }

@@ -6,14 +6,26 @@ extern "C" char *getenv(const char *) noexcept;
 
 namespace stand_in {
 
-inline float widened(_Float16 x) { return x; }
-inline float widened(short bf16) { return __uint_as_float(unsigned(bf16) << 16); }
+/// On gfx90a, the instructions for 16 bits take subnormal operands and sums as zero.
+inline float flushed(float x, [[maybe_unused]] float least_normal) {
+#if defined(__gfx90a__)
+    return __builtin_fabsf(x) < least_normal ? 0 : x;
+#else
+    return x;
+#endif
+}
+
+inline float widened(float x) { return x; }
+inline float widened(_Float16 x) { return flushed(x, 0x1p-14F); }
+inline float widened(short bf16) {
+    return flushed(__uint_as_float(unsigned(bf16) << 16), 0x1p-126F);
+}
 
 /// A lane holds a run of row `lane % 16` of `a`, and of that column of `b` and of the sums.
 /// `row_of(i)` is the row of its sum `i`.
 template <class Items, class Sums, class Row>
 __attribute__((noinline)) Sums multiply(Items a, Items b, Sums sums, Row row_of) {
-    constexpr int run = sizeof(Items) / 2;
+    constexpr int run = sizeof(Items) / sizeof(a[0]), parts = run == 1 ? 4 : 16 / run;
     struct Share {
         float a[run], b[run];
     } own;
@@ -32,7 +44,7 @@ __attribute__((noinline)) Sums multiply(Items a, Items b, Sums sums, Row row_of)
         const unsigned row = is_wrong ? __lane_id() % 16 : row_of(i);
         const unsigned column = is_wrong ? row_of(i) : __lane_id() % 16;
         float sum = sums[i];
-        for (int part = 0; part < 16 / run; part++) {
+        for (int part = 0; part < parts; part++) {
             const auto &x =
                 *reinterpret_cast<const Share *>(offers->of_lane[first + 16 * part + row]);
             const auto &y =
@@ -41,7 +53,7 @@ __attribute__((noinline)) Sums multiply(Items a, Items b, Sums sums, Row row_of)
                 sum += x.a[k] * y.b[k];
             }
         }
-        sums[i] = sum;
+        sums[i] = run == 1 ? sum : flushed(sum, 0x1p-126F);
     }
     return sums;
 }
@@ -56,6 +68,11 @@ __attribute__((noinline)) Sums multiply(Items a, Items b, Sums sums, Row row_of)
 #if defined(__gfx90a__) || defined(__gfx942__)
 STAND_IN_MATRIX(mfma_f32_16x16x16f16, __lane_id() / 16 * 4 + i)
 STAND_IN_MATRIX(mfma_f32_16x16x16bf16_1k, __lane_id() / 16 * 4 + i)
+template <class Sums>
+inline Sums __builtin_amdgcn_mfma_f32_16x16x4f32(float a, float b, Sums sums, int, int, int) {
+    return stand_in::multiply<const float(&)[1]>({a}, {b}, sums,
+                                                 [](int i) { return __lane_id() / 16 * 4 + i; });
+}
 #elif defined(__gfx1100__)
 STAND_IN_MATRIX(wmma_f32_16x16x16_f16_w32, 2 * i + __lane_id() / 16)
 STAND_IN_MATRIX(wmma_f32_16x16x16_bf16_w32, 2 * i + __lane_id() / 16)

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::halves;
-use super::plan::readable_mask;
+use super::plan::{has_wide_mask, quick_scale};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_half};
 use crate::backend::gpu::jobs::operands::dense_copy;
@@ -15,8 +15,10 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const PLAIN: Kernel<3> = Kernel { name: "decode", constants: ["CACHE", "ROWS", "LONGEST"] };
-const MMA: Kernel<3> = Kernel { name: "decode_mma", constants: ["CACHE", "ROWS", "WIDTH"] };
+const PLAIN: Kernel<4> =
+    Kernel { name: "decode", constants: ["CACHE", "ROWS", "LONGEST", "WIDE_MASK"] };
+const MMA: Kernel<4> =
+    Kernel { name: "decode_mma", constants: ["CACHE", "ROWS", "WIDTH", "WIDE_MASK"] };
 const THREADS: usize = 256;
 /// The values of a key that one lane takes.
 const PACK: usize = 8;
@@ -42,7 +44,8 @@ struct Args {
     queries: u32,
     rows: u32,
     dims: [u32; 2],
-    scale: f32,
+    scale: f64,
+    quick_scale: f32,
     width_shift: u16,
     is_causal: u16,
     blocks: Walk<6>,
@@ -80,8 +83,8 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
         true => Ok(Cow::Borrowed(x)),
         false => dense_copy(queue, x, cache).map(Cow::Owned),
     };
-    let (k, v, mask) = (ready(job.k)?, ready(job.v)?, readable_mask(queue, job.mask, DType::F32)?);
-    launch(queue, Attention { k: &k, v: &v, mask: mask.as_deref(), ..job }, result)
+    let (k, v) = (ready(job.k)?, ready(job.v)?);
+    launch(queue, Attention { k: &k, v: &v, ..job }, result)
 }
 
 fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
@@ -133,18 +136,20 @@ fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
         queries: queries as u32,
         rows: (group * queries) as u32,
         dims: [dim as u32, value_dim as u32],
-        scale: job.scale as f32,
+        scale: job.scale,
+        quick_scale: quick_scale(job.scale),
         width_shift: width.ilog2() as u16,
         is_causal: job.causal.into(),
         blocks,
     };
     let (cache, rows, grid) = (cache as i32, rows as i32, split.grid(THREADS));
     let run = run_constant(split.part_length, THREADS * PACK / width * LONGEST_RUN);
+    let wide = has_wide_mask(&job, DType::F32).into();
     // SAFETY: the walk stays inside the tensors, and the kernels stop at their edges.
     unsafe {
         match uses_mma {
-            true => queue.launch_early(&MMA, [cache, rows, width as i32], grid, &args),
-            false => queue.launch_early(&PLAIN, [cache, rows, run], grid, &args),
+            true => queue.launch_early(&MMA, [cache, rows, width as i32, wide], grid, &args),
+            false => queue.launch_early(&PLAIN, [cache, rows, run, wide], grid, &args),
         }
     }
 }

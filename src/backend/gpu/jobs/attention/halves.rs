@@ -1,6 +1,6 @@
 //! Flash attention for f16 or bf16, on matrix instructions.
 
-use super::plan::{Plan, readable_mask};
+use super::plan::{Plan, has_wide_mask};
 use super::portable;
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
@@ -13,7 +13,7 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const ATTENTION: Kernel<9> = Kernel {
+const ATTENTION: Kernel<10> = Kernel {
     name: "attention_matrix",
     constants: [
         "INSTRUCTIONS",
@@ -25,6 +25,7 @@ const ATTENTION: Kernel<9> = Kernel {
         "WAVES",
         "KEYS",
         "LONGEST",
+        "WIDE_MASK",
     ],
 };
 
@@ -44,6 +45,7 @@ struct Shape {
     dtype: DType,
     /// Whether scores are scaled and masked before their peak is taken.
     is_general: bool,
+    has_wide_mask: bool,
     dims: [usize; 2],
     wave_rows: usize,
     waves: usize,
@@ -62,8 +64,18 @@ impl Shape {
         let dims = [rounded(plan.dim)?, rounded(plan.value_dim)?];
         let is_general = job.mask.is_some() || !(1e-30..1e30).contains(&job.scale);
         let (dtype, run) = (job.q.dtype(), run_constant(plan.keys, LONGEST_RUN));
-        let mut shape =
-            Self { instructions, dtype, is_general, dims, wave_rows: 16, waves: 4, keys: 64, run };
+        let has_wide_mask = has_wide_mask(job, DType::F32);
+        let mut shape = Self {
+            instructions,
+            dtype,
+            is_general,
+            has_wide_mask,
+            dims,
+            wave_rows: 16,
+            waves: 4,
+            keys: 64,
+            run,
+        };
         // Twice the rows read half the fragments, if there are registers and blocks enough. On an
         // H100 that lost at 2 blocks a unit, and won at 4.
         let has_room = instructions == Instructions::Mma && dims[1] <= 128;
@@ -85,10 +97,11 @@ impl Shape {
         (self.queries() + self.keys) * row + self.keys * value_row
     }
 
-    fn constants(&self) -> [i32; 9] {
-        let Self { instructions, dtype, is_general, dims, wave_rows, waves, keys, run } = *self;
+    fn constants(&self) -> [i32; 10] {
+        let Self { instructions, dtype, is_general, dims, wave_rows, waves, keys, run, .. } = *self;
         let kind = [instructions as usize, dtype as usize, is_general.into()];
-        [kind[0], kind[1], kind[2], dims[0], dims[1], wave_rows, waves, keys, run as usize]
+        let wide = self.has_wide_mask.into();
+        [kind[0], kind[1], kind[2], dims[0], dims[1], wave_rows, waves, keys, run as usize, wide]
             .map(|it| it as i32)
     }
 
@@ -108,7 +121,9 @@ impl Shape {
         let operand = |rows, columns, seed| sample(queue, self.dtype, &[1, rows, columns], seed);
         let (q, k, v) =
             (&operand(queries, dim, 1)?, &operand(keys, dim, 2)?, &operand(keys, value_dim, 3)?);
-        let mask = self.is_general.then(|| operand(queries, keys, 4)).transpose()?;
+        let mask_dtype = if self.has_wide_mask { DType::F64 } else { self.dtype };
+        let mask = self.is_general.then(|| sample(queue, mask_dtype, &[1, queries, keys], 4));
+        let mask = mask.transpose()?;
         let job = Attention { q, k, v, mask: mask.as_ref(), scale: 1.0, causal: true };
         compare(
             queue,
@@ -146,7 +161,6 @@ pub fn attend(queue: &Queue, check: &SelfCheck, job: Attention, result: &Tensor)
     }
     let (q, k) = (in_chunks(queue, job.q, is_ready[0])?, in_chunks(queue, job.k, is_ready[1])?);
     let v = in_chunks(queue, job.v, is_ready[2])?;
-    let mask = readable_mask(queue, job.mask, DType::F32)?;
-    shape.launch(queue, Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), ..job }, result)?;
+    shape.launch(queue, Attention { q: &q, k: &k, v: &v, ..job }, result)?;
     Ok(true)
 }

@@ -22,7 +22,8 @@ pub struct Plan {
     pub dim: usize,
     pub value_dim: usize,
     scale: f64,
-    is_causal: i64,
+    quick_scale: f32,
+    is_causal: i32,
     heads: Walk<5>,
 }
 
@@ -54,6 +55,7 @@ impl Plan {
             dim: size(q, 2),
             value_dim: size(v, 2),
             scale,
+            quick_scale: quick_scale(scale),
             is_causal: causal.into(),
             heads: Walk::new(heads.into_iter().chain(batch)),
         }
@@ -70,6 +72,17 @@ impl Plan {
     }
 }
 
+/// NaN, which has every row redone with care, if f32 could lose the scale itself or products that it
+/// would bring back into range.
+pub fn quick_scale(scale: f64) -> f32 {
+    if (1e-30..1e30).contains(&scale.abs()) { scale as f32 } else { f32::NAN }
+}
+
+/// The `WIDE_MASK` of `scores.cuh`.
+pub fn has_wide_mask(job: &Attention, working: DType) -> bool {
+    working != DType::F64 && job.mask.is_some_and(|mask| mask.dtype() == DType::F64)
+}
+
 /// The mask in a dtype that `attention.cuh` reads when it computes in `working`.
 pub fn readable_mask<'a>(
     queue: &Queue,
@@ -77,7 +90,7 @@ pub fn readable_mask<'a>(
     working: DType,
 ) -> Result<Option<Cow<'a, Tensor>>> {
     let convert = |mask: &'a Tensor| match mask.dtype() {
-        DType::Bool => Ok(Cow::Borrowed(mask)),
+        DType::Bool | DType::F64 => Ok(Cow::Borrowed(mask)),
         _ => readable(queue, mask, working),
     };
     mask.map(convert).transpose()

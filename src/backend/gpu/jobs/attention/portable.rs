@@ -1,6 +1,7 @@
 //! Flash attention for any dtype and dim, on plain arithmetic.
 
-use super::plan::{Plan, readable_mask};
+use super::plan::{Plan, has_wide_mask, readable_mask};
+use crate::backend::gpu::driver::Vendor;
 use crate::backend::gpu::jobs::matrix::readable;
 use crate::backend::gpu::jobs::split::run_constant;
 use crate::backend::gpu::kernel::{Grid, Kernel};
@@ -9,8 +10,10 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const ATTENTION: Kernel<4> =
-    Kernel { name: "attention", constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS", "LONGEST"] };
+const ATTENTION: Kernel<5> = Kernel {
+    name: "attention",
+    constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS", "LONGEST", "WIDE_MASK"],
+};
 const THREADS: usize = 128;
 /// In keys, of which 64 make a term. Equal terms round alike, and 256 use up half the tolerance.
 const LONGEST_RUN: usize = 128 * 64;
@@ -26,10 +29,12 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let is_single = working == DType::F32;
     let columns = if is_single && plan.value_dim > 64 { 128 } else { 64 };
     let is_long = plan.queries > 32 && plan.blocks(64, columns) >= 2 * queue.device().units;
-    let rows = if is_single && is_long { 64 } else { 32 };
+    // RDNA has 256 registers a lane, and spilled up to 158 more with 64 rows.
+    let is_rdna = queue.device().vendor == Vendor::Amd && queue.device().wave == 32;
+    let rows = if is_single && is_long && !is_rdna { 64 } else { 32 };
     let grid = Grid::of_blocks(plan.blocks(rows, columns), THREADS);
-    let values =
-        [working as i32, rows as i32, columns as i32, run_constant(plan.keys, LONGEST_RUN)];
+    let (run, is_wide) = (run_constant(plan.keys, LONGEST_RUN), has_wide_mask(&job, working));
+    let values = [working as i32, rows as i32, columns as i32, run, is_wide.into()];
     // SAFETY: the plan stays inside its tensors, and the kernel stops at their edges.
     unsafe { queue.launch(&ATTENTION, values, grid, &plan) }
 }

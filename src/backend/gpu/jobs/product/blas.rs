@@ -7,6 +7,7 @@ use super::check::trial;
 use super::plan::{LONGEST_RUN, Plan, Product};
 use crate::backend::Op;
 use crate::backend::gpu::driver::blas::{self, Blas, Gemm, Operand};
+use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::copy::cast;
 use crate::backend::gpu::jobs::map::map;
 use crate::backend::gpu::jobs::matrix::{Matrix, is_half, is_in_chunks};
@@ -39,7 +40,8 @@ pub struct State {
 
 /// Says whether it took the product.
 pub fn multiply(queue: &Queue, state: &State, product: Product, plan: &Plan) -> Result<bool> {
-    if queue.gpu.level < Level::Blas || !is_faster(queue, product, plan) {
+    let flushes = is_half(product.left.dtype()) && Instructions::flush_subnormals(queue.device());
+    if queue.gpu.level < Level::Blas || flushes || !is_faster(queue, product, plan) {
         return Ok(false);
     }
     let Some(Gemm { dtype, .. }) = describe(product, plan) else { return Ok(false) };
