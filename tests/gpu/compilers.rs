@@ -1,30 +1,46 @@
-//! The vendors' real compilers take every kernel. Nothing that they produce is run.
+//! The vendors' real compilers take every kernel, and AMD's holds products and attention in
+//! registers. Nothing that they produce is run.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 use std::sync::Mutex;
-use std::thread;
+use std::{env, fs, thread};
 
 use crate::machine::{Machine, as_child, compiled, gpu};
 use crate::sampler::Sampler;
+use crate::spills::{self, Usage};
 use crate::support::Scratch;
 
 const TARGETS: [&str; 8] =
     ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "sm_80", "sm_90", "forwarded"];
 
-/// `None` if the compilers are missing.
-fn kernels_compiled_for(target: &str, cache: &Path) -> Option<BTreeSet<String>> {
-    let machine = Machine::compiler(target)?.with("TENON_CACHE_DIR", cache);
+/// The kernels, and those of them that spill. `None` if the compilers are missing.
+fn kernels_compiled_for(target: &str, cache: &Path) -> Option<(BTreeSet<String>, Vec<String>)> {
+    let is_amd = target.starts_with("gfx");
+    let cache = cache.join(if is_amd { target } else { "nvidia" });
+    let machine = Machine::compiler(target)?.with("TENON_CACHE_DIR", &cache);
     let log = machine.with("TENON_LOG", "1").run();
     // A path that checks itself would only step aside.
     assert!(!log.contains("failed to compile"), "for {target}: {log}");
-    Some(compiled(&log).into_iter().map(String::from).collect())
+    let usages = if is_amd { spills::read(&cache, &log) } else { Vec::new() };
+    let has = |constant| usages.iter().any(|usage| usage.variant.contains(constant));
+    if is_amd && target != "gfx1030" {
+        let largest = [r#"("DIM", 256)"#, r#"("TILE_COLUMNS", 128), ("WAVE_ROWS""#];
+        assert!(largest.into_iter().all(has), "{target} missed a large tile: {log}");
+    }
+    let faults = usages.iter().filter_map(Usage::fault).map(|it| format!("{target}: {it}"));
+    Some((compiled(&log).into_iter().map(String::from).collect(), faults.collect()))
 }
 
 #[test]
 fn every_kernel_compiles_for_every_architecture() {
-    if as_child(|| drop(Sampler::of_every_kernel(gpu()))) {
+    let compile = || {
+        drop(Sampler::of_every_kernel(gpu()));
+        if env::var("TENON_STAND_IN_ARCHITECTURE").unwrap().starts_with("gfx") {
+            drop(Sampler::of_large_tiles(gpu()));
+        }
+    };
+    if as_child(compile) {
         return;
     }
     let (cache, waiting) = (Scratch::new(), Mutex::new(TARGETS.into_iter()));
@@ -40,12 +56,14 @@ fn every_kernel_compiles_for_every_architecture() {
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
 
-    let mut reached = BTreeSet::new();
+    let (mut reached, mut spilling) = (BTreeSet::new(), Vec::new());
     for (target, kernels) in results {
-        let Some(kernels) = kernels else { return };
+        let Some((kernels, faults)) = kernels else { return };
         assert!(kernels.contains("map"), "nothing was compiled for {target}");
         reached.extend(kernels);
+        spilling.extend(faults);
     }
+    assert!(spilling.is_empty(), "these spill:\n{}", spilling.join("\n"));
     let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels")).unwrap();
     let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
     let all: BTreeSet<_> =

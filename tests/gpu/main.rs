@@ -34,6 +34,7 @@ mod schedule {
     mod trouble;
 }
 mod shared_memory;
+mod spills;
 mod stand_in;
 mod traffic;
 mod unusable;

@@ -59,6 +59,32 @@ impl Sampler {
         sampler
     }
 
+    /// The variants with the most registers that the shapes of real models reach.
+    pub fn of_large_tiles(gpu: Backend) -> Self {
+        let mut sampler = Self { gpu, samples: Vec::new() };
+        let halves = [Bf16, F16].into_iter().flat_map(|it| [64, 128, 256].map(|dim| (it, dim)));
+        for (dtype, dim) in halves.chain([(F32, 128)]) {
+            // A mask takes more registers, so one of each dim has one.
+            let (x, is_masked): (&[_], _) = (&[4, 256, dim], dtype == F16);
+            sampler.add("attention", &[(dtype, x), (Bool, &[256, 256])], move |x| {
+                let mask = if is_masked { x[1].0 } else { 0 };
+                let options = tenon_attention_options { mask, ..sized!(tenon_attention_options) };
+                compute!(tenon_attention(x[0].0, x[0].0, x[0].0, &options))
+            });
+        }
+        for dtype in [Bf16, F32] {
+            sampler.add("matmul", &[(dtype, &[4200, 512])], |x| {
+                x[0].transpose(&[1, 0])?.matmul(&x[0])
+            });
+        }
+        sampler.add("linear", &[(F16, &[512, 4200])], |x| x[0].linear(&x[0]));
+        for (rows, weights) in [(4, Bf16), (1, Q4_K), (4, Q6_K), (512, Q4_K)] {
+            let inputs: &[(_, &[_])] = &[(F32, &[rows, 1024]), (weights, &[512, 1024])];
+            sampler.add("linear", inputs, |x| x[0].linear(&x[1]));
+        }
+        sampler
+    }
+
     fn elementwise(&mut self) {
         let gpu = self.gpu.0;
         self.add("add", &[(F16, &[9, 40]), (I32, &[40])], |x| x[0].binary(Op::Add, &x[1]));
