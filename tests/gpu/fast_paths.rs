@@ -65,7 +65,6 @@ fn only_the_matrix_instructions_in_use_are_reported() {
         ("gfx1100", "matrix", "wmma"),
         ("gfx1100", "portable", ""),
         ("gfx1030", "blas", ""),
-        ("gfx1170", "blas", ""),
     ] {
         let cache = Scratch::new();
         let machine = logging(&cache).with("TENON_STAND_IN_ARCHITECTURE", architecture);

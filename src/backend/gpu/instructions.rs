@@ -18,16 +18,19 @@ pub enum Instructions {
 impl Instructions {
     /// Those that our kernels know, if `level` allows them.
     pub fn of(device: &Device, level: Level) -> Option<Self> {
-        let name = device.architecture.as_str();
-        match (device.vendor, device.wave) {
+        match device.vendor {
             _ if level < Level::Matrix => None,
-            (Vendor::Nvidia, _) => (device.sm_number()? >= 80).then_some(Self::Mma),
-            (Vendor::Amd, 64) if matches!(name, "gfx90a" | "gfx942" | "gfx950") => Some(Self::Mfma),
+            Vendor::Nvidia => (device.sm_number()? >= 80).then_some(Self::Mma),
+            Vendor::Amd => Self::of_amd(&device.architecture, device.wave),
+        }
+    }
+
+    fn of_amd(name: &str, wave: usize) -> Option<Self> {
+        match wave {
+            64 if matches!(name, "gfx90a" | "gfx942" | "gfx950") => Some(Self::Mfma),
             // gfx1170 and gfx1171 lay their fragments out otherwise.
-            (Vendor::Amd, 32) if name.starts_with("gfx110") || name.starts_with("gfx115") => {
-                Some(Self::Wmma11)
-            }
-            (Vendor::Amd, 32) if name.starts_with("gfx120") => Some(Self::Wmma12),
+            32 if name.starts_with("gfx110") || name.starts_with("gfx115") => Some(Self::Wmma11),
+            32 if name.starts_with("gfx120") => Some(Self::Wmma12),
             _ => None,
         }
     }
@@ -44,5 +47,17 @@ impl Instructions {
             Self::Mfma => c"mfma",
             Self::Wmma11 | Self::Wmma12 => c"wmma",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn not_every_gfx11_has_its_wmma() {
+        let has_it = |name| Instructions::of_amd(name, 32) == Some(Instructions::Wmma11);
+        let names = ["gfx1103", "gfx1151", "gfx1170", "gfx1171"];
+        assert_eq!(names.map(has_it), [true, true, false, false]);
     }
 }
