@@ -134,6 +134,7 @@ impl Sampler {
             self.add("matmul", &[(dtype, &[m, k]), (dtype, &[k, n])], |x| x[0].matmul(&x[1]));
         }
         self.add("linear", &[(F16, &[1, 512]), (F16, &[40, 512])], |x| x[0].linear(&x[1]));
+        self.add("linear", &[(F32, &[136, 512]), (Bf16, &[264, 512])], |x| x[0].linear(&x[1]));
         self.add("matmul", &[(F32, &[2, 2048]), (Bf16, &[2048, 24])], |x| x[0].matmul(&x[1]));
     }
 

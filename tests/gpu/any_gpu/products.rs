@@ -6,6 +6,7 @@ use tenon::ffi::DType::{self, *};
 
 use crate::beside_cpu::{attention, linear, matmul};
 use crate::common::number::Facts;
+use crate::common::rng::Rng;
 use crate::machine::{Machine, as_child, gpu, skip};
 
 fn at_levels(levels: &[&str], body: fn()) {
@@ -37,6 +38,10 @@ fn large_products_are_exact_in_every_layout() {
         for dtype in [Bf16, F32] {
             linear(gpu(), dtype, [2, 250, 1504, 2056]);
             linear(gpu(), dtype, [1, 40, 72, 30_000]);
+        }
+        for turned in 0..4 {
+            matmul(gpu(), [F32, Bf16], [3, 520, 1096, 328], turned);
+            matmul(gpu(), [F16; 2], [40, 136, 264, 200], turned);
         }
     });
 }
@@ -79,10 +84,32 @@ fn long_products_keep_their_bound() {
         assert_within_bound([F16; 2], [2048, 1024, 32_768], true, 0.0);
         assert_within_bound([Bf16; 2], [1024, 2048, 16_384], false, -1.0);
         assert_within_bound([F16; 2], [256, 256, 1 << 19], false, -1.0);
+        for (k, low) in [(1024, -1.0), (4096, -1.0), (1 << 17, -1.0), (1 << 17, 0.0)] {
+            assert_within_bound([F32, Bf16], [1024, 1024, k], true, low);
+        }
         assert_within_bound([F32; 2], [1024, 1024, 16_384], false, -1.0);
         for is_linear in [false, true] {
             assert_within_bound([F32, F16], [32, 4224, 1 << 17], is_linear, -1.0);
         }
+    });
+}
+
+/// A large product of f32 by bf16 goes through three pieces of each f32, which must lose no bit.
+#[test]
+fn f32_by_a_bf16_identity_is_exact() {
+    at_levels(&["matrix"], || {
+        let mut rng = Rng(5);
+        let finite =
+            || Some(f32::from_bits(rng.bits() as u32)).filter(|x| x.is_finite()).unwrap_or(1e-42);
+        let values: Vec<_> =
+            std::iter::repeat_with(finite).take(1024 * 512).map(f64::from).collect();
+        let x = gpu().tensor(F32, &[1024, 512], &values);
+        let eye = compute!(tenon_eye(gpu().0, Bf16 as i32, 512, 512)).unwrap();
+        assert!(x.linear(&eye).unwrap().values() == values);
+
+        let [ones, infinite] = [(F32, 1.0), (Bf16, f64::INFINITY)]
+            .map(|(dtype, it)| gpu().full(dtype, &[1024, 4096], it).unwrap());
+        assert!(ones.linear(&infinite).unwrap().values().iter().all(|&y| y == f64::INFINITY));
     });
 }
 

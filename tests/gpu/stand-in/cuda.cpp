@@ -137,6 +137,9 @@ EXPORT int cuFuncSetAttribute(Kernel *kernel, int attribute, int bytes) {
     return success;
 }
 
+// No kernel runs here, so the map may hold anything.
+EXPORT int cuTensorMapEncodeTiled() { return success; }
+
 EXPORT int cuLaunchKernel(Kernel *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                           unsigned x, unsigned y, unsigned z, unsigned shared_bytes, Stream *stream,
                           void **arguments, void **) {

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use super::{
-    Compiler, Device, Driver, Handle, Launch, Platform, Status, Table, Vendor, first_usable,
-    places, text_in,
+    Address, Boxes, Compiler, Device, Driver, Handle, Launch, Platform, Status, Table, TensorMap,
+    Vendor, first_usable, places, text_in,
 };
 use crate::error::{Result, ensure, error};
 use crate::sys::library::Library;
@@ -44,6 +44,25 @@ struct LaunchConfig<'a> {
 
 type Pointers = *mut *const c_void;
 
+/// `cuTensorMapEncodeTiled`. After the rank and the address come the sizes, the steps, the box, the
+/// steps within it, and the interleaving, swizzle, cache promotion and filling.
+type EncodeTiled = unsafe extern "C" fn(
+    &mut TensorMap,
+    c_int,
+    u32,
+    Address,
+    &[u64; 3],
+    &[u64; 2],
+    &[u32; 3],
+    &[u32; 3],
+    c_int,
+    c_int,
+    c_int,
+    c_int,
+) -> Status;
+const SWIZZLE_128_BYTES: c_int = 3;
+const PROMOTE_256_BYTES: c_int = 3;
+
 struct Cuda {
     error_text: unsafe extern "C" fn(Status, *mut *const c_char) -> Status,
     device: unsafe extern "C" fn(*mut c_int, c_int) -> Status,
@@ -52,6 +71,7 @@ struct Cuda {
     current_context: unsafe extern "C" fn(*mut Handle) -> Status,
     set_context: unsafe extern "C" fn(Handle) -> Status,
     set_attribute: unsafe extern "C" fn(Handle, c_int, c_int) -> Status,
+    encode_tiled: Option<EncodeTiled>,
     launch_with: Option<unsafe extern "C" fn(&LaunchConfig, Handle, Pointers, Pointers) -> Status>,
 }
 
@@ -86,6 +106,7 @@ fn bind(library: Library) -> std::result::Result<Driver, String> {
             current_context: library.function("cuCtxGetCurrent")?,
             set_context: library.function("cuCtxSetCurrent")?,
             set_attribute: library.function("cuFuncSetAttribute")?,
+            encode_tiled: library.function("cuTensorMapEncodeTiled").ok(),
             launch_with: library.function("cuLaunchKernelEx").ok(),
         }
     };
@@ -163,7 +184,9 @@ impl Platform for Cuda {
         let names: Vec<_> = majors.map(|major| format!("libnvrtc.so.{major}")).collect();
         let accept = |nvrtc: Library| {
             // A real architecture gives a cubin. An older driver would refuse a newer NVRTC's PTX.
-            let target = format!("--gpu-architecture={architecture}");
+            // The suffix admits Hopper's own instructions.
+            let suffix = if architecture == "sm_90" { "a" } else { "" };
+            let target = format!("--gpu-architecture={architecture}{suffix}");
             // Without the last, NVRTC 13.0 takes a generic lambda for a host function.
             let options = [&target, "--std=c++17", "--fmad=false", "-default-device"];
             let options = options.map(String::from).into();
@@ -215,6 +238,21 @@ impl Platform for Cuda {
         // SAFETY: the function is loaded.
         driver
             .check(unsafe { (self.set_attribute)(function, attribute, bytes) }, "loading a kernel")
+    }
+
+    fn tensor_map(&self, boxes: &Boxes) -> Option<TensorMap> {
+        let Boxes { data, item_bytes, sizes, steps, runs } = boxes;
+        // Copies only move bits, and the unsigned types of 1, 2 and 4 bytes are numbered from 0.
+        let (kind, one_box) = (item_bytes.ilog2() as c_int, [(128 / item_bytes) as u32, *runs, 1]);
+        let (mut map, [swizzle, promotion]) =
+            (TensorMap([0; 16]), [SWIZZLE_128_BYTES, PROMOTE_256_BYTES]);
+        // SAFETY: it writes the map, and reads only the lists.
+        let status = unsafe {
+            self.encode_tiled?(
+                &mut map, kind, 3, *data, sizes, steps, &one_box, &[1; 3], 0, swizzle, promotion, 0,
+            )
+        };
+        (status == 0).then_some(map)
     }
 
     unsafe fn launch_early(&self, launch: &Launch) -> Option<Status> {

@@ -78,6 +78,28 @@ pub trait Platform: Send + Sync {
     unsafe fn launch_early(&self, _launch: &Launch) -> Option<Status> {
         None
     }
+
+    /// `None` if the driver has no such maps, or refuses this one.
+    fn tensor_map(&self, _boxes: &Boxes) -> Option<TensorMap> {
+        None
+    }
+}
+
+/// A `CUtensorMap`, from which a kernel's bulk copies learn how a tensor lies.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct TensorMap([u64; 16]);
+
+/// Three axes of 2 or 4-byte items, to be copied in boxes of `runs` runs of 128 bytes, swizzled.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub struct Boxes {
+    pub data: Address,
+    pub item_bytes: usize,
+    /// From the fastest axis.
+    pub sizes: [u64; 3],
+    /// In bytes, along the other two.
+    pub steps: [u64; 2],
+    pub runs: u32,
 }
 
 pub struct Launch {

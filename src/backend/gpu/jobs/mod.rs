@@ -2,6 +2,7 @@
 
 mod attention;
 mod blocks;
+mod boxes;
 mod copy;
 mod cumsum;
 mod gather;

@@ -101,6 +101,11 @@ impl Shape {
     }
 }
 
+/// That of the best tile on NVIDIA's older instructions.
+pub fn cost(plan: &Plan, device: &Device) -> u128 {
+    plan.cost(device.units, Shape::choose(plan, device, Instructions::Mma).tiling)
+}
+
 /// Says whether it took the product.
 pub fn multiply(queue: &Queue, check: &SelfCheck, product: Product, plan: &Plan) -> Result<bool> {
     let (Some(instructions), dtype) = (queue.gpu.instructions, product.left.dtype()) else {

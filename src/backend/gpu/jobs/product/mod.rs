@@ -4,6 +4,7 @@ mod blas;
 mod check;
 mod gemv;
 mod halves;
+mod hopper;
 mod plan;
 mod portable;
 mod quantized;
@@ -54,7 +55,11 @@ fn multiply(queue: &Queue, product: Product) -> Result<()> {
         return gemv::multiply(queue, &plan);
     }
     let State { blas, halves } = &queue.gpu.jobs.products;
-    if blas::multiply(queue, blas, product, &plan)?
+    // BLAS is up to 5% faster on Hopper, unless it needs another pass for a bias.
+    let is_biased = product.bias.is_some();
+    if is_biased && hopper::multiply(queue, product, &plan)?
+        || blas::multiply(queue, blas, product, &plan)?
+        || !is_biased && hopper::multiply(queue, product, &plan)?
         || halves::multiply(queue, halves, product, &plan)?
     {
         return Ok(());

@@ -89,6 +89,11 @@ pub fn multiply(queue: &Queue, product: Product, plan: Plan) -> Result<()> {
     })
 }
 
+/// That of the best tile, in f32.
+pub fn cost(plan: &Plan, units: usize) -> u128 {
+    plan.cost(units, shape(plan, units, DType::F32).0)
+}
+
 fn shape(plan: &Plan, units: usize, working: DType) -> Shape {
     // The large tile's slabs of 8-byte values would not fit 64 KiB.
     let shapes = &[LARGE, MEDIUM, SMALL][usize::from(working.item_bytes() == 8)..];
