@@ -206,7 +206,7 @@ pub fn attention<'g>(store: &'g Store, job: Attention, result: &Tensor) -> Array
         })
     };
     // A GPU needs large pieces to be busy, and mostly holds no scores at all.
-    let scores = if graph.is_gpu() { 4 * PIECE } else { PIECE / 8 };
+    let scores = if graph.is_gpu() { 4 * PIECE } else { PIECE / 16 };
     let mut mixed = in_pieces(scores, &|it| if can_fuse { it.fused() } else { it.composed() });
     // Looking at the result waits for it, which a step of decoding in f16 is spared: it hides
     // nothing, and nothing in it can overflow.
