@@ -13,6 +13,8 @@ static const tenon_mlx_table *real;
 static const char *refusal;
 /* The dtype at each place of the stack. */
 static int32_t dtypes[1 << 16];
+/* And for an array of rank 4, its heads and its length. */
+static int32_t heads[1 << 16], lengths[1 << 16];
 
 static int32_t noted(int32_t status, const tenon_mlx_array *array) {
     refusal = NULL;
@@ -20,6 +22,10 @@ static int32_t noted(int32_t status, const tenon_mlx_array *array) {
         if (array->place >= sizeof dtypes / sizeof *dtypes)
             abort();
         dtypes[array->place] = array->dtype;
+        if (array->rank == 4) {
+            heads[array->place] = array->shape[1];
+            lengths[array->place] = array->shape[2];
+        }
     }
     return status;
 }
@@ -53,7 +59,33 @@ static int32_t put_backwards(const tenon_mlx_call *call, tenon_mlx_array *out) {
     return real->apply(&put, out);
 }
 
+static int32_t cast(const tenon_mlx_call *like, uint32_t place, int64_t to, tenon_mlx_array *out) {
+    const tenon_mlx_call call = {real->find("AsType"), like->stream, &place, 1, &to, 1, 0};
+    return real->apply(&call, out);
+}
+
+/* Metal's fused kernels keep their scores in f32. Where it has none, MLX computes as it does on the
+ * CPU, in the dtype of the operands. */
+static int32_t attend(const tenon_mlx_call *call, tenon_mlx_array *out) {
+    const uint32_t q = call->inputs[0], k = call->inputs[1];
+    if (lengths[q] <= 8 && (lengths[q] > lengths[k] || lengths[q] * heads[q] / heads[k] > 32))
+        return real->apply(call, out);
+    uint32_t inputs[4];
+    for (size_t i = 0; i < call->input_count; i++) {
+        const int32_t status = cast(call, call->inputs[i], TENON_F32, out);
+        if (status != TENON_MLX_OK)
+            return status;
+        inputs[i] = out->place;
+    }
+    tenon_mlx_call wide = *call;
+    wide.inputs = inputs;
+    const int32_t status = real->apply(&wide, out);
+    return status != TENON_MLX_OK ? status : cast(call, out->place, dtypes[q], out);
+}
+
 static int32_t apply(const tenon_mlx_call *call, tenon_mlx_array *out) {
+    if (call->operation == real->find("Attention"))
+        return noted(attend(call, out), out);
     const bool puts = call->operation == real->find("PutAlong");
     const bool adds = call->operation == real->find("AddAlong");
     const int32_t status = noted(puts ? put_backwards(call, out) : real->apply(call, out), out);
