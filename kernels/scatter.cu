@@ -43,6 +43,8 @@ struct Args {
     /// Gives the same three for a thread's first column, its place along that axis, and the number
     /// of a span.
     Walk<5> walk;
+    /// If the updates are sums of f64: the bytes from each to its mean, and its terms. Else 0.
+    i64 to_mean, terms;
 };
 
 /// Those of the span that starts at `entry`.
@@ -82,14 +84,23 @@ DEVICE bool add_entries(const Args &a, const i64 (&offsets)[5], i64 first, u64 p
                 body(i);
         }
     };
-    const auto add = [&](const char *from, i64 hop, int dtype) {
+    const auto add = [&](const char *from, i64 hop, int dtype, bool has_means = false) {
         with_stored(dtype, [&](auto type) {
             decltype(type) held[COLUMNS] = {};
             each_column([&](int i) {
                 held[i] = *reinterpret_cast<const decltype(type) *>(from + i * hop);
             });
-            UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] =
-                added(sums[i], A(convert<T>(held[i])));
+            UNROLL for (int i = 0; i < COLUMNS; ++i) {
+                A term = A(convert<T>(held[i]));
+                if constexpr (is_same<A, Scaled>) {
+                    if (has_means && !is_finite(term.value)) {
+                        const char *mean = from + i * hop + a.to_mean;
+                        term.value = *reinterpret_cast<const double *>(mean) * 0x1p-64 * a.terms;
+                        term.exponent = Scaled::SHRUNK;
+                    }
+                }
+                sums[i] = added(sums[i], term);
+            }
         });
     };
     char *to = a.result + offsets[0] + i64(position) * a.step;
@@ -104,7 +115,7 @@ DEVICE bool add_entries(const Args &a, const i64 (&offsets)[5], i64 first, u64 p
         if (level == 0) {
             i64 pick[1];
             a.picks.locate(a.entries[entry].position(), pick);
-            add(a.updates + offsets[1] + pick[0], a.hops[1], a.updates_dtype);
+            add(a.updates + offsets[1] + pick[0], a.hops[1], a.updates_dtype, a.terms > 0);
         } else if constexpr (IS_ROOMY) {
             const Sum *span = sums_of(a, level, entry) + offsets[2];
             each_column([&](int i) { sums[i] = added(sums[i], span[i * a.hops[2]]); });

@@ -173,12 +173,10 @@ fn scatter_add_past_the_range(backend: Backend) {
             assert_scatters(backend, dtype, shape, &[huge, huge, -INFINITY], -INFINITY);
             assert_scatters(backend, dtype, shape, &[INFINITY, -INFINITY], f64::NAN);
         }
-        // A GPU sums the updates of a broadcast index first, and has nothing wider than f64 for that.
-        if dtype != F64 || backend == cpu() {
-            let [x, term] = [-huge, huge].map(|it| backend.full(dtype, &[1], it).unwrap());
-            let twice = backend.full(I32, &[], 0.0).unwrap().broadcast(&[2]).unwrap();
-            assert_close(&compute!(tenon_scatter_add(x.0, twice.0, term.0, 0)).unwrap(), &[huge]);
-        }
+        // A GPU sums the updates of a broadcast index first.
+        let [x, term] = [-huge, huge].map(|it| backend.full(dtype, &[1], it).unwrap());
+        let twice = backend.full(I32, &[], 0.0).unwrap().broadcast(&[2]).unwrap();
+        assert_close(&compute!(tenon_scatter_add(x.0, twice.0, term.0, 0)).unwrap(), &[huge]);
     }
 }
 

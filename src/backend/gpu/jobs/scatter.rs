@@ -44,29 +44,56 @@ struct Args {
     hop: usize,
     hops: [isize; 3],
     walk: Walk<5>,
+    means: Means,
+}
+
+/// Updates that are sums of f64 can overflow where the result does not. Each then has its mean
+/// `to_mean` bytes on, of this many `terms`. Otherwise both are 0.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Means {
+    to_mean: usize,
+    terms: usize,
 }
 
 pub fn scatter(
     queue: &Queue,
-    [x, indices, updates]: [&Tensor; 3],
+    operands: [&Tensor; 3],
     axis: usize,
     adds: bool,
     result: &Tensor,
 ) -> Result<()> {
-    let (count, size) = (indices.elements(), result.layout().shape[axis]);
-    if count == 0 {
+    let [x, indices, updates] = operands;
+    if indices.elements() == 0 {
         return cast(queue, x, result);
     }
-    // Bools are counted, and any count but 0 converts back to true.
-    let wide = if result.dtype().is_float() { DType::F64 } else { DType::I64 };
+    let summed_in = adds.then_some(wide(result));
+    match without_repeats(queue, indices, updates, axis, summed_in, result.dtype() == DType::F64)? {
+        Some(([indices, updates], means)) => {
+            launch(queue, [x, &indices, &updates], axis, adds, means, result)
+        }
+        None => launch(queue, operands, axis, adds, Means::default(), result),
+    }
+}
+
+/// Bools are counted, and any count but 0 converts back to true.
+fn wide(result: &Tensor) -> DType {
+    if result.dtype().is_float() { DType::F64 } else { DType::I64 }
+}
+
+fn launch(
+    queue: &Queue,
+    [x, indices, updates]: [&Tensor; 3],
+    axis: usize,
+    adds: bool,
+    means: Means,
+    result: &Tensor,
+) -> Result<()> {
+    let (count, size) = (indices.elements(), result.layout().shape[axis]);
+    let wide = wide(result);
     // The sums of a broadcast index's updates stay wide, as a narrower float could overflow.
     let are_wide = adds && updates.dtype() == wide && updates.weak().is_none();
     let working = if wide == DType::F64 && !are_wide { result.dtype().working() } else { wide };
-    if let Some([indices, updates]) =
-        without_repeats(queue, indices, updates, axis, adds.then_some(wide))?
-    {
-        return scatter(queue, [x, &indices, &updates], axis, adds, result);
-    }
     // The kernel converts through the working dtype, which is a cast only from that or the result's.
     let is_direct = adds || updates.dtype() == result.dtype().working();
     let updates = if is_direct {
@@ -120,6 +147,7 @@ pub fn scatter(
         hop,
         hops: [to, from, column].map(|stride| stride * hop as isize),
         walk: walk(0),
+        means,
     };
     (1..=levels).chain([0]).try_for_each(|level| {
         (args.level, args.walk) = (level, walk(level));
@@ -138,7 +166,8 @@ fn without_repeats(
     updates: &Tensor,
     axis: usize,
     summed_in: Option<DType>,
-) -> Result<Option<[Tensor; 2]>> {
+    needs_means: bool,
+) -> Result<Option<([Tensor; 2], Means)>> {
     let repeats = || indices.layout().axes().enumerate().filter(|(_, it)| it.0 > 1 && it.1 == 0);
     if repeats().next().is_none() {
         return Ok(None);
@@ -148,7 +177,7 @@ fn without_repeats(
         x.repeated(repeats().fold(*x.layout(), cut))
     };
     let (indices, lasts) = (last(indices, 0), last(updates, axis));
-    let Some(dtype) = summed_in else { return Ok(Some([indices, lasts])) };
+    let Some(dtype) = summed_in else { return Ok(Some(([indices, lasts], Means::default()))) };
 
     // Sums that are all the same are made once.
     let axes = repeats().fold(0, |axes, (at, _)| axes | 1 << (axis + at));
@@ -156,10 +185,17 @@ fn without_repeats(
     for at in (0..updates.rank()).filter(|&at| axes >> at & 1 == 0 && stride(updates, at) == 0) {
         (terms.shape[at], shape[at]) = (1, 1);
     }
-    let sums = queue.temporary(dtype, &shape)?;
-    reduce(queue, Op::Sum, &updates.repeated(terms), axes, &sums)?;
+    let (count, terms) = (shape.iter().product::<usize>(), updates.repeated(terms));
+    let room = queue.temporary(dtype, &Shape::filled(count << usize::from(needs_means), 1))?;
+    let (sums, mut means) = (room.view(Layout::dense(shape)), Means::default());
+    reduce(queue, Op::Sum, &terms, axes, &sums)?;
+    if needs_means {
+        let second = room.view(Layout { offset: count as isize, ..*sums.layout() });
+        reduce(queue, Op::Mean, &terms, axes, &second)?;
+        means = Means { to_mean: count * dtype.item_bytes(), terms: terms.elements() / count };
+    }
     let layout = sums.layout().broadcast(&lasts.shape()).expect("only axes of size 1 grow");
-    Ok(Some([indices, sums.view(layout)]))
+    Ok(Some(([indices, sums.view(layout)], means)))
 }
 
 /// Over the axes after `axis` and those before it: in the result, the updates and columns' numbers.
