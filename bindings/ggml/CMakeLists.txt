@@ -25,7 +25,9 @@ function(tenon_add_ggml_plugin target tree folder)
   target_include_directories(${target} SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
   target_link_libraries(${target} PRIVATE tenon::tenon Threads::Threads ${CMAKE_DL_LIBS})
   if(NOT APPLE)
-    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+    # Unoptimised, ggml's headers leave functions that we never call, and that call ggml.
+    target_compile_options(${target} PRIVATE -ffunction-sections)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined,--gc-sections)
   endif()
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ggml-tenon
