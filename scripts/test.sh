@@ -64,7 +64,7 @@ part_doubles() {
     scripts/setup.sh build python gpu
     # A test that can't run here fails, so each is left out by name, and the harness counts it so.
     local sign left_out=()
-    [[ -f $gpu_compilers/complete ]] || left_out+=(--skip compilers:: --skip with_real_compilers::)
+    [[ -f $gpu_compilers/complete ]] || left_out+=(--skip real_compilers)
     for sign in /dev/kfd /dev/nvidiactl /opt/rocm /usr/local/cuda /opt/cuda; do
         [[ -e $sign ]] || continue
         skip "the tests of a machine without a GPU's libraries" "this one has $sign"

@@ -14,11 +14,11 @@ use crate::support::Scratch;
 const TARGETS: [&str; 8] =
     ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "sm_80", "sm_90", "forwarded"];
 
-/// The kernels, and those of them that spill. `None` if the compilers are missing.
-fn kernels_compiled_for(target: &str, cache: &Path) -> Option<(BTreeSet<String>, Vec<String>)> {
+/// The kernels, and those of them that spill.
+fn kernels_compiled_for(target: &str, cache: &Path) -> (BTreeSet<String>, Vec<String>) {
     let is_amd = target.starts_with("gfx");
     let cache = cache.join(if is_amd { target } else { "nvidia" });
-    let machine = Machine::compiler(target)?.with("TENON_CACHE_DIR", &cache);
+    let machine = Machine::compiler(target).with("TENON_CACHE_DIR", &cache);
     let log = machine.with("TENON_LOG", "1").run();
     // A path that checks itself would only step aside.
     assert!(!log.contains("failed to compile"), "for {target}: {log}");
@@ -29,11 +29,11 @@ fn kernels_compiled_for(target: &str, cache: &Path) -> Option<(BTreeSet<String>,
         assert!(largest.into_iter().all(has), "{target} missed a large tile: {log}");
     }
     let faults = usages.iter().filter_map(Usage::fault).map(|it| format!("{target}: {it}"));
-    Some((compiled(&log).into_iter().map(String::from).collect(), faults.collect()))
+    (compiled(&log).into_iter().map(String::from).collect(), faults.collect())
 }
 
 #[test]
-fn every_kernel_compiles_for_every_architecture() {
+fn real_compilers_take_every_kernel_for_every_architecture() {
     let compile = || {
         drop(Sampler::of_every_kernel(gpu()));
         if env::var("TENON_STAND_IN_ARCHITECTURE").unwrap().starts_with("gfx") {
@@ -57,8 +57,7 @@ fn every_kernel_compiles_for_every_architecture() {
     });
 
     let (mut reached, mut spilling) = (BTreeSet::new(), Vec::new());
-    for (target, kernels) in results {
-        let Some((kernels, faults)) = kernels else { return };
+    for (target, (kernels, faults)) in results {
         assert!(kernels.contains("map"), "nothing was compiled for {target}");
         reached.extend(kernels);
         spilling.extend(faults);

@@ -9,7 +9,6 @@ use crate::beside_cpu;
 use crate::common::abi::Backend;
 use crate::machine::{Machine, as_child};
 use crate::support::Scratch;
-use crate::unusable::has_no_toolkit;
 
 /// A library for the child to load before Tenon looks for any.
 const HOSTS: &str = "TENON_TEST_HOSTS_LIBRARY";
@@ -25,7 +24,7 @@ fn as_loading_child() -> bool {
             Err(error) => eprintln!("refused: {}", error.message),
         }
         eprintln!("{}", fs::read_to_string("/proc/self/maps").unwrap());
-    }) || !has_no_toolkit()
+    })
 }
 
 fn bare(scratch: &Scratch) -> Machine {

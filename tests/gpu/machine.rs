@@ -44,12 +44,6 @@ pub fn on_the_stand_in(body: impl FnOnce(Backend)) {
     }
 }
 
-/// The harness would hide a passing test's output.
-pub fn skip(why: &str) {
-    let line = format!("skipping {}: {why}\n", thread::current().name().unwrap());
-    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
-}
-
 impl Machine {
     /// The environment in which one of the scripts beside this file runs a command.
     fn of_script(script: &str, argument: &str) -> Result<Self, String> {
@@ -81,13 +75,12 @@ impl Machine {
         }
     }
 
-    /// A real compiler over a driver that runs nothing. Outside CI the compilers may be missing.
-    pub fn compiler(architecture: &str) -> Option<Self> {
-        let missing = |why: &String| {
-            assert!(env::var_os("CI").is_none() && why.contains("compilers are missing"), "{why}");
-            skip(why.trim());
-        };
-        Self::of_script("with-compiler.sh", architecture).inspect_err(missing).ok()
+    /// A real compiler over a driver that runs nothing. The name of a test that uses it has
+    /// `real_compilers`, by which `scripts/test.sh` leaves it out where they are missing.
+    pub fn compiler(architecture: &str) -> Self {
+        let test = thread::current();
+        assert!(test.name().unwrap().contains("real_compilers"));
+        Self::of_script("with-compiler.sh", architecture).unwrap()
     }
 
     /// One of the doubles' folders, and nothing else that leads to a vendor's library.
@@ -108,7 +101,8 @@ impl Machine {
 
     pub fn start(&self) -> Running {
         let mut command = Command::new(env::current_exe().unwrap());
-        command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
+        command.args(["--exact", "--nocapture", "--include-ignored"]);
+        command.arg(thread::current().name().unwrap());
         command.env_clear().envs(&self.0).env(MARK, "1");
         Running(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     }

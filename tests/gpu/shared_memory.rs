@@ -30,7 +30,7 @@ fn in_the_48_kib_of_pascal() {
 
 /// These are the largest launches of each kernel that sizes its shared memory as it runs.
 #[test]
-fn on_later_nvidia_gpus_with_little() {
+fn with_real_compilers_on_later_nvidia_gpus_with_little() {
     let is_child = as_child(|| {
         let ones = |dtype, shape: &[usize]| gpu().full(dtype, shape, 1.0).unwrap();
         for rows in [4, 70] {
@@ -41,8 +41,8 @@ fn on_later_nvidia_gpus_with_little() {
         compute!(tenon_attention(q.0, q.0, q.0, options)).unwrap();
     });
     for architecture in ["sm_75", "sm_120"] {
-        if !is_child && let Some(machine) = Machine::compiler(architecture) {
-            let log = machine.with("TENON_LOG", "1").run();
+        if !is_child {
+            let log = Machine::compiler(architecture).with("TENON_LOG", "1").run();
             assert!(!log.contains("steps aside"), "{architecture}: {log}");
         }
     }

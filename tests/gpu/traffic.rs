@@ -1,7 +1,7 @@
 //! What the backend asks of the driver, which only the stand-in can count.
 
 use tenon::ffi::DType::*;
-use tenon::ffi::ErrorKind::{Unavailable, Unsupported};
+use tenon::ffi::ErrorKind::{Index, Unavailable, Unsupported};
 use tenon::ffi::{self, Op};
 
 use crate::common::abi::{Backend, list, text};
@@ -14,12 +14,11 @@ use crate::support::fails;
 fn add_families(sampler: &mut Sampler) {
     for op in list(&|ops, capacity, count| call!(tenon_op_list(ops, capacity, count))) {
         let (name, x) = (text(ffi::tenon_op_name(op)), (F32, &[5, 40][..]));
-        let within = |first: Op, last: Op| (first as i32..=last as i32).contains(&op);
-        if within(Op::Neg, Op::Not) {
+        if op < Op::Add as i32 {
             sampler.add(&name, &[x], move |x| compute!(tenon_unary(op, x[0].0)));
-        } else if within(Op::Add, Op::Or) {
+        } else if op < Op::Sum as i32 {
             sampler.add(&name, &[x, x], move |x| compute!(tenon_binary(op, x[0].0, x[1].0)));
-        } else if within(Op::Sum, Op::All) {
+        } else if op < Op::Cast as i32 {
             sampler.add(&name, &[x], move |x| compute!(tenon_reduce(op, x[0].0, &1, 1, 0)));
         }
     }
@@ -43,6 +42,22 @@ fn no_op_goes_through_the_host_or_waits_for_the_device() {
         let waits = get("waits");
         call!(tenon_assign(x.0, cache.0)).unwrap();
         assert_eq!(get("waits"), waits);
+    });
+}
+
+#[test]
+fn a_host_that_never_reads_rarely_waits_and_is_still_told() {
+    on_the_stand_in(|gpu| {
+        let (x, at) = (gpu.counting(F32, &[3]), gpu.tensor(I32, &[2], &[1.0, 0.0]));
+        let wrong = gpu.tensor(I32, &[2], &[1.0, 3.0]);
+        let (mut chain, waits) = (compute!(tenon_take(x.0, wrong.0, 0)).unwrap(), get("waits"));
+        // More than there is room to report on at once.
+        for _ in 0..9000 {
+            chain = compute!(tenon_take(chain.0, at.0, 0)).unwrap();
+        }
+        assert_eq!(get("waits") - waits, 1);
+        assert_eq!(compute!(tenon_take(x.0, at.0, 0)).unwrap().values(), [1.0, 0.0]);
+        fails(chain.read(), Index, "hold 3");
     });
 }
 

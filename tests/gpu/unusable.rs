@@ -1,13 +1,13 @@
-//! A GPU that can't be used says why, and what to install.
+//! A GPU that can't be used says why, and what to install. These need a machine with no vendor's
+//! libraries, which would be found after the doubles, and might work.
 
 use std::env;
-use std::path::Path;
 
 use tenon::ffi::ErrorKind::Unavailable;
 use tenon::ffi::Op;
 
 use crate::common::abi::Backend;
-use crate::machine::{Machine, as_child, skip};
+use crate::machine::{Machine, as_child};
 use crate::support::{fails, floats};
 
 const WORDS: &str = "TENON_TEST_WORDS";
@@ -28,20 +28,13 @@ fn refuses(machine: Machine, backend: &str, cause: &str, remedy: &str) {
     machine.with("TENON_TEST_BACKEND", backend).with(WORDS, format!("{cause}|{remedy}")).run();
 }
 
-/// A vendor's real libraries would be found after the double's, and might work.
-pub fn has_no_toolkit() -> bool {
-    let signs = ["/dev/kfd", "/dev/nvidiactl", "/opt/rocm", "/usr/local/cuda", "/opt/cuda"];
-    let found = signs.into_iter().find(|sign| Path::new(sign).exists());
-    found.inspect(|sign| skip(&format!("this machine has {sign}"))).is_none()
-}
-
 fn cuda_alone() -> Machine {
     Machine::with_only("cuda-alone").with("TENON_STAND_IN_ARCHITECTURE", "sm_90")
 }
 
 #[test]
 fn with_no_driver() {
-    if !as_refused_child() && has_no_toolkit() {
+    if !as_refused_child() {
         let bare = Machine::with_only("nothing");
         refuses(bare.clone(), "hip", "libamdhip64.so was not found", "install ROCm 6");
         refuses(bare, "cuda", "libcuda.so.1 was not found", "install NVIDIA's driver");
@@ -58,11 +51,9 @@ fn with_no_device() {
 }
 
 #[test]
-fn with_the_real_rocm_and_no_device() {
-    if !as_refused_child()
-        && has_no_toolkit()
-        && let Some(machine) = Machine::compiler("gfx90a")
-    {
+fn with_real_compilers_and_rocm_but_no_device() {
+    if !as_refused_child() {
+        let machine = Machine::compiler("gfx90a");
         let real = Machine::with_only("nothing").with("ROCM_PATH", machine.setting("ROCM_PATH"));
         refuses(real, "hip", "ROCm found no device", "amdgpu driver");
     }
@@ -70,7 +61,7 @@ fn with_the_real_rocm_and_no_device() {
 
 #[test]
 fn with_a_runtime_too_old() {
-    if !as_refused_child() && has_no_toolkit() {
+    if !as_refused_child() {
         let old =
             |machine: Machine, version| machine.with("TENON_STAND_IN_RUNTIME_VERSION", version);
         let hip = old(Machine::with_only("fibers"), "50731921");
@@ -81,7 +72,7 @@ fn with_a_runtime_too_old() {
 
 #[test]
 fn with_no_compiler() {
-    if !as_refused_child() && has_no_toolkit() {
+    if !as_refused_child() {
         let hip = Machine::with_only("hip-alone");
         refuses(hip, "hip", "libhiprtc.so was not found", "install the hiprtc");
         refuses(cuda_alone(), "cuda", "libnvrtc.so was not found", "nvidia-cuda-nvrtc");
@@ -90,23 +81,18 @@ fn with_no_compiler() {
 
 /// The real hiprtc would crash on it.
 #[test]
-fn with_an_architecture_that_the_compiler_lacks() {
-    if !as_refused_child()
-        && has_no_toolkit()
-        && let (Some(hip), Some(cuda)) = (Machine::compiler("gfx1777"), Machine::compiler("sm_177"))
-    {
+fn with_real_compilers_that_lack_the_architecture() {
+    if !as_refused_child() {
+        let (hip, cuda) = (Machine::compiler("gfx1777"), Machine::compiler("sm_177"));
         refuses(hip, "hip", "does not know gfx1777", "a ROCm that supports gfx1777");
         refuses(cuda, "cuda", "does not know sm_177", "install an NVRTC");
     }
 }
 
 #[test]
-fn with_a_compiler_newer_than_the_driver() {
-    if !as_refused_child()
-        && has_no_toolkit()
-        && let Some(machine) = Machine::compiler("sm_90")
-    {
-        let machine = machine.with("TENON_STAND_IN_RUNTIME_VERSION", "12040");
+fn with_real_compilers_newer_than_the_driver() {
+    if !as_refused_child() {
+        let machine = Machine::compiler("sm_90").with("TENON_STAND_IN_RUNTIME_VERSION", "12040");
         refuses(machine, "cuda", "newer than the driver's CUDA 12", "nvidia-cuda-nvrtc-cu12");
     }
 }

@@ -134,6 +134,7 @@ fn a_save_keeps_extended_attributes() {
     let (file, name, mut found) = (c_path(&path), c"user.origin".as_ptr(), [0u8; 8]);
     // SAFETY: both names are C strings, and the value has that size.
     if unsafe { libc::setxattr(file.as_ptr(), name, b"mine".as_ptr().cast(), 4, 0) } != 0 {
+        assert!(std::env::var_os("CI").is_none(), "CI must not skip: no extended attributes");
         return eprintln!("skipped: this file system has no extended attributes");
     }
     save(&path, None, &[("", &floats(&[2]))], &[]).unwrap();

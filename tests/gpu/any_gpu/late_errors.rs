@@ -6,8 +6,7 @@ use tenon::ffi::{Op, Strategy};
 
 use crate::common::abi::{Backend, Result, Tensor, cpu};
 use crate::common::auto::{auto, inject_rates, is_resident, set_strategy};
-use crate::machine::{on_any_gpu, on_the_stand_in};
-use crate::stand_in;
+use crate::machine::on_any_gpu;
 use crate::support::fails;
 
 /// Elements 1 and `index` of `[0, 1, 2]`.
@@ -109,21 +108,6 @@ fn an_error_outlives_eviction_and_a_change_of_side() {
         fails(bad.read(), Index, "hold 3");
         fails(bad.unary(Op::Neg), Index, "hold 3");
         assert_eq!(take(auto(), 0.0, Some(&bad)).unwrap().values(), [1.0, 0.0]);
-    });
-}
-
-#[test]
-fn a_host_that_never_reads_rarely_waits_and_is_still_told() {
-    on_the_stand_in(|gpu| {
-        let (x, at) = (gpu.counting(F32, &[3]), gpu.tensor(I32, &[2], &[1.0, 0.0]));
-        let (mut chain, waits) = (take(gpu, 3.0, None).unwrap(), stand_in::get("waits"));
-        // More than there is room to report on at once.
-        for _ in 0..9000 {
-            chain = compute!(tenon_take(chain.0, at.0, 0)).unwrap();
-        }
-        assert_eq!(stand_in::get("waits") - waits, 1);
-        assert_eq!(compute!(tenon_take(x.0, at.0, 0)).unwrap().values(), [1.0, 0.0]);
-        fails(chain.read(), Index, "hold 3");
     });
 }
 

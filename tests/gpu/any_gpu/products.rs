@@ -7,13 +7,9 @@ use tenon::ffi::DType::{self, *};
 use crate::beside_cpu::{attention, linear, matmul};
 use crate::common::number::Facts;
 use crate::common::rng::Rng;
-use crate::machine::{Machine, as_child, gpu, skip};
+use crate::machine::{Machine, as_child, gpu};
 
 fn at_levels(levels: &[&str], body: fn()) {
-    let is_set = |name| env::var_os(name).is_some();
-    if !is_set("TENON_TEST_BACKEND") || is_set("TENON_STAND_IN_CACHE") {
-        return skip("it needs a real GPU; the case table fills the stand-in");
-    }
     if !as_child(body) {
         let start =
             |level| Machine::any_gpu().with("TENON_GPU", level).with("TENON_LOG", "1").start();
@@ -25,6 +21,7 @@ fn at_levels(levels: &[&str], body: fn()) {
 }
 
 #[test]
+#[ignore = "it needs a real GPU"]
 fn large_products_are_exact_in_every_layout() {
     at_levels(&["matrix", "blas"], || {
         for turned in 0..4 {
@@ -75,6 +72,7 @@ fn assert_within_bound(dtypes: [DType; 2], [m, n, k]: [usize; 3], is_linear: boo
 
 /// Matrix instructions truncate as they add, so the error of a long sum grows fast.
 #[test]
+#[ignore = "it needs a real GPU"]
 fn long_products_keep_their_bound() {
     at_levels(&["matrix", "blas"], || {
         for k in [1024, 2048, 4096, 16_384, 32_768, 32_776] {
@@ -96,6 +94,7 @@ fn long_products_keep_their_bound() {
 
 /// A large product of f32 by bf16 goes through three pieces of each f32, which must lose no bit.
 #[test]
+#[ignore = "it needs a real GPU"]
 fn f32_by_a_bf16_identity_is_exact() {
     at_levels(&["matrix"], || {
         let mut rng = Rng(5);
@@ -114,6 +113,7 @@ fn f32_by_a_bf16_identity_is_exact() {
 }
 
 #[test]
+#[ignore = "it needs a real GPU"]
 fn long_prompts_match_the_cpu() {
     at_levels(&["matrix"], || {
         attention(gpu(), Bf16, [40, 1000, 1100, 128], false);

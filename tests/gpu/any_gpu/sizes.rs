@@ -1,13 +1,11 @@
 //! Limits, large tensors, and memory over a long run.
 
-use std::env;
-
 use tenon::ffi::DType::*;
 use tenon::ffi::ErrorKind::{Memory, Unsupported};
 use tenon::ffi::Op;
 
 use crate::common::abi::Tensor;
-use crate::machine::{on_any_gpu, skip};
+use crate::machine::on_any_gpu;
 use crate::support::{fails, weak_float};
 
 fn resident_bytes() -> usize {
@@ -74,11 +72,8 @@ fn extremes(x: &Tensor) -> [f64; 2] {
 }
 
 #[test]
+#[ignore = "it needs a real GPU"]
 fn ops_run_at_512m_elements_and_attention_at_128m() {
-    let is_real = |name| env::var_os(name).is_some();
-    if !is_real("TENON_TEST_BACKEND") || is_real("TENON_STAND_IN_CACHE") {
-        return skip("it needs a real GPU, since the stand-in would take minutes");
-    }
     on_any_gpu(|gpu| {
         // Two f16 tensors of 1 GiB.
         let x = gpu.full(F16, &[1 << 14, 1 << 15], 1.0).unwrap();
