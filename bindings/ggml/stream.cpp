@@ -29,11 +29,11 @@ public:
     }
 
     /// The scheduler has split a new graph, so it will not run the old splits again.
-    void forget_plans() {
+    void forget_replays() {
         awaits_first_graph = awaits_first_graph && !is_cpu_;
-        for (const auto &[uid, plan] : plans_)
-            tally(plan);
-        plans_.clear();
+        for (const auto &[uid, replay] : replays_)
+            tally(replay);
+        replays_.clear();
         takes_turns_ = false;
     }
 
@@ -42,21 +42,21 @@ public:
         // The scheduler's splits are views, which have no size, and get new ids whenever they
         // change. It gives the caller's own graph an id too, but that one outlives a rebuilding.
         const uint64_t uid = graph.size == 0 ? graph.uid : 0;
-        const auto known = plans_.find(uid);
-        const bool is_new = known == plans_.end();
-        if (uid == 0 || (is_new ? plans_.size() >= most_plans : known->second.is_stale()))
-            forget_plans();
-        auto place = plans_.find(uid);
-        if (place == plans_.end()) {
-            place = plans_.emplace(uid, Plan{translate(backend_, graph)}).first;
+        const auto known = replays_.find(uid);
+        const bool is_new = known == replays_.end();
+        if (uid == 0 || (is_new ? replays_.size() >= most_replays : known->second.is_stale()))
+            forget_replays();
+        auto place = replays_.find(uid);
+        if (place == replays_.end()) {
+            place = replays_.emplace(uid, Replay{translate(backend_, graph)}).first;
             // Then the first split follows ggml too: the last of the run before.
             takes_turns_ = takes_turns_ || (is_cpu_ && follows_ggml(graph));
         }
-        Plan &plan = place->second;
+        Replay &replay = place->second;
 
         bool is_aborted = false;
         const auto run = [&] {
-            for (const std::function<void()> &call : plan.translation.steps->calls) {
+            for (const std::function<void()> &call : replay.translation.steps->calls) {
                 is_aborted = abort_callback_ != nullptr && abort_callback_(abort_data_);
                 if (is_aborted)
                     return;
@@ -71,12 +71,12 @@ public:
             run();
         // A GPU finds a bad index or a fault only now, and this is the one call with a status.
         backend_.synchronize();
-        plan.runs += is_aborted ? 0 : 1;
+        replay.runs += is_aborted ? 0 : 1;
         return !is_aborted;
     }
 
     void report(const char *name) {
-        forget_plans();
+        forget_replays();
         const char *setting = std::getenv("TENON_LOG");
         if (setting != nullptr && std::strcmp(setting, "1") == 0)
             for (const auto &[op, count] : executed_)
@@ -88,18 +88,18 @@ private:
     /// `tenon_set_threads` takes no more.
     static constexpr int most_threads = 1024;
     /// More than the splits of any model's graph.
-    static constexpr size_t most_plans = 4096;
+    static constexpr size_t most_replays = 4096;
 
-    struct Plan {
+    struct Replay {
         Translation translation;
         uint64_t runs = 0;
 
         bool is_stale() const { return translation.steps->is_stale; }
     };
 
-    void tally(const Plan &plan) {
-        for (const auto &[op, count] : plan.translation.counts)
-            executed_[op] += count * plan.runs;
+    void tally(const Replay &replay) {
+        for (const auto &[op, count] : replay.translation.counts)
+            executed_[op] += count * replay.runs;
     }
 
     Backend backend_;
@@ -109,7 +109,7 @@ private:
     bool takes_turns_ = false;
     ggml_abort_callback abort_callback_ = nullptr;
     void *abort_data_ = nullptr;
-    std::unordered_map<uint64_t, Plan> plans_;
+    std::unordered_map<uint64_t, Replay> replays_;
     std::map<std::string, uint64_t> executed_;
 };
 
@@ -120,7 +120,7 @@ const char *name_of(ggml_backend_t stream) {
 /// Its parameters differ between the versions.
 template <class... Rest>
 void note_new_graph(ggml_backend_t stream, Rest... /*unused*/) {
-    guarded("taking a graph", [&] { Stream::behind(stream).forget_plans(); });
+    guarded("taking a graph", [&] { Stream::behind(stream).forget_replays(); });
 }
 
 ggml_backend_i interface() {

@@ -17,7 +17,7 @@ constexpr std::array dtypes{mx::bool_,    mx::int8,    mx::int16,  mx::int32,  m
                             mx::bfloat16, mx::float32, mx::float64};
 
 /// An operation's arguments. `c[i]` is an input.
-struct Call {
+struct Arguments {
     const tenon_mlx_call &raw;
     const std::vector<mx::array> &stack;
     mx::Stream stream;
@@ -64,51 +64,51 @@ using Array = const mx::array &;
 using Stream = mx::StreamOrDevice;
 
 template <mx::array (*function)(Array, Stream)>
-mx::array unary(const Call &c) {
+mx::array unary(const Arguments &c) {
     return function(c[0], c.stream);
 }
 
 template <mx::array (*function)(Array, Array, Stream)>
-mx::array binary(const Call &c) {
+mx::array binary(const Arguments &c) {
     return function(c[0], c[1], c.stream);
 }
 
 /// The axes stay, with size 1.
 template <mx::array (*function)(Array, const std::vector<int> &, bool, Stream)>
-mx::array reduce(const Call &c) {
+mx::array reduce(const Arguments &c) {
     return function(c[0], c.list<std::vector<int>>(), true, c.stream);
 }
 
 /// The integers are the shape, the strides and the offset.
-mx::array as_strided(const Call &c) {
+mx::array as_strided(const Arguments &c) {
     return mx::as_strided(c[0], c.list(0, 2), c.list<mx::Strides>(1, 2),
                           c.integer(c.raw.integer_count - 1), c.stream);
 }
 
 /// Turns pair i of each row by 1 / c[1][i] radians.
-mx::array rope(const Call &c) {
+mx::array rope(const Arguments &c) {
     return mx::fast::rope(c[0], narrow(2 * static_cast<int64_t>(c[1].size())), c.integer(0) != 0,
                           std::nullopt, 1.0F, 1, c[1], c.stream);
 }
 
-mx::array attention(const Call &c) {
+mx::array attention(const Arguments &c) {
     return mx::fast::scaled_dot_product_attention(c[0], c[1], c[2], c.real(), -1,
                                                   c.integer(0) != 0 ? "causal" : "", c.optional(3),
                                                   std::nullopt, false, c.stream);
 }
 
 /// The integers are the group size and the bits.
-mx::array quantized_matmul(const Call &c) {
+mx::array quantized_matmul(const Arguments &c) {
     return mx::quantized_matmul(c[0], c[1], c[2], c[3], true, c.integer(0), c.integer(1), "affine",
                                 c.stream);
 }
 
 struct Operation {
     std::string_view name;
-    mx::array (*function)(const Call &);
+    mx::array (*function)(const Arguments &);
 };
 
-using C = const Call &;
+using C = const Arguments &;
 
 // clang-format off
 constexpr Operation operations[] = {

@@ -1,4 +1,7 @@
 //! Other programs' forms of tensors: files, and DLPack.
+//!
+//! `parse` only lists where a file's tensors lie, so that it can be fuzzed alone. `load` then makes
+//! tensors of them, and `save` goes the other way.
 
 /// cbindgen:ignore
 mod disk;

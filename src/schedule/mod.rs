@@ -1,4 +1,7 @@
-//! The `auto` backend, which runs each op on the CPU or a GPU. `docs/scheduler.md` describes it.
+//! The `auto` backend, which runs each job on the CPU or a GPU. `docs/scheduler.md` describes it.
+//!
+//! It measures both once, prices each job on each side together with the moves that it would need,
+//! and keeps track of which side has each tensor's values.
 
 /// cbindgen:ignore
 mod calibrate;

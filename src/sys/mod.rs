@@ -1,4 +1,5 @@
-//! What we need from the process that hosts us.
+//! What we need from the process that hosts us: its memory, threads, signals, libraries and float
+//! state. Tenon is a guest there, so each of these is used without changing it for the host.
 
 pub mod cancel;
 pub mod cores;

@@ -1,4 +1,7 @@
 //! The backend for AMD and NVIDIA GPUs. `docs/gpu.md` describes it.
+//!
+//! A job becomes launches of kernels, which are compiled from `kernels/` at their first use, and
+//! queued on the device's one stream. Only `driver` knows the vendors apart.
 
 #![cfg_attr(not(all(feature = "rocm", feature = "cuda")), allow(dead_code, unused_imports))]
 

@@ -1,4 +1,7 @@
-//! The MLX backend: our ops, composed of MLX's through a plugin. `docs/backend-mlx.md` describes it.
+//! The backend for Apple's MLX. `docs/backend-mlx.md` describes it.
+//!
+//! It has no kernels: each job is a formula of MLX's own functions, which a plugin calls for us, and
+//! which MLX runs when a result is needed.
 
 mod array;
 mod attention;

@@ -10,7 +10,7 @@ use crate::formats::parse::value::Type;
 use crate::formats::parse::{Value, gguf, npy, safetensors};
 use crate::tensor::{DType, Tensor};
 
-pub struct Plan<'a> {
+pub struct Outline<'a> {
     pub header: Vec<u8>,
     /// The tensors as their data follows.
     pub order: Vec<Named<'a, Tensor>>,
@@ -61,7 +61,7 @@ fn json_key(out: &mut Vec<u8>, key: &str) -> Result<()> {
 pub fn safetensors<'a>(
     tensors: &[Named<'a, Tensor>],
     metadata: &[Named<Value>],
-) -> Result<Plan<'a>> {
+) -> Result<Outline<'a>> {
     let mut header = b"\0\0\0\0\0\0\0\0{".to_vec();
     if !metadata.is_empty() {
         json_key(&mut header, safetensors::METADATA_KEY)?;
@@ -98,10 +98,10 @@ pub fn safetensors<'a>(
     pad_text(&mut header, b' ')?;
     let length = header.len() as u64 - 8;
     header[..8].copy_from_slice(&length.to_le_bytes());
-    Ok(Plan { header, order, alignment: 1 })
+    Ok(Outline { header, order, alignment: 1 })
 }
 
-pub fn gguf<'a>(tensors: &[Named<'a, Tensor>], metadata: &[Named<Value>]) -> Result<Plan<'a>> {
+pub fn gguf<'a>(tensors: &[Named<'a, Tensor>], metadata: &[Named<Value>]) -> Result<Outline<'a>> {
     const VERSION: u32 = 3;
     let size = |out: &mut Vec<u8>, size: usize| extend(out, &(size as u64).to_le_bytes());
     let text = |out: &mut Vec<u8>, text: &str| {
@@ -133,10 +133,10 @@ pub fn gguf<'a>(tensors: &[Named<'a, Tensor>], metadata: &[Named<Value>]) -> Res
         extend(&mut header, &offset.to_le_bytes())?;
         offset = end_of(x, offset)?.next_multiple_of(alignment);
     }
-    Ok(Plan { header, order: fallible::copied(tensors)?, alignment })
+    Ok(Outline { header, order: fallible::copied(tensors)?, alignment })
 }
 
-pub fn npy<'a>(tensors: &[Named<'a, Tensor>], metadata: &[Named<Value>]) -> Result<Plan<'a>> {
+pub fn npy<'a>(tensors: &[Named<'a, Tensor>], metadata: &[Named<Value>]) -> Result<Outline<'a>> {
     let &[(name, x)] = tensors else {
         return Err(error!(Format, "has {} tensors, and .npy holds one", tensors.len()));
     };
@@ -153,5 +153,5 @@ pub fn npy<'a>(tensors: &[Named<'a, Tensor>], metadata: &[Named<Value>]) -> Resu
     pad_text(&mut header, b'\n')?;
     let length = header.len() as u16 - 10;
     header[8..10].copy_from_slice(&length.to_le_bytes());
-    Ok(Plan { header, order: vec![(name, x)], alignment: 1 })
+    Ok(Outline { header, order: vec![(name, x)], alignment: 1 })
 }

@@ -37,27 +37,27 @@ pub fn save(
         ErrorKind::Format => error!(Argument, "{shown}, as asked for, {}", error.message()),
         _ => about(&shown, error),
     };
-    let plan = plan(format, tensors, metadata).map_err(refused)?;
+    let outline = outline(format, tensors, metadata).map_err(refused)?;
 
     let mut file = Replacement::start(path, &shown)?;
-    file.write(&plan.header)?;
+    file.write(&outline.header)?;
     let mut buffer = Vec::new();
-    for (_, tensor) in plan.order {
-        file.pad_to(plan.alignment)?;
+    for (_, tensor) in outline.order {
+        file.pad_to(outline.alignment)?;
         write_tensor(tensor, &mut buffer, &mut file)?;
     }
-    file.pad_to(plan.alignment)?;
+    file.pad_to(outline.alignment)?;
     file.finish()
 }
 
-fn plan<'a>(
+fn outline<'a>(
     format: FileFormat,
     tensors: &[Named<'a, Tensor>],
     metadata: &[Named<Value>],
-) -> Result<headers::Plan<'a>> {
+) -> Result<headers::Outline<'a>> {
     sort_unique("tensor", &mut fallible::copied(tensors)?, |pair| pair.0)?;
     sort_unique("metadata key", &mut fallible::copied(metadata)?, |pair| pair.0)?;
-    let plan = match format {
+    let outline = match format {
         FileFormat::Safetensors => headers::safetensors(tensors, metadata)?,
         FileFormat::Gguf => headers::gguf(tensors, metadata)?,
         FileFormat::Npy => headers::npy(tensors, metadata)?,
@@ -68,7 +68,7 @@ fn plan<'a>(
     // We write nothing that we would refuse to read.
     let mut budget = Budget::default();
     budget.spend_names((tensors.len() + metadata.len()) as u64)?;
-    budget.spend_header(plan.header.len() as u64).map(|()| plan)
+    budget.spend_header(outline.header.len() as u64).map(|()| outline)
 }
 
 fn write_tensor(x: &Tensor, buffer: &mut Vec<u8>, file: &mut Replacement) -> Result<()> {

@@ -143,7 +143,7 @@ impl Blas {
         multiply: &str,
         stream: Handle,
     ) -> std::result::Result<Self, String> {
-        type Call<A, B> = unsafe extern "C" fn(A, B) -> Status;
+        type Setter<A, B> = unsafe extern "C" fn(A, B) -> Status;
         let check = |name, status| match status {
             0 => Ok(()),
             _ => Err(format!("{name} failed with status {status}")),
@@ -153,8 +153,8 @@ impl Blas {
         unsafe {
             let create: unsafe extern "C" fn(*mut Handle) -> Status =
                 library.function(dialect.create)?;
-            let set_stream: Call<Handle, Handle> = library.function(dialect.set_stream)?;
-            let set_mode: Call<Handle, c_int> = library.function(dialect.mode.0)?;
+            let set_stream: Setter<Handle, Handle> = library.function(dialect.set_stream)?;
+            let set_mode: Setter<Handle, c_int> = library.function(dialect.mode.0)?;
             let multiply = library.function(multiply)?;
             check(dialect.create, create(&mut handle))?;
             check(dialect.set_stream, set_stream(handle, stream))?;

@@ -1,4 +1,6 @@
 //! A vendor's driver and compiler, found and loaded at run time.
+//!
+//! HIP and CUDA have nearly the same calls, which `table` holds. [`Platform`] has the few that differ.
 
 pub mod blas;
 mod compiler;

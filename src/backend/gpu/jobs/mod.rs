@@ -1,4 +1,7 @@
 //! How each job becomes launches.
+//!
+//! Each module here is the host's half of a file in `kernels/`: it picks a variant of the kernel,
+//! fills its arguments and sizes its grid.
 
 mod attention;
 mod blocks;

@@ -1,4 +1,5 @@
-//! Products: which kernel takes which.
+//! Matrix products. There are several kernels, each quickest for some dtypes and shapes, and this
+//! offers a product to them in turn until one takes it.
 
 mod blas;
 mod check;
