@@ -4,7 +4,7 @@
 set -euo pipefail
 
 symbols=$(nm --demangle "${1:?give the path of libtenon}")
-if ! grep -q 'tenon::backend::cpu' <<<"$symbols"; then
+if ! grep -q 'tenon_kernels::' <<<"$symbols"; then
     echo "$1 has no symbols to check" >&2
     exit 1
 fi

@@ -22,4 +22,4 @@ mod tensor;
 /// cbindgen:ignore
 mod sys;
 
-mod error;
+use tenon_base::error;

@@ -1,15 +1,13 @@
 //! What must hold of each parser, on any bytes. Only the parsers are built, and no kernel.
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../src/error.rs"]
-mod error;
 #[path = "../../src/formats/parse/mod.rs"]
 mod parse;
 #[path = "../../src/sys"]
 mod sys {
     pub mod heap;
 }
-use tenon_dtypes as tensor;
+use tenon_base::{self as tensor, error};
 
 use std::collections::BTreeSet;
 

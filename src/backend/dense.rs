@@ -32,11 +32,7 @@ pub fn as_dense(on: impl Copier, x: &Tensor, dtype: DType) -> Result<Cow<'_, Ten
 
 /// A dense copy of the unquantized `x` with each broadcast axis cut to size 1.
 pub fn distinct_copy(on: impl Copier, x: &Tensor, dtype: DType) -> Result<Tensor> {
-    let (mut distinct, strides) = (*x.layout(), x.layout().strides);
-    for (size, _) in distinct.shape.iter_mut().zip(strides.iter()).filter(|axis| *axis.1 == 0) {
-        *size = 1.min(*size);
-    }
-    dense_copy(on, &x.repeated(distinct), dtype)
+    dense_copy(on, &x.repeated(x.layout().distinct()), dtype)
 }
 
 /// Has `write` fill a dense tensor of `dtype`, which is the result itself where it can be.
@@ -52,13 +48,4 @@ pub fn through_dense_as(
     let dense = on.room(dtype, &result.shape())?;
     write(&dense)?;
     on.cast(&dense, result)
-}
-
-/// The same, in the result's own dtype.
-pub fn through_dense(
-    on: impl Copier,
-    result: &Tensor,
-    write: impl FnOnce(&Tensor) -> Result<()>,
-) -> Result<()> {
-    through_dense_as(on, result, result.dtype(), write)
 }

@@ -11,6 +11,8 @@
 //! - A job that fails has written nothing that a host can see, unless a device's driver failed in the
 //!   middle of it.
 
+use tenon_base::attributes;
+
 use super::Op;
 use super::primitive::{Distribution, Primitive, Random, Rotation};
 use crate::error::Result;
@@ -116,37 +118,6 @@ impl<'a> Job<'a> {
     }
 }
 
-/// Normalises the last axis. `weight` and `bias` are vectors of that length.
-#[derive(Clone, Copy)]
-pub struct Norm<'a> {
-    pub x: &'a Tensor,
-    pub weight: Option<&'a Tensor>,
-    pub bias: Option<&'a Tensor>,
-    pub epsilon: f64,
-    /// Subtract the mean first: layer norm rather than RMS norm.
-    pub centered: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Rope<'a> {
-    /// `[batch.., length, dim]`.
-    pub x: &'a Tensor,
-    /// `[batch.., length]`. Without it, a row's position is its index along `length`.
-    pub positions: Option<&'a Tensor>,
-    /// `[pairs]`.
-    pub frequencies: Option<&'a Tensor>,
-    pub rotation: Rotation,
-}
-
-/// Each operand is `[batch.., heads, length, dim]` with the result's batch. `k` and `v` have as many
-/// heads as each other, which divides the number that `q` has.
-#[derive(Clone, Copy)]
-pub struct Attention<'a> {
-    pub q: &'a Tensor,
-    pub k: &'a Tensor,
-    pub v: &'a Tensor,
-    /// `[batch.., heads, queries, keys]`.
-    pub mask: Option<&'a Tensor>,
-    pub scale: f64,
-    pub causal: bool,
-}
+pub type Norm<'a> = attributes::Norm<&'a Tensor>;
+pub type Rope<'a> = attributes::Rope<&'a Tensor>;
+pub type Attention<'a> = attributes::Attention<&'a Tensor>;

@@ -18,7 +18,7 @@ pub mod primitive;
 use std::ffi::{CStr, CString};
 
 pub use job::Job;
-pub use primitive::{Primitive, Reduction};
+pub use primitive::{Primitive, reduction_of};
 pub use tenon_table::Op;
 use tenon_table::{Family, Shaped};
 
@@ -111,13 +111,13 @@ pub trait Streams: Sync {
 }
 
 /// Whether a backend has a kernel for `op`, given which elementwise ones it has. For the other ops
-/// it has one or fails to compile, since it matches on every [`Primitive`] and [`Reduction`].
+/// it has one or fails to compile, since it matches on every [`Primitive`] and `Reduction`.
 #[inline]
 fn has_kernel(op: Op, has_map: impl FnOnce(Op) -> bool) -> bool {
     let row = op.row();
     match row.shaped {
         Shaped::Elementwise => has_map(op),
-        _ => row.family != Family::Reduce || Reduction::of(op).is_some(),
+        _ => row.family != Family::Reduce || reduction_of(op).is_some(),
     }
 }
 

@@ -4,6 +4,8 @@
 //! be stored and run again on others. A [`Job`](super::Job) joins it to tensors. Each variant says
 //! which inputs it takes, in their order, and has one result unless it says otherwise.
 
+pub use tenon_base::attributes::{Distribution, Random, Reduction, Rotation};
+
 use super::Op;
 use crate::tensor::{DType, Scalar};
 
@@ -81,48 +83,11 @@ pub enum Primitive {
     },
 }
 
-macro_rules! reductions {
-    ($($name:ident)*) => {
-        /// The ops of the reduce family that have kernels, with their numbers.
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub enum Reduction { $($name = Op::$name as isize),* }
-
-        impl Reduction {
-            #[inline]
-            pub fn of(op: Op) -> Option<Self> {
-                match op {
-                    $(Op::$name => Some(Self::$name),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-reductions!(Sum Prod Mean Max Min Argmax Argmin Any All);
-
-/// Element `i` of the result, in row-major order, depends only on `i` and `seed`.
-/// `docs/semantics.md` defines the numbers, which every backend must reproduce.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Random {
-    pub distribution: Distribution,
-    pub seed: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Distribution {
-    Uniform { low: f64, high: f64 },
-    Normal { mean: f64, deviation: f64 },
-}
-
-/// Pair `i` of a row turns by `(offset + position) * scale * frequency(i)`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rotation {
-    /// Unless frequencies are given, `frequency(i)` is `base^(-i / pairs)`.
-    pub base: f64,
-    pub scale: f64,
-    pub offset: i64,
-    /// Only the first `2 * pairs` elements of a row turn.
-    pub pairs: usize,
-    /// Pair `i` is elements `2i` and `2i + 1`, rather than `i` and `i + pairs`.
-    pub interleaved: bool,
+/// The kernel for an op of the reduce family, if it has one.
+#[inline]
+pub fn reduction_of(op: Op) -> Option<Reduction> {
+    macro_rules! same_names {
+        ($($name:ident)*) => { match op { $(Op::$name => Some(Reduction::$name),)* _ => None } };
+    }
+    same_names!(Sum Prod Mean Max Min Argmax Argmin Any All)
 }

@@ -10,23 +10,10 @@ use std::collections::btree_map::{BTreeMap, Entry::Vacant};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
+use tenon_base::Region;
+
 use crate::error::Result;
 use crate::sys::fork::CacheLock;
-
-/// A matrix of a storage's items.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Region {
-    pub offset: isize,
-    /// A size and a stride.
-    pub rows: (usize, isize),
-    pub cols: (usize, isize),
-}
-
-impl Region {
-    pub fn items(&self) -> usize {
-        self.rows.0 * self.cols.0
-    }
-}
 
 /// What was copied, and into which form.
 type Key = (Region, TypeId);

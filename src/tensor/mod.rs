@@ -1,41 +1,58 @@
 //! A tensor: a dtype and a layout over shared storage. Nothing here computes.
 
 mod derived;
-mod dims;
-mod layout;
 mod loan;
 /// cbindgen:ignore
 mod residence;
-mod scalar;
 /// cbindgen:ignore
 mod storage;
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use derived::Derived;
-pub use derived::{Region, release_oldest_copy};
-pub use dims::{Dims, MAX_RANK, Shape, check_rank};
-pub use layout::{Layout, broadcast_shapes};
+pub use derived::release_oldest_copy;
 pub use loan::Loan;
 pub use residence::Residence;
-pub use scalar::Scalar;
-pub use storage::{Allocator, BackendId, Block, Storage};
-pub use tenon_dtypes::{Class, DType, DTypeSet};
+pub use storage::{Allocator, BackendId, Storage};
+use tenon_base::{Backing, Strided};
+pub use tenon_base::{
+    Block, Class, DType, DTypeSet, Dims, Layout, MAX_RANK, Region, Scalar, Shape,
+};
+pub use tenon_base::{broadcast_shapes, check_rank};
 
 use crate::error::{Result, ensure, error};
 
-/// Cloning one shares its storage. The layout always lies inside the storage.
-#[derive(Clone)]
+/// Cloning one shares its storage. It dereferences to its dtype and layout.
 pub struct Tensor {
-    dtype: DType,
-    /// Counts items, so the last axis of a quantized tensor counts blocks.
-    layout: Layout,
+    /// Always inside the storage, which keeps its memory alive.
+    strided: Strided,
     storage: Arc<Storage>,
     weak: Option<Scalar>,
-    /// These two follow from the layout. Every op asks for them, some several times.
-    items: usize,
-    dense: bool,
+}
+
+impl Deref for Tensor {
+    type Target = Strided;
+
+    #[inline(always)]
+    fn deref(&self) -> &Strided {
+        &self.strided
+    }
+}
+
+impl Clone for Tensor {
+    #[inline]
+    fn clone(&self) -> Self {
+        // SAFETY: the clone holds the same storage.
+        let strided = unsafe { self.strided.over(self.backing()) };
+        Self { strided, storage: self.storage.clone(), weak: self.weak }
+    }
+}
+
+#[inline(always)]
+fn backing_of(storage: &Storage) -> Backing {
+    let &Storage { block, backend, packed_row_items, .. } = storage;
+    Backing { block, is_on_host: backend.is_in_host_memory(), packed_row_items }
 }
 
 #[inline]
@@ -113,9 +130,10 @@ impl Tensor {
             let items = item_shape(dtype, shape).expect("the storage was made for it");
             return Self::new(dtype, Layout::dense(items), storage);
         }
-        let (layout, items) = (Layout::dense(*shape), shape.iter().product());
-        assert!(items * dtype.item_bytes() == storage.bytes);
-        Self { dtype, layout, storage, weak: None, items, dense: true }
+        assert!(shape.iter().product::<usize>() * dtype.item_bytes() == storage.bytes);
+        // SAFETY: the size was checked, and the tensor holds the storage.
+        let strided = unsafe { Strided::dense(backing_of(&storage), dtype, shape) };
+        Self { strided, storage, weak: None }
     }
 
     /// A tensor over memory that exists already.
@@ -142,7 +160,9 @@ impl Tensor {
 
     #[inline]
     fn new(dtype: DType, layout: Layout, storage: Arc<Storage>) -> Self {
-        Self { dtype, items: layout.count(), dense: layout.is_dense(), layout, storage, weak: None }
+        // SAFETY: each caller's layout lies inside the storage, which the tensor holds.
+        let strided = unsafe { Strided::new(backing_of(&storage), dtype, layout) };
+        Self { strided, storage, weak: None }
     }
 
     /// Turns a new CPU tensor of rank 0 that holds `value` into a weak scalar.
@@ -153,7 +173,7 @@ impl Tensor {
 
     /// Another view of the same storage. `layout` must come from this tensor's own.
     pub fn view(&self, layout: Layout) -> Self {
-        Self::new(self.dtype, layout, self.storage.clone())
+        Self::new(self.dtype(), layout, self.storage.clone())
     }
 
     /// As [`view`](Self::view), for a broadcast layout: a weak scalar stays weak.
@@ -165,7 +185,9 @@ impl Tensor {
     #[inline]
     pub fn over_copy(&self, storage: Arc<Storage>) -> Self {
         assert!(storage.bytes == self.storage.bytes);
-        Self { storage, ..*self }
+        // SAFETY: the size was checked, and the tensor holds the storage.
+        let strided = unsafe { self.strided.over(backing_of(&storage)) };
+        Self { strided, storage, weak: self.weak }
     }
 
     /// A vector of all that a storage holds.
@@ -175,38 +197,28 @@ impl Tensor {
     }
 
     pub fn whole(&self) -> Self {
-        Self::all_of(self.storage.clone(), self.dtype)
+        Self::all_of(self.storage.clone(), self.dtype())
     }
 
     /// Whether it is dense and covers its storage.
     #[inline]
     pub fn is_whole(&self) -> bool {
-        self.dense && self.items * self.dtype.item_bytes() == self.storage.bytes
+        self.is_dense() && self.items() * self.dtype().item_bytes() == self.storage.bytes
     }
 
     /// Gives a new CPU tensor to another backend that keeps its tensors in host memory.
     pub fn handed_to(mut self, backend: BackendId) -> Self {
         Arc::get_mut(&mut self.storage).expect("a new tensor has no views").backend = backend;
-        self
+        self.over_copy(self.storage.clone())
     }
 
     /// The bytes of a CPU tensor that was just allocated, to fill or to read.
     pub fn unshared_bytes(&mut self) -> &mut [u8] {
-        assert!(self.storage.backend == BackendId::CPU && self.layout.is_dense());
+        assert!(self.storage.backend == BackendId::CPU && self.layout().is_dense());
         assert!(Arc::strong_count(&self.storage) == 1 && self.storage.loan().is_none());
-        let bytes = self.layout.count() * self.dtype.item_bytes();
+        let bytes = self.layout().count() * self.dtype().item_bytes();
         // SAFETY: host memory inside the storage, which nothing else can reach.
         unsafe { std::slice::from_raw_parts_mut(self.address(), bytes) }
-    }
-
-    #[inline]
-    pub fn dtype(&self) -> DType {
-        self.dtype
-    }
-
-    #[inline]
-    pub fn layout(&self) -> &Layout {
-        &self.layout
     }
 
     #[inline]
@@ -230,53 +242,27 @@ impl Tensor {
         self.weak
     }
 
-    /// The shape in elements.
-    #[inline]
-    pub fn shape(&self) -> Shape {
-        let mut shape = self.layout.shape;
-        if let (true, Some(last)) = (self.dtype.is_quantized(), shape.last_mut()) {
-            *last *= self.dtype.item_elements();
-        }
-        shape
+    /// The size of a dense copy.
+    pub fn dense_bytes(&self) -> Result<usize> {
+        dense_bytes(self.dtype(), &self.layout().shape)
     }
 
+    /// These two are here so that `Tensor::address` names a function, which a dereference doesn't.
     #[inline]
-    pub fn rank(&self) -> usize {
-        self.layout.shape.len()
+    pub fn address(&self) -> *mut u8 {
+        self.strided.address()
     }
 
     #[inline]
     pub fn elements(&self) -> usize {
-        self.items * self.dtype.item_elements()
-    }
-
-    #[inline]
-    pub fn items(&self) -> usize {
-        self.items
-    }
-
-    /// Whether the items are in row-major order with no gaps.
-    #[inline]
-    pub fn is_dense(&self) -> bool {
-        self.dense
-    }
-
-    /// The size of a dense copy.
-    pub fn dense_bytes(&self) -> Result<usize> {
-        dense_bytes(self.dtype, &self.layout.shape)
-    }
-
-    /// The backend's address of the first item.
-    #[inline]
-    pub fn address(&self) -> *mut u8 {
-        let offset = self.layout.offset.wrapping_mul(self.dtype.item_bytes() as isize);
-        self.storage.block.address.wrapping_offset(offset)
+        self.strided.elements()
     }
 
     /// From the lowest byte to past the highest.
     pub fn addresses(&self) -> Range<usize> {
-        let span = self.layout.span().expect("a layout lies inside its storage");
-        let at = |item| self.storage.block.address.addr() + item as usize * self.dtype.item_bytes();
+        let span = self.layout().span().expect("a layout lies inside its storage");
+        let at =
+            |item| self.storage.block.address.addr() + item as usize * self.dtype().item_bytes();
         at(span.start)..at(span.end)
     }
 
@@ -297,9 +283,6 @@ impl Tensor {
 
     /// Whether each element of one is the same memory as that element of the other.
     pub fn is_same_view(&self, other: &Self) -> bool {
-        self.address() == other.address()
-            && (self.dtype, self.storage.backend) == (other.dtype, other.storage.backend)
-            && self.layout.shape == other.layout.shape
-            && self.layout.axes().zip(other.layout.axes()).all(|(a, b)| a.0 == 1 || a == b)
+        self.storage.backend == other.storage.backend && self.strided.is_same_view(other)
     }
 }

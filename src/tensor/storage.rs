@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use memmap2::MmapMut;
 
-use super::{Derived, Loan, Residence};
+use super::{Block, Derived, Loan, Residence};
 use crate::error::{Result, ensure};
 
 /// A backend's place in the registry.
@@ -22,18 +22,6 @@ impl BackendId {
         self == Self::CPU || self == Self::AUTO
     }
 }
-
-/// Memory on some backend. Only that backend may follow the address.
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub address: *mut u8,
-    pub bytes: usize,
-}
-
-// SAFETY: a block is only a description; whoever follows the address answers for that.
-unsafe impl Send for Block {}
-// SAFETY: as above.
-unsafe impl Sync for Block {}
 
 /// The part of a backend that storage needs.
 pub trait Allocator: Sync {

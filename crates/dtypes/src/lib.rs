@@ -136,6 +136,14 @@ impl DType {
     }
 }
 
+impl Format {
+    /// That of the dtype with this number, which unlike a dtype can be a const parameter.
+    #[inline]
+    pub const fn numbered(number: u8) -> Self {
+        ROWS[number as usize - 1].format.expect("the dtype has blocks")
+    }
+}
+
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name_with_nul().trim_end_matches('\0'))

@@ -20,6 +20,7 @@ pub fn text(root: &Path) -> Result<String, Box<dyn Error>> {
             + &enumeration(&format!("The values of `tenon_op`: {ranges}."), ops),
     );
     let builder = cbindgen::Builder::new().with_config(config).with_src(root.join("src/lib.rs"));
+    let builder = builder.with_src(root.join("crates/base/src/error.rs"));
     let mut generated = Vec::new();
     builder.generate()?.write(&mut generated);
     Ok(tidy(&String::from_utf8(generated)?))

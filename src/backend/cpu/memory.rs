@@ -7,13 +7,14 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tenon_kernels::ALIGNMENT;
+
 use crate::backend::MemoryStats;
 use crate::error::{Result, ensure, error};
 use crate::sys::fork::CacheLock;
 use crate::sys::{env, pages, room};
 use crate::tensor::Block;
 
-pub const ALIGNMENT: usize = 64;
 /// From here up, blocks are mappings of their own. Below, they come in [`CLASSES`] sizes.
 const LARGE: usize = 256 << 10;
 const CLASSES: usize = 44;

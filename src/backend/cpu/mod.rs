@@ -1,61 +1,54 @@
-//! The CPU backend. `docs/cpu.md` describes its tiers and kernels.
+//! The CPU backend: the memory, threads and caches that the kernels of `crates/kernels` run with, and
+//! the choice of a kernel for each job. `docs/cpu.md` describes the kernels.
 
-mod attention;
-mod cast;
-mod copy;
-mod element;
-mod elementwise;
-mod gemm;
-mod generate;
-mod grid;
-mod hardware;
-mod headroom;
-mod index;
-mod lines;
+mod kept;
+mod maps;
 mod memory;
-mod norm;
-mod parallel;
 mod pool;
-mod positions;
-pub(super) mod quant;
-mod reduce;
-mod rope;
-mod scan;
-mod scatter;
-mod simd;
-mod softmax;
-mod tier;
-mod tiles;
-mod walk;
-mod writer;
 
+use std::cell::OnceCell;
 use std::ffi::CString;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceBox;
+use tenon_kernels::quant::{Direction, Panels};
+use tenon_kernels::{self as kernels, Cap, Host, Machine, Task};
 
-pub use self::generate::uniform_ceiling;
-use self::hardware::Hardware;
+use self::maps::Maps;
 use self::memory::Memory;
 use self::pool::{MAX_THREADS, Pool};
-use self::quant::{Direction, Panels};
-use self::tier::Tier;
-use super::{Backend, Capability, Description, Job, MemoryStats, Op, Primitive, has_kernel};
-use crate::error::{Error, Result, ensure};
+use super::{Backend, Capability, Description, Job, MemoryStats, Op, Primitive};
+use super::{has_kernel, reduction_of};
+use crate::error::{Error, Result, ensure, listed};
 use crate::sys::{cores, env, pages};
 use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor, release_oldest_copy};
 
 pub struct Cpu {
     description: Description,
-    tier: Tier,
-    hardware: Hardware,
-    maps: elementwise::Maps,
+    machine: Machine,
+    maps: Maps,
     memory: Memory,
     pool: Pool,
-    threads: AtomicUsize,
     default_threads: usize,
-    /// The most threads that can run at once. More would only take turns, so they are not started.
-    cores: AtomicUsize,
+}
+
+/// Lends the one [`Cpu`]'s memory and pool to the kernels.
+struct Lender;
+
+// SAFETY: each method hands on to one that makes the same promises.
+unsafe impl Host for Lender {
+    fn allocate(&self, bytes: usize) -> Result<Block> {
+        Cpu::get()?.allocate(bytes)
+    }
+
+    unsafe fn free(&self, block: Block) {
+        // SAFETY: the caller's promise.
+        unsafe { CPU.get().expect("it made the block").free(block) }
+    }
+
+    fn run(&self, threads: usize, cores: usize, count: usize, task: Task) -> Result<()> {
+        Cpu::get()?.pool.run(threads, cores, count, task)
+    }
 }
 
 fn allowed_cores() -> usize {
@@ -70,35 +63,33 @@ impl Cpu {
     }
 
     fn start() -> Result<Self> {
-        let hardware = hardware::detect();
-        let (tier, level) = Tier::detect(&hardware)?;
+        let valid = format!("one of {}", listed(Cap::names()));
+        let cap = env::setting("TENON_CPU", &valid, Cap::named)?;
         let valid = format!("a whole number from 1 to {MAX_THREADS}");
         let chosen = env::setting("TENON_THREADS", &valid, |value| {
             value.parse().ok().filter(|n| (1..=MAX_THREADS).contains(n))
         })?;
         let cores = allowed_cores();
         let threads = chosen.unwrap_or(cores);
+        let machine = Machine::new(&Lender, cap, threads, cores);
+        let (device, tier, features) = machine.names();
         env::log(format_args!(
-            "cpu: {}, tier {}, threads {threads}",
-            hardware.name,
-            level.name.to_string_lossy()
+            "cpu: {device}, tier {}, threads {threads}",
+            tier.to_string_lossy()
         ))?;
         Ok(Self {
             description: Description {
-                device: CString::new(&*hardware.name).unwrap_or_default(),
-                architecture: level.name.into(),
-                features: CString::new(level.features.join(" ")).unwrap_or_default(),
+                device: CString::new(device).unwrap_or_default(),
+                architecture: tier.into(),
+                features: CString::new(features.join(" ")).unwrap_or_default(),
                 memory: pages::installed(),
                 wave: 0,
             },
-            tier,
-            hardware,
-            maps: elementwise::Maps::new(),
+            machine,
+            maps: Maps::new(),
             memory: Memory::new()?,
             pool: Pool::default(),
-            threads: AtomicUsize::new(threads),
             default_threads: threads,
-            cores: AtomicUsize::new(cores),
         })
     }
 
@@ -114,12 +105,12 @@ impl Cpu {
     }
 
     pub fn threads(&self) -> usize {
-        self.threads.load(Ordering::Relaxed)
+        self.machine.threads()
     }
 
     /// Runs tasks `0..count` on the pool's threads, for work that is no op.
-    pub fn share(&'static self, count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
-        self.tasks(self.threads(), count, 0, &|number, _| task(number))
+    pub fn share(&self, count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
+        self.machine.share(count, task)
     }
 
     /// 0 restores the default.
@@ -129,12 +120,13 @@ impl Cpu {
             Argument,
             "threads is {threads}; the limit is {MAX_THREADS}"
         );
-        if threads > self.cores.load(Ordering::Relaxed) {
+        if threads > self.machine.cores.load(Relaxed) {
             // The host may have widened its affinity since.
-            self.cores.fetch_max(allowed_cores(), Ordering::Relaxed);
+            self.machine.cores.fetch_max(allowed_cores(), Relaxed);
         }
-        self.threads
-            .store(if threads == 0 { self.default_threads } else { threads }, Ordering::Relaxed);
+        self.machine
+            .threads
+            .store(if threads == 0 { self.default_threads } else { threads }, Relaxed);
         Ok(())
     }
 }
@@ -168,10 +160,10 @@ impl Backend for Cpu {
 
     fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {
         assert!(to.is_dense() && to.dense_bytes()? == data.len());
-        if let Some(panels) = Panels::of(self, to) {
+        if let Some(panels) = Panels::of(&self.machine, to) {
             // SAFETY: the size was checked, and packing only reads the data.
             return unsafe {
-                panels.transfer_all(Self::get()?, Direction::Pack, data.as_ptr().cast_mut())
+                panels.transfer_all(&self.machine, Direction::Pack, data.as_ptr().cast_mut())
             };
         }
         // SAFETY: a dense tensor is that many bytes from its address.
@@ -181,10 +173,10 @@ impl Backend for Cpu {
 
     fn download(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
         assert!(from.is_dense() && from.dense_bytes()? == data.len());
-        if let Some(panels) = Panels::of(self, from) {
+        if let Some(panels) = Panels::of(&self.machine, from) {
             // SAFETY: the size was checked.
             return unsafe {
-                panels.transfer_all(Self::get()?, Direction::Unpack, data.as_mut_ptr())
+                panels.transfer_all(&self.machine, Direction::Unpack, data.as_mut_ptr())
             };
         }
         // SAFETY: a dense tensor is that many bytes from its address.
@@ -194,44 +186,51 @@ impl Backend for Cpu {
 
     fn execute(&self, job: Job) -> Result<()> {
         use Primitive::*;
-        // Kernels allocate tensors, which hold their allocator for as long as they like.
-        let (cpu, x, result) = (Self::get()?, job.inputs, job.results[0]);
+        let (cpu, x, result) = (&self.machine, job.inputs, &**job.results[0]);
+        let bias = || x.get(2).map(|&bias| &**bias);
         match *job.primitive {
-            Fill(value) => generate::fill(cpu, value, result),
-            Arange { start, step } => generate::arange(cpu, start, step, result),
-            Random(random) => generate::random(cpu, random, result),
-            Cast => cast::cast(cpu, x[0], result),
-            Map { op, working } => elementwise::map(cpu, op, working, x, result),
-            Reduce { op, axes } => reduce::reduce(cpu, op, x[0], axes, result),
-            Cumsum { axis } => scan::cumsum(cpu, x[0], axis, result),
-            Argsort { axis, descending } => scan::argsort(cpu, x[0], axis, descending, result),
+            Fill(value) => kernels::fill(cpu, value, result),
+            Arange { start, step } => kernels::arange(cpu, start, step, result),
+            Random(random) => kernels::random(cpu, random, result),
+            Cast => kernels::cast(cpu, x[0], result),
+            Map { op, working } => self.maps.run(cpu, op, working, x, result),
+            Reduce { op, axes } => {
+                let reduction = reduction_of(op).expect("the capability was checked");
+                kernels::reduce(cpu, reduction, x[0], axes, result)
+            }
+            Cumsum { axis } => kernels::cumsum(cpu, x[0], axis, result),
+            Argsort { axis, descending } => kernels::argsort(cpu, x[0], axis, descending, result),
             TopK { axis, largest } => job.sort_and_take(axis, largest, |step| self.execute(step)),
-            Take { axis } => index::take(cpu, x[0], x[1], axis, result),
-            TakeAlong { axis } => index::take_along(cpu, x[0], x[1], axis, result),
-            Scatter { axis, adds: false } => scatter::scatter(cpu, x[0], x[1], x[2], axis, result),
+            Take { axis } => kernels::take(cpu, x[0], x[1], axis, result),
+            TakeAlong { axis } => kernels::take_along(cpu, x[0], x[1], axis, result),
+            Scatter { axis, adds: false } => kernels::scatter(cpu, x[0], x[1], x[2], axis, result),
             Scatter { axis, adds: true } => {
-                scatter::scatter_add(cpu, x[0], x[1], x[2], axis, result)
+                kernels::scatter_add(cpu, x[0], x[1], x[2], axis, result)
             }
-            Matmul => gemm::matmul(cpu, x[0], x[1], result),
+            Matmul => kernels::matmul(cpu, x[0], x[1], result),
             Linear if x[1].dtype().is_quantized() => {
-                quant::linear(cpu, x[0], x[1], x.get(2).copied(), result)
+                let (backend, held) = (Self::get()?, OnceCell::new());
+                kernels::quant_linear(cpu, x[0], x[1], bias(), result, &|| {
+                    let (copy, corner) = held.get_or_init(|| kept::kept(backend, x[1])).as_ref()?;
+                    Some((copy, *corner))
+                })
             }
-            Linear => gemm::linear(cpu, x[0], x[1], x.get(2).copied(), result),
-            Softmax { axis, log } => softmax::softmax(cpu, x[0], axis, log, result),
+            Linear => kernels::linear(cpu, x[0], x[1], bias(), result),
+            Softmax { axis, log } => kernels::softmax(cpu, x[0], axis, log, result),
             Norm { epsilon, centered, has_weight } => {
-                norm::norm(cpu, job.norm(epsilon, centered, has_weight), result)
+                kernels::norm(cpu, job.norm(epsilon, centered, has_weight).dereferenced(), result)
             }
             Rope { rotation, has_positions } => {
-                rope::rope(cpu, job.rope(rotation, has_positions), result)
+                kernels::rope(cpu, job.rope(rotation, has_positions).dereferenced(), result)
             }
             Attention { scale, causal } => {
-                attention::attention(cpu, job.attention(scale, causal), result)
+                kernels::attention(cpu, job.attention(scale, causal).dereferenced(), result)
             }
         }
     }
 
     fn pack(&self, w: &Tensor) -> Result<Option<Tensor>> {
-        quant::pack(Self::get()?, w)
+        kept::pack(Self::get()?, w)
     }
 
     fn synchronize(&self) -> Result<()> {

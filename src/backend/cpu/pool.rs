@@ -1,4 +1,4 @@
-//! Worker threads that start at first need, spin briefly after a job, and then sleep.
+//! Worker threads that start at first need, spin briefly after a round of tasks, and then sleep.
 //!
 //! The caller works too, and waits for tasks, never for workers: one that is slow to wake simply
 //! finds nothing left. One caller has the pool at a time, and any other runs its tasks alone.
@@ -9,6 +9,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use tenon_kernels::Task;
+
 use crate::error::{Error, Result};
 use crate::sys::float_state::DefaultFloatState;
 use crate::sys::{fork, panics, threads};
@@ -17,10 +19,8 @@ pub const MAX_THREADS: usize = 1024;
 /// Long enough to bridge the gap between two ops of a model. Waking a sleeper takes 14 to 60 µs.
 const SPIN: Duration = Duration::from_micros(100);
 
-/// Takes the task's number, and the number of the thread among those that share the job.
-pub type Task<'a> = &'a (dyn Fn(usize, usize) + Sync);
-
-struct Job<'a> {
+/// The tasks of one call of [`Pool::run`].
+struct Round<'a> {
     task: Task<'a>,
     count: usize,
     unfinished: AtomicUsize,
@@ -33,7 +33,7 @@ struct Board {
     /// How many threads may take part, above 32 bits of tasks not yet claimed.
     ticket: AtomicU64,
     /// Valid from a successful claim until that task is finished.
-    job: AtomicPtr<Job<'static>>,
+    round: AtomicPtr<Round<'static>>,
 }
 
 struct Worker {
@@ -46,7 +46,7 @@ struct Worker {
 struct Crew {
     epoch: u32,
     board: Board,
-    /// Held for the length of a job.
+    /// Held for the length of a round.
     workers: Mutex<Vec<Worker>>,
     /// The callers that are running their tasks alone, each on a core that a worker then can't have.
     loners: AtomicUsize,
@@ -89,9 +89,9 @@ impl Pool {
             workers.push(worker);
         }
 
-        let job =
-            Job { task, count, unfinished: AtomicUsize::new(count), failure: OnceLock::new() };
-        crew.board.job.store((&raw const job).cast_mut().cast(), Relaxed);
+        let round =
+            Round { task, count, unfinished: AtomicUsize::new(count), failure: OnceLock::new() };
+        crew.board.round.store((&raw const round).cast_mut().cast(), Relaxed);
         crew.board.ticket.store((threads as u64) << 32 | count as u64, SeqCst);
         for worker in workers.iter().take(threads - 1) {
             if worker.asleep.load(SeqCst) && worker.asleep.swap(false, SeqCst) {
@@ -99,8 +99,8 @@ impl Pool {
             }
         }
         crew.board.work(0);
-        fork::wait_until(|| job.unfinished.load(Acquire) == 0);
-        job.failure.into_inner().map_or(Ok(()), Err)
+        fork::wait_until(|| round.unfinished.load(Acquire) == 0);
+        round.failure.into_inner().map_or(Ok(()), Err)
     }
 }
 
@@ -113,14 +113,14 @@ impl Board {
     fn work(&self, thread: usize) {
         let claim = |ticket| offers_work(ticket, thread).then(|| ticket - 1);
         while let Ok(ticket) = self.ticket.fetch_update(Acquire, Relaxed, claim) {
-            // SAFETY: the job's owner waits for the task that we have just claimed.
-            let job = unsafe { &*self.job.load(Relaxed) };
+            // SAFETY: the round's owner waits for the task that we have just claimed.
+            let round = unsafe { &*self.round.load(Relaxed) };
             if let Err(error) =
-                panics::catch(|| (job.task)(job.count - ticket as u32 as usize, thread))
+                panics::catch(|| (round.task)(round.count - ticket as u32 as usize, thread))
             {
-                let _ = job.failure.set(error);
+                let _ = round.failure.set(error);
             }
-            job.unfinished.fetch_sub(1, Release);
+            round.unfinished.fetch_sub(1, Release);
         }
     }
 

@@ -4,10 +4,11 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tenon_kernels::quant::too_large;
+
 use super::driver::{Address, Driver};
 use super::lock;
 use super::pinned::Pinned;
-use crate::backend::cpu::quant::too_large;
 use crate::error::{Error, Result, error};
 use crate::tensor::DType;
 

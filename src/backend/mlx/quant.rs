@@ -1,8 +1,9 @@
 //! GGML's blocks, taken apart by MLX ops: into values, or into MLX's affine quantization.
 
+use tenon_dtypes::{Format, Groups, Plane};
+
 use super::graph::Array;
 use super::table::Operation;
-use crate::backend::cpu::quant::format::{Format, Groups, Plane};
 use crate::tensor::DType::{self, *};
 
 /// The smallest group that MLX's quantized matmul takes.
@@ -18,7 +19,7 @@ struct Fields<'g> {
 }
 
 fn format(dtype: DType) -> Format {
-    Format::numbered(dtype as u8)
+    dtype.block_format().expect("the dtype is quantized")
 }
 
 /// The first `count` numbers of a plane, for each row of `bytes`.

@@ -1,9 +1,10 @@
 //! Casts, copies and fills.
 
+use tenon_kernels::quant::{check_value, may_not_fit};
+
 use super::blocks;
 use super::map::{self, Side};
 use crate::backend::Op;
-use crate::backend::cpu::quant::{check_value, may_not_fit};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;

@@ -1,7 +1,8 @@
 //! Ranges and random numbers.
 
+use tenon_kernels::uniform_ceiling;
+
 use crate::backend::Op;
-use crate::backend::cpu::uniform_ceiling;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
