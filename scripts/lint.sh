@@ -27,9 +27,11 @@ part_rust() {
     scripts/setup.sh cross
     has_arm_rust || return 0
     say "clippy for Arm"
-    scripts/cargo-aarch64.sh clippy --all-targets -- -D warnings
+    scripts/cargo-aarch64.sh clippy --workspace --exclude tenon-generator \
+        --all-targets -- -D warnings
     say "clippy for macOS"
-    scripts/cargo-aarch64.sh clippy --target $mac_target --all-targets -- -D warnings
+    scripts/cargo-aarch64.sh clippy --workspace --exclude tenon-generator \
+        --target $mac_target --all-targets -- -D warnings
 }
 
 part_generated() {

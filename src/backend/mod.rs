@@ -6,8 +6,6 @@
 /// cbindgen:ignore
 pub mod cpu;
 /// cbindgen:ignore
-mod dense;
-/// cbindgen:ignore
 pub mod gpu;
 pub mod job;
 /// cbindgen:ignore

@@ -5,7 +5,7 @@
 //! layer has: `src/backend/job.rs` says what it can rely on. It knows nothing of handles, storage,
 //! backends or the op table.
 //!
-//! No entry point is generic or `inline`. That keeps all the vector code in this crate's objects, so
+//! No public kernel is generic or `inline`. That keeps all the vector code in this crate's objects, so
 //! that an edit elsewhere compiles none of it again.
 
 mod attention;

@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use super::operands::verdict;
+use super::verdict::verdict;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::lineage::is_new;

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ptr::null_mut;
 
-use super::operands::{resident, verdict};
+use super::operands::resident;
+use super::verdict::verdict;
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;

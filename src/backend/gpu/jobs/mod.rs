@@ -23,6 +23,7 @@ mod self_check;
 mod sort;
 mod split;
 mod teams;
+mod verdict;
 
 use super::queue::Queue;
 use crate::backend::{Job, Primitive};

@@ -3,20 +3,39 @@
 use std::borrow::Cow;
 
 use super::copy::{cast, fill};
-use crate::backend::dense::{Copier, distinct_copy};
-pub use crate::backend::dense::{as_dense, dense_copy, through_dense_as};
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
-use crate::tensor::{DType, Scalar, Shape, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 
-impl Copier for &Queue {
-    fn room(self, dtype: DType, shape: &Shape) -> Result<Tensor> {
-        self.temporary(dtype, shape)
-    }
+/// A new dense tensor with the values of `x`.
+pub fn dense_copy(queue: &Queue, x: &Tensor, dtype: DType) -> Result<Tensor> {
+    let copy = queue.temporary(dtype, &x.shape())?;
+    cast(queue, x, &copy)?;
+    Ok(copy)
+}
 
-    fn cast(self, x: &Tensor, result: &Tensor) -> Result<()> {
-        cast(self, x, result)
+/// `x` itself if it is dense, of `dtype` and no weak scalar, else such a copy.
+pub fn as_dense<'a>(queue: &Queue, x: &'a Tensor, dtype: DType) -> Result<Cow<'a, Tensor>> {
+    if x.dtype() == dtype && x.is_dense() && x.weak().is_none() {
+        Ok(Cow::Borrowed(x))
+    } else {
+        dense_copy(queue, x, dtype).map(Cow::Owned)
     }
+}
+
+/// Has `write` fill a dense tensor of `dtype`, which is the result itself where it can be.
+pub fn through_dense_as(
+    queue: &Queue,
+    result: &Tensor,
+    dtype: DType,
+    write: impl FnOnce(&Tensor) -> Result<()>,
+) -> Result<()> {
+    if result.is_dense() && result.dtype() == dtype {
+        return write(result);
+    }
+    let dense = queue.temporary(dtype, &result.shape())?;
+    write(&dense)?;
+    cast(queue, &dense, result)
 }
 
 /// `x` itself, unless it is a weak scalar, which then gets device memory.
@@ -30,7 +49,7 @@ pub fn resident<'a>(queue: &Queue, x: &'a Tensor) -> Result<Cow<'a, Tensor>> {
 /// A copy of the unquantized `x` in `dtype` that is dense, except that axes which were broadcast
 /// still are, and so take no memory.
 pub fn converted(queue: &Queue, x: &Tensor, dtype: DType) -> Result<Tensor> {
-    let copy = distinct_copy(queue, x, dtype)?;
+    let copy = dense_copy(queue, &x.repeated(x.layout().distinct()), dtype)?;
     Ok(copy.view(copy.layout().broadcast(&x.layout().shape).expect("only axes of size 1 grow")))
 }
 
@@ -41,10 +60,4 @@ pub fn as_dtype<'a>(queue: &Queue, x: &'a Tensor, dtype: DType) -> Result<Cow<'a
     } else {
         converted(queue, x, dtype).map(Cow::Owned)
     }
-}
-
-/// A u32 of 0, which a checking kernel sets to keep the later ones of its job from writing.
-pub fn verdict(queue: &Queue) -> Result<Tensor> {
-    let verdict = queue.temporary(DType::U32, &Shape::default())?;
-    fill(queue, Scalar::Signed(0), &verdict).map(|()| verdict)
 }
