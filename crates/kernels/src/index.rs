@@ -1,4 +1,5 @@
-//! Reading at positions given by a tensor.
+//! `take` and `take_along`, which read a tensor at the positions that another gives. Whole rows are
+//! copied where the layout allows, and quantized ones are decoded on the way.
 
 use tenon_base::error::Result;
 use tenon_base::{Layout, Strided};

@@ -1,4 +1,6 @@
-//! Ops that turn each line along an axis into a line of the result.
+//! The loop of the ops that turn each line along an axis into a line of the result, such as
+//! softmax. It hands a kernel batches of plain slices, and stages lines that have other strides or
+//! dtypes.
 
 use tenon_base::error::Result;
 use tenon_base::{DType, MAX_RANK, Strided};

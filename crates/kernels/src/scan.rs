@@ -1,4 +1,5 @@
-//! Running sums and sorting along an axis.
+//! `cumsum` and `argsort`. Both need a line's items in order, so a line is never split among
+//! threads.
 
 use tenon_base::error::Result;
 use tenon_base::{Class, DType, Strided};

@@ -1,4 +1,5 @@
-//! Softmax, and the parts of it that attention shares.
+//! Softmax and its logarithm along one axis. Each line's largest value is taken off before the
+//! exponentials, so that none overflows. Attention uses the same steps.
 
 use std::ops::RangeInclusive;
 use std::ptr::null_mut;

@@ -1,4 +1,5 @@
-//! Which instructions the kernels use, decided at run time.
+//! Decides at run time which instructions the kernels use. A tier is a set of CPU features. The
+//! library holds code for every tier of its architecture, and runs the fastest that the CPU has.
 
 use std::ffi::CStr;
 

@@ -1,4 +1,5 @@
-//! An elementwise op's space as small matrices that suit every operand's strides.
+//! Cuts the operands of an elementwise op or a cast into tiles: small matrices, chosen to suit
+//! every operand's strides. A kernel then loops over two axes, whatever the rank.
 
 use tenon_base::Strided;
 

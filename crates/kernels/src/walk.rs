@@ -1,4 +1,5 @@
-//! Loops over the axes that several operands share, with as few levels as their strides allow.
+//! Loops over the axes that several operands share. Axes that continue one another in memory are
+//! joined, so the loop has as few levels as the strides allow.
 
 use std::ops::Range;
 

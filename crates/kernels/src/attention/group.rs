@@ -1,4 +1,5 @@
-//! A group: the queries, from one or more heads, that a task takes through one head of keys.
+//! Divides attention into groups, which are what tasks work on. A group is the queries, from one or
+//! more heads, that go through one head of keys together.
 
 use std::ops::{BitOr, BitXor, Range};
 

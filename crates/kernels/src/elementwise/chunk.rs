@@ -1,4 +1,5 @@
-//! What an elementwise kernel is called on, and the loops over it.
+//! The rows that an elementwise kernel is called on, and the loops that apply a function of one
+//! element, or of one vector, to them.
 
 use crate::element::Element;
 use crate::grid::Grid;

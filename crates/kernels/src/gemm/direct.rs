@@ -1,4 +1,5 @@
-//! Products so small that planning their blocks would take as long as computing them.
+//! Runs the products that are so small that planning their blocks would take as long as computing
+//! them. They go straight to a microkernel.
 
 use tenon_base::DType;
 

@@ -1,4 +1,6 @@
-//! Dense matrix products: batches, and their division among threads.
+//! `matmul` and `linear` on dense dtypes. This file goes through the batch and divides it among
+//! threads. `plan` cuts one product into blocks that fit the caches, and `kernels` multiplies a
+//! block.
 
 mod direct;
 pub mod kernels;

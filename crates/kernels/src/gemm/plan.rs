@@ -1,4 +1,5 @@
-//! How to compute one product, and the blocked loop that does so.
+//! Chooses the method and the block sizes for one product, from its shape, its strides and the
+//! caches. That choice is a [`Blocking`], which also has the loop over the blocks.
 
 use std::ops::Range;
 

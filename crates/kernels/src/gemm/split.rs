@@ -1,4 +1,5 @@
-//! Cutting a product into parts for several threads.
+//! Cuts one product into parts by rows and columns, for when a batch has too few products to keep
+//! every thread busy.
 
 use super::micro::STRIP_ROWS;
 use super::plan::{Blocking, Method};

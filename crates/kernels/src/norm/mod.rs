@@ -1,4 +1,5 @@
-//! RMS norm and layer norm.
+//! RMS norm and layer norm, which scale each line along the last axis by its own statistics. Very
+//! short lines go to `short`, and those whose statistics can't be trusted to `careful`.
 
 mod careful;
 mod short;

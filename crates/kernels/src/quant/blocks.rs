@@ -1,4 +1,5 @@
-//! Rows of blocks, to and from f32.
+//! Converts a row of f32 values into blocks, and a row of blocks into values. Each loop is compiled
+//! once for each format.
 
 use tenon_dtypes::{Format, Groups, with_format};
 

@@ -1,4 +1,5 @@
-//! Casts in which the source, the result or both are quantized.
+//! Casts in which the source, the result or both are quantized. Values pass through f32, a few
+//! blocks at a time, and are checked before any is written.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

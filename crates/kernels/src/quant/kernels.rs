@@ -1,4 +1,5 @@
-//! The kernels of quantized `linear` for each tier and dtype.
+//! Finds the compiled tiles of quantized `linear`, and the packing that they read, for a tier and a
+//! dtype.
 
 use tenon_base::DType;
 use tenon_dtypes::{Format, with_format};

@@ -1,4 +1,5 @@
-//! The values that a block can't hold, because its scale or its minimum is only an f16.
+//! Finds the values that a block can't hold, because its scale or its minimum is only an f16, and
+//! words the error. Every backend uses that wording.
 
 use tenon_base::DType;
 use tenon_base::error::{Error, Result, error};

@@ -1,4 +1,4 @@
-//! Byte dot products on x86-64.
+//! The byte dot products of x86-64, for AVX2 and AVX-512, with and without VNNI.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
