@@ -34,33 +34,25 @@ struct Format {
     Plane low, high;
     /// The quant that stands for 0. Those of 8 bits are signed, and the rest unsigned.
     int zero;
-    /// Where the f16 scale lies, and the f16 minimum, which is at 0 only if there is none.
+    /// Where the f16 scale lies, and the f16 minimum, which is in the same place if there is none.
     u32 scale_at, minimum_at;
     Groups groups;
     u32 groups_at;
 
-    CONSTANT bool has_minimum() const { return minimum_at != 0; }
+    CONSTANT bool has_minimum() const { return minimum_at != scale_at; }
     /// The values that share a scale.
     CONSTANT u32 group() const { return groups == ONE || groups == SIX_BIT_PAIRS ? 32 : 16; }
     /// What every block's address is a multiple of, if the first one's is.
     CONSTANT u32 alignment() const { return bytes % 16 == 0 ? 16 : bytes & (0 - bytes); }
 };
 
+/// BLOCK_FORMATS comes from the table of dtypes. A dtype with no blocks has a length of 0.
 CONSTANT Format format_of(int dtype) {
-    // clang-format off
-    switch (dtype) {
-    case DTYPE_Q4_0: return { 32,  18, { 2, 4, 16}, {},            0x08,   0,  0, ONE,             0};
-    case DTYPE_Q8_0: return { 32,  34, { 2, 8, 32}, {},            0x00,   0,  0, ONE,             0};
-    case DTYPE_Q4_1: return { 32,  20, { 4, 4, 16}, {},            0x00,   0,  2, ONE,             0};
-    case DTYPE_Q5_0: return { 32,  22, { 6, 4, 16}, {  2, 1,  1},  0x10,   0,  0, ONE,             0};
-    case DTYPE_Q5_1: return { 32,  24, { 8, 4, 16}, {  4, 1,  1},  0x00,   0,  2, ONE,             0};
-    case DTYPE_Q2_K: return {256,  84, {16, 2, 32}, {},            0x00,  80, 82, NIBBLES,         0};
-    case DTYPE_Q3_K: return {256, 110, {32, 2, 32}, {  0, 1, 32},  0x04, 108,  0, SIX_BITS,       96};
-    case DTYPE_Q4_K: return {256, 144, {16, 4, 32}, {},            0x00,   0,  2, SIX_BIT_PAIRS,   4};
-    case DTYPE_Q5_K: return {256, 176, {48, 4, 32}, { 16, 1, 32},  0x00,   0,  2, SIX_BIT_PAIRS,   4};
-    default:         return {256, 210, { 0, 4, 64}, {128, 2, 32},  0x20, 208,  0, BYTES,         192};
-    }
-    // clang-format on
+#define FORMAT_CASE(DTYPE, ...)                                                                    \
+    case DTYPE:                                                                                    \
+        return {__VA_ARGS__};
+    switch (dtype) { BLOCK_FORMATS(FORMAT_CASE) }
+    return {};
 }
 
 /// The planes of SIX_BITS, counted from `groups_at`.
@@ -75,6 +67,7 @@ struct Scale {
 /// One block, at a multiple of ALIGNMENT. If it IS_STAGED, the words around it may be read too.
 template <int DTYPE, u32 ALIGNMENT = 2, bool IS_STAGED = false>
 struct Block {
+    static_assert(format_of(DTYPE).length != 0, "the dtype has no blocks");
     const u8 *bytes;
 
     DEVICE static constexpr Format format() { return format_of(DTYPE); }
@@ -188,19 +181,8 @@ struct Block {
 /// Calls `body` with the `Block` of `dtype` that lies at `bytes`.
 template <class Body>
 DEVICE void with_block(int dtype, const void *bytes, Body body) {
-#define BLOCK_CASE(DTYPE)                                                                          \
+#define BLOCK_CASE(DTYPE, ...)                                                                     \
     case DTYPE:                                                                                    \
-        return body(Block<DTYPE>{static_cast<const u8 *>(bytes)})
-    switch (dtype) {
-        BLOCK_CASE(DTYPE_Q4_0);
-        BLOCK_CASE(DTYPE_Q8_0);
-        BLOCK_CASE(DTYPE_Q4_1);
-        BLOCK_CASE(DTYPE_Q5_0);
-        BLOCK_CASE(DTYPE_Q5_1);
-        BLOCK_CASE(DTYPE_Q2_K);
-        BLOCK_CASE(DTYPE_Q3_K);
-        BLOCK_CASE(DTYPE_Q4_K);
-        BLOCK_CASE(DTYPE_Q5_K);
-        BLOCK_CASE(DTYPE_Q6_K);
-    }
+        return body(Block<DTYPE>{static_cast<const u8 *>(bytes)});
+    switch (dtype) { BLOCK_FORMATS(BLOCK_CASE) }
 }

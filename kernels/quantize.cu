@@ -163,6 +163,7 @@ template <int DTYPE>
 DEVICE Excess encode(Block<DTYPE>, const float (&values)[WIDTH], const Extremes *parts, u32 part,
                      Image image) {
     constexpr Format f = format_of(DTYPE);
+    static_assert(f.bytes * WIDTH <= 4 * SHARE * f.length, "a block must fit its image");
     bool are_finite = true;
     NO_UNROLL for (u32 i = 0; i < f.length / WIDTH; ++i) are_finite &= is_finite(parts[i].peak);
     // A block with a NaN or an infinity has a NaN for its scale, and 0 for its other numbers.

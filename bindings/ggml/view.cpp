@@ -1,22 +1,26 @@
 #include "view.hpp"
 
 #include <algorithm>
+#include <array>
+
+#include <strings.h>
 
 namespace tenon::ggml {
 
 std::optional<DType> shared_dtype(ggml_type type) {
-    constexpr std::pair<ggml_type, DType> shared[] = {
-        {GGML_TYPE_F32, DType::f32},   {GGML_TYPE_F16, DType::f16},   {GGML_TYPE_BF16, DType::bf16},
-        {GGML_TYPE_F64, DType::f64},   {GGML_TYPE_I8, DType::i8},     {GGML_TYPE_I16, DType::i16},
-        {GGML_TYPE_I32, DType::i32},   {GGML_TYPE_I64, DType::i64},   {GGML_TYPE_Q4_0, DType::q4_0},
-        {GGML_TYPE_Q4_1, DType::q4_1}, {GGML_TYPE_Q5_0, DType::q5_0}, {GGML_TYPE_Q5_1, DType::q5_1},
-        {GGML_TYPE_Q8_0, DType::q8_0}, {GGML_TYPE_Q2_K, DType::q2_k}, {GGML_TYPE_Q3_K, DType::q3_k},
-        {GGML_TYPE_Q4_K, DType::q4_k}, {GGML_TYPE_Q5_K, DType::q5_k}, {GGML_TYPE_Q6_K, DType::q6_k},
-    };
-    for (const auto &[theirs, ours] : shared)
-        if (theirs == type)
-            return ours;
-    return std::nullopt;
+    // Both libraries give a type the same name, apart from its case.
+    static const auto shared = [] {
+        std::array<std::optional<DType>, GGML_TYPE_COUNT> found;
+        for (const DType ours : dtypes()) {
+            for (size_t number = 0; number < found.size(); ++number) {
+                const char *theirs = ggml_type_name(static_cast<ggml_type>(number));
+                if (theirs != nullptr && strcasecmp(theirs, name(ours)) == 0)
+                    found[number] = ours;
+            }
+        }
+        return found;
+    }();
+    return static_cast<size_t>(type) < shared.size() ? shared[type] : std::nullopt;
 }
 
 Item item_of(DType dtype) {

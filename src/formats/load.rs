@@ -3,7 +3,6 @@
 use std::sync::Mutex;
 
 use super::disk::Disk;
-use super::parse::ggml_types::GgmlType;
 use super::parse::{Entry, about, fallible};
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
@@ -111,9 +110,9 @@ fn swap_bytes(dtype: DType, bytes: &mut [u8]) {
     fn swap<const WIDTH: usize>(bytes: &mut [u8]) {
         bytes.as_chunks_mut::<WIDTH>().0.iter_mut().for_each(|number| number.reverse());
     }
-    match (GgmlType::of(dtype).and_then(GgmlType::numbers), dtype.item_bytes()) {
+    match (dtype.block_format().map(|format| format.ordered_numbers()), dtype.item_bytes()) {
         (Some(numbers), block_bytes) => bytes.chunks_exact_mut(block_bytes).for_each(|block| {
-            numbers.iter().for_each(|&(at, width)| block[at..at + width].reverse());
+            numbers.clone().for_each(|(at, width)| block[at..at + width].reverse());
         }),
         (None, 2) => swap::<2>(bytes),
         (None, 4) => swap::<4>(bytes),

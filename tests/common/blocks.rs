@@ -15,6 +15,10 @@ fn bits(low: [usize; 3], high: [usize; 3]) -> Bits {
 
 const NONE: [usize; 3] = [0; 3];
 
+fn unknown(dtype: DType) -> ! {
+    panic!("tests/common/blocks.rs does not know the blocks of {dtype}")
+}
+
 fn quant_bits(dtype: DType, i: usize) -> Bits {
     let short = |at| [at + i % 16, i / 16 * 4, 4];
     let pairs = |at| [at + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2];
@@ -29,7 +33,8 @@ fn quant_bits(dtype: DType, i: usize) -> Bits {
         Q3_K => bits(pairs(32), [i % 32, i / 32, 1]),
         Q4_K => bits(nibbles(16), NONE),
         Q5_K => bits(nibbles(48), [16 + i % 32, i / 32, 1]),
-        _ => bits([i / 128 * 64 + i % 64, i / 64 % 2 * 4, 4], pairs(128)),
+        Q6_K => bits([i / 128 * 64 + i % 64, i / 64 % 2 * 4, 4], pairs(128)),
+        _ => unknown(dtype),
     }
 }
 
@@ -39,8 +44,9 @@ fn group_bits(dtype: DType, g: usize, which: usize) -> Bits {
         Q2_K => bits([g, 4 * which, 4], NONE),
         Q3_K => bits([96 + g % 8, g / 8 * 4, 4], [104 + g % 4, g / 4 * 2, 2]),
         Q6_K => bits([192 + g, 0, 8], NONE),
-        _ if g < 4 => bits([4 + 4 * which + g, 0, 6], NONE),
-        _ => bits([8 + g, 4 * which, 4], [4 * which + g, 6, 2]),
+        Q4_K | Q5_K if g < 4 => bits([4 + 4 * which + g, 0, 6], NONE),
+        Q4_K | Q5_K => bits([8 + g, 4 * which, 4], [4 * which + g, 6, 2]),
+        _ => unknown(dtype),
     }
 }
 
@@ -57,7 +63,8 @@ fn scale_at(dtype: DType) -> usize {
         Q2_K => 80,
         Q3_K => 108,
         Q6_K => 208,
-        _ => 0,
+        Q8_0 | Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q4_K | Q5_K => 0,
+        _ => unknown(dtype),
     }
 }
 
@@ -132,7 +139,7 @@ pub fn quantize(dtype: DType, x: &[f32], bytes: &mut Vec<u8>) {
             };
             ([d, 0.0], (0..a.len()).map(line).collect())
         }
-        _ => {
+        Q2_K | Q4_K | Q5_K => {
             let most = largest(group_bits(dtype, 0, 0));
             let reach = |x: &[f32], sign: f32| {
                 x.iter().fold(0.0, |most, x| if sign * x > most { sign * x } else { most })
@@ -149,6 +156,7 @@ pub fn quantize(dtype: DType, x: &[f32], bytes: &mut Vec<u8>) {
             };
             ([d, dmin], (0..a.len()).map(line).collect())
         }
+        _ => unknown(dtype),
     };
     set_scales(dtype, &mut block, halves.map(|value| F16.format().encode(value.into())));
     for (i, x) in x.iter().enumerate() {
@@ -176,7 +184,8 @@ pub fn dequantize(dtype: DType, block: &[u8]) -> Vec<f64> {
             Q4_1 | Q5_1 => d * q + min,
             Q3_K => d * (group(0) - 32.0) * (q - 4.0),
             Q6_K => d * signed(group(0)) * (q - 32.0),
-            _ => d * group(0) * q - min * group(1),
+            Q2_K | Q4_K | Q5_K => d * group(0) * q - min * group(1),
+            _ => unknown(dtype),
         }
     };
     (0..dtype.item_length()).map(|i| f64::from(value(i) as f32)).collect()

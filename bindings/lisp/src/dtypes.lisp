@@ -87,19 +87,11 @@
           (and (integerp exact) (<= low exact high) exact))))))
 
 (defun float-converter (dtype)
-  ;; The limit is halfway from the largest finite value to the next power of two.
+  ;; The limit is halfway from the largest finite value to the next power of two. What a block
+  ;; holds depends on its other values, so the library checks that.
   (let ((limit (case dtype
                  (:float64 nil)
                  (:float16 65520d0)
-                 ;; A block's scale and minimum are 16-bit floats, which small integers multiply.
-                 (:q8-0 (* 127 65519d0))
-                 (:q4-0 (* 8 65519d0))
-                 (:q5-0 (* 16 65519d0))
-                 ((:q4-1 :q5-1) 65519d0)
-                 (:q2-k (* 15 65519d0))
-                 (:q3-k (* 4 32 65519d0))
-                 ((:q4-k :q5-k) (* 63 65519d0))
-                 (:q6-k (* 32 128 65519d0))
                  (:bfloat16 (scale-float (- 2 (scale-float 1d0 -8)) 127))
                  (t (scale-float (- 2 (scale-float 1d0 -24)) 127)))))
     (lambda (value)

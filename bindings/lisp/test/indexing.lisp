@@ -39,7 +39,7 @@
         do (holds largest (tn:max (tn:cast (tn:full 256 largest :dtype dtype) :float32)))
            (let ((array (make-array 256 :element-type 'single-float :initial-element 0f0)))
              (setf (aref array 5) (* 1.001 largest))
-             (refuses tn:dtype-error "index (5)" (tn:tensor array :dtype dtype)))))
+             (refuses tn:dtype-error "whose blocks hold" (tn:tensor array :dtype dtype)))))
 
 (test quantized-tensors
   (let ((x (tn:cast (tn:reshape (tn:arange 127 95 :step -1 :dtype :float32) '(1 32)) :q8-0)))

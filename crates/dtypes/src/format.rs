@@ -69,6 +69,14 @@ impl Format {
         }
     }
 
+    /// The place and width of each number that has a byte order: the f16s, and high bits that lie one
+    /// after another, which ggml reads and writes as one native integer.
+    pub fn ordered_numbers(self) -> impl Iterator<Item = (usize, usize)> + Clone {
+        let high = self.high.filter(|high| high.span == 1);
+        let high = high.map(|high| (high.at, high.bits * self.length / 8));
+        [Some(self.scale_at), self.minimum_at].into_iter().flatten().map(|at| (at, 2)).chain(high)
+    }
+
     /// Whether its parts fill the block exactly, so that a slip in a row can't compile.
     pub(crate) const fn is_whole(self) -> bool {
         let (mut taken, mut i) = ([false; 512], 0);

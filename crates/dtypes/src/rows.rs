@@ -41,6 +41,7 @@ const fn blocks(
 ) -> Row {
     let format = Format { length, bytes, low, high, zero, scale_at, minimum_at, groups, groups_at };
     assert!(format.is_whole(), "the parts of a block must fill it, and not overlap");
+    assert!(length == if matches!(groups, One) { 32 } else { 256 }, "kernels take no other length");
     let row = dense(Some(ggml_number), Class::Quantized, bytes);
     Row { item_elements: length, format: Some(format), ..row }
 }

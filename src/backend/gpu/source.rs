@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use once_cell::race::OnceBox;
+use tenon_dtypes::{Format, Groups, Plane};
 use tenon_table::NUMBERS;
 
 use super::driver::{Device, Vendor};
@@ -47,6 +48,27 @@ pub fn entry(kernel: &str) -> String {
     format!("tenon_{kernel}")
 }
 
+/// A quantized dtype's number, and the fields of its `Format` in `blocks.cuh`.
+fn format_row(dtype: DType) -> Option<String> {
+    let format = dtype.block_format()?;
+    let plane = |Plane { at, bits, span }| format!("{{{at}, {bits}, {span}}}");
+    let (low, high) = (plane(format.low), format.high.map_or("{}".into(), plane));
+    let zero = if format.bits() == 8 { 0 } else { format.zero };
+    let groups = match format.groups {
+        Groups::One => "ONE",
+        Groups::Nibbles => "NIBBLES",
+        Groups::SixBits => "SIX_BITS",
+        Groups::SixBitPairs => "SIX_BIT_PAIRS",
+        Groups::Bytes => "BYTES",
+    };
+    let Format { length, bytes, scale_at, groups_at, .. } = format;
+    let (number, minimum_at) = (dtype as i32, format.minimum_at.unwrap_or(scale_at));
+    Some(format!(
+        "each({number}, {length}, {bytes}, {low}, {high}, {zero}, {scale_at}, {minimum_at}, \
+         {groups}, {groups_at}) "
+    ))
+}
+
 pub fn assemble<'a>(
     device: &Device,
     kernel: &str,
@@ -65,6 +87,7 @@ pub fn assemble<'a>(
     for dtype in DType::all() {
         define(&format!("DTYPE_{}", dtype.to_string().to_uppercase()), &(dtype as i32));
     }
+    define("BLOCK_FORMATS(each)", &DType::all().filter_map(format_row).collect::<String>());
     Op::all().for_each(|op| define(&format!("OP_{}", op.name().to_uppercase()), &(op as i32)));
 
     let mut included = Vec::new();

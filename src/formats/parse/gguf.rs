@@ -4,10 +4,12 @@ use std::io::{BufReader, Read};
 
 use rawzip::RangeReader;
 
+use super::ggml_types::LACKING;
 use super::value::Type;
-use super::{Budget, Entry, Listing, MAX_DEPTH, ReaderAt, Source, Value, fallible, ggml_types};
+use super::{Budget, Entry, Listing, MAX_DEPTH, ReaderAt, Source, Value, fallible};
 use super::{check_size, data_bytes, push_size, unreadable};
 use crate::error::{Result, ensure, error, quoted};
+use crate::tensor::DType;
 
 pub const MAGIC: &[u8; 4] = b"GGUF";
 pub const ALIGNMENT_KEY: &str = "general.alignment";
@@ -114,24 +116,35 @@ impl Reader<'_> {
         shape.reverse();
         let (code, offset, big_endian) = (self.u32()?, self.u64()?, self.big_endian);
         let entry = Entry { name, shape, offset, big_endian, ..Entry::default() };
-        let Some(row) = ggml_types::TYPES.iter().find(|row| row.code == code) else {
-            return Ok(Entry { type_name: fallible::text(&format!("GGML type {code}"))?, ..entry });
-        };
+        let dtype = DType::all().find(|dtype| dtype.ggml_number() == Some(code));
+        let (mut type_name, block, block_bytes) =
+            match (dtype, LACKING.iter().find(|row| row.0 == code)) {
+                (Some(it), _) => (
+                    fallible::text(it.name_with_nul().trim_end_matches('\0'))?,
+                    it.item_elements(),
+                    it.item_bytes(),
+                ),
+                (_, Some(&(_, name, block, bytes))) => (fallible::text(name)?, block, bytes),
+                _ => {
+                    return Ok(Entry {
+                        type_name: fallible::text(&format!("GGML type {code}"))?,
+                        ..entry
+                    });
+                }
+            };
+        type_name.make_ascii_uppercase();
         ensure!(
-            entry.shape.last().unwrap_or(&1).is_multiple_of(row.block),
+            entry.shape.last().unwrap_or(&1).is_multiple_of(block),
             Format,
-            "has {} as {} {:?}, whose rows are not whole blocks of {}",
+            "has {} as {type_name} {:?}, whose rows are not whole blocks of {block}",
             quoted(&entry.name),
-            row.name,
-            entry.shape,
-            row.block
+            entry.shape
         );
-        let bytes = data_bytes(&entry.shape, row.block, row.block_bytes);
-        if big_endian && row.block > 1 && row.numbers().is_none() {
-            let type_name = fallible::text(&format!("big-endian {}", row.name))?;
-            return Ok(Entry { type_name, bytes, ..entry });
+        let bytes = data_bytes(&entry.shape, block, block_bytes);
+        if big_endian && block > 1 && dtype.is_none() {
+            type_name = fallible::text(&format!("big-endian {type_name}"))?;
         }
-        Ok(Entry { dtype: row.dtype(), type_name: fallible::text(row.name)?, bytes, ..entry })
+        Ok(Entry { dtype, type_name, bytes, ..entry })
     }
 }
 

@@ -5,7 +5,7 @@
 
 pub mod detect;
 pub mod fallible;
-pub mod ggml_types;
+mod ggml_types;
 pub mod gguf;
 pub mod index;
 pub mod json;

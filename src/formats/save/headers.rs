@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use super::Named;
 use crate::error::{Error, Result, ensure, error, listed, quoted};
 use crate::formats::parse::fallible::{self, extend};
-use crate::formats::parse::ggml_types::GgmlType;
 use crate::formats::parse::value::Type;
 use crate::formats::parse::{Value, gguf, npy, safetensors};
 use crate::tensor::{DType, Tensor};
@@ -125,11 +124,11 @@ pub fn gguf<'a>(tensors: &[Named<'a, Tensor>], metadata: &[Named<Value>]) -> Res
     }
     let mut offset = 0u64;
     for &(name, x) in tensors {
-        let row = GgmlType::of(x.dtype()).ok_or_else(|| lacking("GGUF", (name, x)))?;
+        let code = x.dtype().ggml_number().ok_or_else(|| lacking("GGUF", (name, x)))?;
         text(&mut header, name)?;
         extend(&mut header, &(x.rank() as u32).to_le_bytes())?;
         x.shape().iter().rev().try_for_each(|&length| size(&mut header, length))?;
-        extend(&mut header, &row.code.to_le_bytes())?;
+        extend(&mut header, &code.to_le_bytes())?;
         extend(&mut header, &offset.to_le_bytes())?;
         offset = end_of(x, offset)?.next_multiple_of(alignment);
     }

@@ -62,6 +62,7 @@ fn blocks_out_of_range(backend: Backend) {
         (Q5_K, -63.0),
         (Q6_K, -32.0 * 128.0),
     ];
+    assert_eq!(steps.len(), QUANTIZED.len(), "each format needs a row");
     for (dtype, steps) in steps {
         let limit: f64 = 65504.0 * steps;
         let fitting = ending_in(F32, limit);

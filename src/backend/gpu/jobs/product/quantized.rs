@@ -149,17 +149,13 @@ struct GemmArgs {
 }
 
 fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
-    use DType::*;
     let &Plan { m, n, k, .. } = plan;
-    // A `Panel` of `activations.cuh` has a sum for each group with a minimum.
-    let sums = match format {
-        Q2_K => 4,
-        Q4_1 | Q5_1 | Q4_K | Q5_K => 2,
-        _ => 0,
-    };
+    // A `Panel` of `activations.cuh` has a sum for each group with a minimum, in 64 values.
+    let with_minimums = format.block_format().filter(|it| it.minimum_at.is_some());
+    let sums = with_minimums.map_or(0, |it| 64 / it.group_length());
     let (steps, panel_bytes) = (k.div_ceil(256), 576 + 32 * sums);
     let fours = steps * m.div_ceil(8);
-    let panels = queue.temporary(U8, &[fours, 4, panel_bytes][..].into())?;
+    let panels = queue.temporary(DType::U8, &[fours, 4, panel_bytes][..].into())?;
     let args = PanelArgs { x: plan.left, panels: panels.address(), sums, m, k };
     // SAFETY: each block fills four panels, and stops at the edges of the activations.
     unsafe { queue.launch_early(&PANELS, [], Grid::of_blocks(fours, 256), &args) }?;
