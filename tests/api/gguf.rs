@@ -40,7 +40,9 @@ fn values_to_quantize(dtype: DType) -> Array {
     // Where a scale has no finite inverse, the package casts infinity to a byte, and what that
     // gives depends on the CPU. The scale rounds to zero, so the bytes don't matter.
     let tiniest = if dtype == Q8_0 { -149 } else { -122 };
-    for exponent in (tiniest..=18).chain([0; 300]) {
+    // A minimum must fit an f16.
+    let largest = if matches!(dtype, Q4_1 | Q5_1) { 15 } else { 18 };
+    for exponent in (tiniest..=largest).chain([0; 300]) {
         values.extend((0..64).map(|_| rng.signed_unit() * power_of_two(exponent)));
     }
     // Ties between two levels, and between a positive and a negative largest value.
