@@ -7,6 +7,7 @@
 pub mod cpu;
 /// cbindgen:ignore
 pub mod gpu;
+/// cbindgen:ignore
 pub mod job;
 /// cbindgen:ignore
 #[cfg(feature = "mlx")]

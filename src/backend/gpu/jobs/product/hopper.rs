@@ -74,7 +74,7 @@ fn shape(plan: &Plan, units: usize, pieces: usize) -> ([usize; 3], u128) {
 
 /// Says whether it took the product.
 pub fn multiply(queue: &Queue, product: Product, plan: &Plan) -> Result<bool> {
-    let [left, item, output] = [product.left, product.right, product.result].map(Tensor::dtype);
+    let [left, item, output] = [product.left, product.right, product.result].map(|it| it.dtype());
     let is_cut = [left, item, output] == [DType::F32, DType::Bf16, DType::F32];
     let is_ours = is_cut || is_half(item) && left == item && [item, DType::F32].contains(&output);
     if !is_ours || !is_hopper(queue) || portable::is_tiny(plan) {
