@@ -1,26 +1,16 @@
 #include "view.hpp"
 
-#include <algorithm>
-#include <array>
+#include "generated/types.hpp"
 
-#include <strings.h>
+#include <algorithm>
 
 namespace tenon::ggml {
 
 std::optional<DType> shared_dtype(ggml_type type) {
-    // Both libraries give a type the same name, apart from its case.
-    static const auto shared = [] {
-        std::array<std::optional<DType>, GGML_TYPE_COUNT> found;
-        for (const DType ours : dtypes()) {
-            for (size_t number = 0; number < found.size(); ++number) {
-                const char *theirs = ggml_type_name(static_cast<ggml_type>(number));
-                if (theirs != nullptr && strcasecmp(theirs, name(ours)) == 0)
-                    found[number] = ours;
-            }
-        }
-        return found;
-    }();
-    return static_cast<size_t>(type) < shared.size() ? shared[type] : std::nullopt;
+    for (const SharedType &shared : shared_types)
+        if (shared.ggml_number == static_cast<int>(type))
+            return shared.dtype;
+    return std::nullopt;
 }
 
 Item item_of(DType dtype) {

@@ -22,6 +22,19 @@ pub fn enums() -> String {
     file("Dtypes and ops as typed enums.", "<tenon.h>", &body)
 }
 
+/// The plugin can't ask ggml for its types' names, since a host need not export any of ggml.
+pub fn ggml_types() -> String {
+    let row = |it: DType| Some(format!("    {{{}, DType::{it}}},\n", it.ggml_number()?));
+    let body = format!(
+        "struct SharedType {{\n    int ggml_number;\n    DType dtype;\n}};\n\n\
+         inline constexpr SharedType shared_types[] = {{\n{}}};\n",
+        DType::all().filter_map(row).collect::<String>()
+    );
+    let text = file("The dtypes that ggml has too.", "<tenon.hpp>", &body);
+    text.replace("crates/table", "crates/dtypes")
+        .replace("namespace tenon", "namespace tenon::ggml")
+}
+
 pub fn ops() -> String {
     let rows = ROWS.iter().filter(|row| row.wrapper == Wrapper::Generated);
     let body = rows.map(function).collect::<Vec<_>>().join("\n");

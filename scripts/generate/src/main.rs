@@ -30,6 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let files = [
         ("bindings/cpp/include/tenon/generated/enums.hpp", cpp::enums()),
         ("bindings/cpp/include/tenon/generated/ops.hpp", cpp::ops()),
+        ("bindings/ggml/generated/types.hpp", cpp::ggml_types()),
         ("bindings/lisp/src/generated/c-api.lisp", cffi::declarations(&declarations)),
         ("bindings/lisp/src/generated/op-names.lisp", lisp::names()),
         ("bindings/lisp/src/generated/ops.lisp", lisp::ops()),
