@@ -132,5 +132,5 @@ DEVICE void await_products() {
 /// Keeps the compiler from moving a use of the sums across this point.
 template <int N>
 DEVICE void pin(float (&sums)[N]) {
-    UNROLL for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+    UNROLL for (int i = 0; i < N; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
+use tenon::ffi::DType::{F32, Q4_K};
+
 use crate::machine::{Machine, as_child, compiled, gpu};
 use crate::sampler::Sampler;
 use crate::spills::{self, Usage};
@@ -35,7 +37,9 @@ fn kernels_compiled_for(target: &str, cache: &Path) -> (BTreeSet<String>, Vec<St
 #[test]
 fn real_compilers_take_every_kernel_for_every_architecture() {
     let compile = || {
-        drop(Sampler::of_every_kernel(gpu()));
+        // Only here, since the stand-in would take seconds over a product that goes through f16.
+        let operands: &[(_, &[_])] = &[(F32, &[256, 512]), (Q4_K, &[128, 512])];
+        Sampler::of_every_kernel(gpu()).add("linear", operands, |x| x[0].linear(&x[1]));
         if env::var("TENON_STAND_IN_ARCHITECTURE").unwrap().starts_with("gfx") {
             drop(Sampler::of_large_tiles(gpu()));
         }

@@ -17,6 +17,7 @@ mod any_gpu {
     mod hosts;
     mod late_errors;
     mod products;
+    mod quantized;
     mod reinterpret;
     mod sizes;
 }

@@ -3,6 +3,7 @@
 
 mod blas;
 mod check;
+mod decoded;
 mod gemv;
 mod halves;
 mod hopper;

@@ -1,5 +1,6 @@
 //! Products with quantized weights, on activations that are rounded to 8 bits.
 
+use super::decoded;
 use super::plan::{Plan, Product};
 use crate::backend::gpu::driver::{Address, Vendor};
 use crate::backend::gpu::jobs::copy::cast;
@@ -33,6 +34,11 @@ fn alignment(format: DType) -> usize {
 
 fn bytes_of(format: DType, values: usize) -> usize {
     values / format.item_elements() * format.item_bytes()
+}
+
+/// The chunks of shared memory for 256 values of a line, in the kernels for many rows.
+fn pitch(format: DType) -> usize {
+    (bytes_of(format, 256) + CHUNK - alignment(format)).div_ceil(CHUNK) | 1
 }
 
 /// Whether the blocks of a line are aligned neighbours, and every chunk that holds one is all inside
@@ -69,7 +75,13 @@ pub fn multiply(queue: &Queue, product: Product) -> Result<()> {
         let bias = converted(queue, bias, DType::F32)?;
         return multiply(queue, Product { bias: Some(&bias), ..product });
     }
-    few_rows(queue, format, &plan).unwrap_or_else(|| many_rows(queue, format, &plan))
+    if let Some(outcome) = few_rows(queue, format, &plan) {
+        return outcome;
+    }
+    if plan.m > FEW_ROWS && decoded::multiply(queue, product, &plan, pitch(format))? {
+        return Ok(());
+    }
+    many_rows(queue, format, &plan)
 }
 
 #[repr(C)]
@@ -161,8 +173,7 @@ fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
     unsafe { queue.launch_early(&PANELS, [], Grid::of_blocks(fours, 256), &args) }?;
 
     let has_mma = has_mma(queue);
-    let pitch = (bytes_of(format, 256) + CHUNK - alignment(format)).div_ceil(CHUNK) | 1;
-    let shared_for = |rows: usize| LINES * pitch * CHUNK + rows / 2 * panel_bytes;
+    let shared_for = |rows: usize| LINES * pitch(format) * CHUNK + rows / 2 * panel_bytes;
     let [across, each, sharing] = match m {
         // Q8_0 on Pascal's 48 KiB.
         _ if shared_for(64) > queue.device().shared_bytes => [1, 4, 1],
