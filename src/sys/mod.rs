@@ -1,6 +1,7 @@
 //! What we need from the process that hosts us: its memory, threads, signals, libraries and float
 //! state. Tenon is a guest there, so each of these is used without changing it for the host.
 
+pub mod amx;
 pub mod cancel;
 pub mod cores;
 pub mod disk_cache;

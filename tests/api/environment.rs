@@ -52,8 +52,12 @@ fn the_best_tier_is_the_default() {
 #[test]
 fn tenon_cpu_is_a_cap_and_not_a_demand() {
     let best = *tiers::present().last().unwrap();
-    let highest = if cfg!(target_arch = "x86_64") { "avx512" } else { "neon-dotprod" };
+    let highest = if cfg!(target_arch = "x86_64") { "amx" } else { "neon-dotprod" };
     alone(&[("TENON_CPU", highest)], || assert_eq!(tier(), best));
+    if cfg!(target_arch = "x86_64") {
+        let below_amx = tiers::present().into_iter().rfind(|&tier| tier != "amx").unwrap();
+        alone(&[("TENON_CPU", "avx512")], || assert_eq!(tier(), below_amx));
+    }
     alone(&[("TENON_CPU", " Scalar ")], || assert_eq!(tier(), "scalar"));
 }
 

@@ -4,6 +4,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod amx;
 mod arguments;
 mod auto;
 mod axes;

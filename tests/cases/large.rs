@@ -12,6 +12,8 @@ pub const CHECKS: &[(&str, fn())] = &[
     ("few_rows_by_large_matrix", few_rows_by_large_matrix),
     ("one_row_by_very_deep_matrix", one_row_by_very_deep_matrix),
     ("products_of_normal_values", products_of_normal_values),
+    ("bf16_products", bf16_products),
+    ("deep_bf16_products", deep_bf16_products),
     ("transposes", transposes),
     ("streamed_casts", streamed_casts),
     ("product_of_alternating_rows", product_of_alternating_rows),
@@ -106,6 +108,54 @@ fn products_of_normal_values() {
             assert!((got - want).abs() <= bound, "{m} x {k} x {n}: {got} for {want}");
         }
     }
+}
+
+/// Sizes past AMX's blocks and layers, whole and ragged, with each operand running each way or
+/// neither. A column of subnormals has its block done again, and leaves the rest as they were.
+fn bf16_products() {
+    let laid_out = |x: &Tensor, way: usize| match way {
+        0 => x.cast(Bf16).unwrap(),
+        1 => x.transpose(&[1, 0]).unwrap().cast(Bf16).unwrap().transpose(&[1, 0]).unwrap(),
+        _ => {
+            let reversed = |x: &Tensor| x.slice(1, -1, i64::MIN, -1).unwrap();
+            reversed(&reversed(x).cast(Bf16).unwrap())
+        }
+    };
+    let weight =
+        |row, col| item(row + 1000, col + 1) * if row == 40 { 2f64.powi(-133) } else { 1.0 };
+    for (m, k, n) in [(32, 1088, 320), (37, 1067, 301), (545, 70, 580), (600, 96, 45)] {
+        let (x, w) = (matrix(F32, m, k, item), matrix(F32, n, k, weight));
+        let bias = matrix(F32, 1, n, |_, col| if col == 40 { 0.0 } else { item(1, col) });
+        let bias = bias.reshape(&[n]).unwrap();
+        let wide = [&x, &w, &bias].map(|it| it.cast(F64).unwrap());
+        let want = compute!(tenon_linear(wide[0].0, wide[1].0, wide[2].0)).unwrap();
+        let (want, bias) = (want.cast(Bf16).unwrap(), bias.cast(Bf16).unwrap());
+        for ways in 0..9 {
+            set_threads(1 + ways % 4);
+            let (x, w) = (laid_out(&x, ways / 3), laid_out(&w, ways % 3));
+            let into = laid_out(&cpu().full(F32, &[m, n], 0.5).unwrap(), (ways + ways / 3) % 3);
+            compute!(tenon_linear(x.0, w.0, bias.0), into.0).unwrap();
+            assert!(into.read().unwrap() == want.read().unwrap(), "{m} x {k} x {n}, {ways}");
+        }
+    }
+    for (batch, threads) in [(2, 3), (7, 2)] {
+        set_threads(threads);
+        let [a, b] = [(40, 150), (150, 70)].map(|(rows, cols)| {
+            matrix(Bf16, batch * rows, cols, item).reshape(&[batch, rows, cols]).unwrap()
+        });
+        let want = a.cast(F32).unwrap().matmul(&b).unwrap().cast(Bf16).unwrap();
+        assert!(a.matmul(&b).unwrap().values() == want.values(), "a batch of {batch}");
+    }
+    set_threads(0);
+}
+
+/// AMX sums these in groups. The last is not whole.
+fn deep_bf16_products() {
+    let k = 40_000;
+    let x = matrix(Bf16, 8, k, item);
+    let w = matrix(Bf16, 33, k, |row, col| item(row + 1000, col + 1));
+    let want = x.cast(F32).unwrap().linear(&w).unwrap().cast(Bf16).unwrap();
+    assert_eq!(x.linear(&w).unwrap().values(), want.values());
 }
 
 /// Rows that are a power of two apart, on either side, and a result that is written past the cache.

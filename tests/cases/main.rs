@@ -5,7 +5,7 @@
 //!
 //! | Variable | What runs |
 //! |---|---|
-//! | none | the CPU, in a process for each tier that it has; then the other backends |
+//! | none | the CPU, in a process for each tier that it has, and the products on AMX's twin; then the other backends |
 //! | `TENON_TEST_TIER` | the CPU, which must have this tier, with sizes cut for an emulator |
 //! | `TENON_TEST_BACKEND` | this backend alone |
 //! | `TENON_TEST_FULL` | with `TENON_TEST_TIER`: the full sizes |
@@ -52,6 +52,8 @@ pub struct Run {
 }
 
 const AS_CHILD: &str = "--as-child";
+/// It differs from `avx2` only in products, so it runs the checks with these in their names.
+const TWIN: (&str, [&str; 4]) = ("amx-twin", ["matmul", "linear", "products", "large_weights"]);
 
 /// Runs named checks, and goes on after one that panics.
 struct Checks {
@@ -67,6 +69,8 @@ struct Checks {
 impl Checks {
     fn check(&mut self, name: &str, check: &dyn Fn()) {
         let is_named = self.filters.is_empty() || self.filters.iter().any(|it| name.contains(it));
+        let is_on_twin = env::var("TENON_TEST_TIER").is_ok_and(|tier| tier == TWIN.0);
+        let is_named = is_named && (!is_on_twin || TWIN.1.iter().any(|it| name.contains(it)));
         let can_run = trial::is_judged() || name.starts_with("op_");
         if can_run {
             self.names.push(name.into());
@@ -185,6 +189,9 @@ fn main() -> ExitCode {
             if backend == cpu() {
                 checks.learn_names(Run { backend, is_full: true }, &rows);
                 tiers::present().into_iter().for_each(|tier| checks.on_tier(tier));
+                if tiers::present().contains(&"avx2") {
+                    checks.on_tier(TWIN.0);
+                }
             } else {
                 if let (true, Ok(gpu)) = (backend == auto(), Backend::open("gpu")) {
                     // At these rates, a case's ops fall on both sides.

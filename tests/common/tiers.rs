@@ -13,7 +13,23 @@ fn candidates() -> Vec<(&'static str, bool)> {
         ("avx512f", avx512),
         ("avx512-vnni", vnni),
         ("avx512-bf16", vnni && has!("avx512bf16")),
+        ("amx", vnni && has_amx()),
     ]
+}
+
+/// std can't yet detect it on stable Rust. So this asks Linux which registers it can save.
+#[cfg(target_arch = "x86_64")]
+fn has_amx() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        const ARCH_GET_XCOMP_SUPP: libc::c_long = 0x1021;
+        let mut supported = 0u64;
+        // SAFETY: it writes one u64, or fails and writes nothing.
+        unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_GET_XCOMP_SUPP, &raw mut supported) };
+        supported >> 18 & 1 == 1
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
 }
 
 #[cfg(target_arch = "aarch64")]

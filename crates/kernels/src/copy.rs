@@ -88,7 +88,7 @@ fn rearrange<T: Element>(tier: Tier, from: Grid, to: Grid) {
             if tier.family() == Family::Scalar {
                 return transposing::<T, false>(from, to);
             }
-            tier.run(
+            tier.run_above_scalar(
                 #[inline(always)]
                 || transposing::<T, true>(from, to),
             );

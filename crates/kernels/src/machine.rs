@@ -39,6 +39,9 @@ pub unsafe trait Host: Sync {
     /// Runs tasks `0..count` on up to `threads` of the process's `cores`, and returns when all are
     /// done. Tasks that run at the same time get different thread numbers, below `threads`.
     fn run(&self, threads: usize, cores: usize, count: usize, task: Task) -> Result<()>;
+
+    /// Whether the OS lets the process use AMX's tiles. Only a product that wants them asks.
+    fn may_use_tiles(&self) -> bool;
 }
 
 /// Memory from a host, which gets it back on a drop.
@@ -52,6 +55,13 @@ impl Drop for Allocation {
         // SAFETY: the block came from this host, and whatever used it has borrowed this.
         unsafe { self.host.free(self.block) }
     }
+}
+
+/// Scratch for each of some threads.
+pub struct Rooms {
+    memory: Option<Allocation>,
+    threads: usize,
+    bytes: usize,
 }
 
 pub struct Machine {
@@ -93,6 +103,11 @@ impl Machine {
         Ok(Allocation { block: self.host.allocate(bytes)?, host: self.host })
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn may_use_tiles(&self) -> bool {
+        self.host.may_use_tiles()
+    }
+
     /// How many threads to use for work that takes one of them about `nanos`.
     #[inline]
     pub(crate) fn threads_for(&self, nanos: f32) -> usize {
@@ -110,10 +125,25 @@ impl Machine {
         scratch: usize,
         task: &(dyn Fn(usize, Scratch) + Sync),
     ) -> Result<()> {
-        let cores = self.cores.load(Relaxed);
-        let threads = threads.min(count).min(cores).max(1);
-        let memory = (scratch > 0).then(|| self.allocate(scratch.saturating_mul(threads)));
-        let memory = memory.transpose()?;
+        self.tasks_in(&mut self.rooms(threads.min(count), scratch)?, count, task)
+    }
+
+    #[inline(always)]
+    pub(crate) fn rooms(&self, threads: usize, bytes: usize) -> Result<Rooms> {
+        let threads = threads.min(self.cores.load(Relaxed)).max(1);
+        let memory = (bytes > 0).then(|| self.allocate(bytes.saturating_mul(threads)));
+        Ok(Rooms { memory: memory.transpose()?, threads, bytes })
+    }
+
+    /// As [`tasks`](Self::tasks), for an op of several rounds, which must allocate before the first.
+    #[inline(always)]
+    pub(crate) fn tasks_in(
+        &self,
+        rooms: &mut Rooms,
+        count: usize,
+        task: &(dyn Fn(usize, Scratch) + Sync),
+    ) -> Result<()> {
+        let Rooms { ref memory, threads, bytes: scratch } = *rooms;
         let run = |number: usize, thread: usize| {
             let none = std::ptr::without_provenance_mut(ALIGNMENT);
             let start = memory.as_ref().map_or(none, |memory| memory.block.address);
@@ -126,9 +156,14 @@ impl Machine {
         }
         // Past the pool's limit on tasks, each of its tasks is several of ours.
         let group = count.div_ceil(u32::MAX as usize);
-        self.host.run(threads, cores, count.div_ceil(group), &|number, thread| {
-            piece(count, group, number).for_each(|number| run(number, thread));
-        })
+        self.host.run(
+            threads,
+            self.cores.load(Relaxed),
+            count.div_ceil(group),
+            &|number, thread| {
+                piece(count, group, number).for_each(|number| run(number, thread));
+            },
+        )
     }
 
     /// Covers `0..count` with ranges. Each unit takes about `nanos`.

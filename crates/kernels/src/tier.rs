@@ -29,6 +29,15 @@ pub enum ByteDots {
     Matrices,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub enum Tiles {
+    None,
+    Amx,
+    /// AMX's instructions in plain Rust.
+    Twin,
+}
+
 /// A tier that this CPU has: only [`Tier::detect`] gives one out.
 #[derive(Clone, Copy)]
 pub struct Tier {
@@ -37,6 +46,8 @@ pub struct Tier {
     /// Uses bf16 dot products.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub bf16_dots: bool,
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub tiles: Tiles,
 }
 
 pub struct Level {
@@ -52,19 +63,26 @@ const fn level(
     byte_dots: ByteDots,
     bf16_dots: bool,
 ) -> Level {
-    Level { name, features, tier: Tier { family, byte_dots, bf16_dots } }
+    Level { name, features, tier: Tier { family, byte_dots, bf16_dots, tiles: Tiles::None } }
 }
 
-/// From the slowest to the fastest.
+#[cfg(target_arch = "x86_64")]
+const fn with_tiles(tiles: Tiles, level: Level) -> Level {
+    Level { tier: Tier { tiles, ..level.tier }, ..level }
+}
+
+/// From the slowest to the fastest, but for the twin, which is only used when it is named.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const LEVELS: &[Level] = &[
     level(c"scalar", Family::Scalar, &[], ByteDots::None, false),
     level(c"avx2", Family::Avx2, &["avx2", "fma", "f16c"], ByteDots::None, false),
+    with_tiles(Tiles::Twin, level(c"amx-twin", Family::Avx2, &["avx2", "fma", "f16c"], ByteDots::None, false)),
     level(c"avx-vnni", Family::Avx2, &["avx2", "fma", "f16c", "avxvnni"], ByteDots::Lanes, false),
     level(c"avx512f", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"], ByteDots::None, false),
     level(c"avx512-vnni", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"], ByteDots::Lanes, false),
     level(c"avx512-bf16", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "avx512bf16"], ByteDots::Lanes, true),
+    with_tiles(Tiles::Amx, level(c"amx", Family::Avx512, &["avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "amx"], ByteDots::Lanes, false)),
 ];
 
 #[cfg(target_arch = "aarch64")]
@@ -79,20 +97,35 @@ const LEVELS: &[Level] = &[
 const WHOLE_FAMILIES: &[(&str, &str)] =
     if cfg!(target_arch = "x86_64") { &[("avx512", "avx512-bf16")] } else { &[] };
 
+/// Whether the CPU has tiles with bf16 and byte products, and the OS saves them. Only Linux is known to.
+#[cfg(target_arch = "x86_64")]
+fn has_amx() -> bool {
+    const TILE_STATE: u64 = 0b11 << 17;
+    let features = || raw_cpuid::CpuId::new().get_extended_feature_info();
+    cfg!(target_os = "linux")
+        && is_x86_feature_detected!("avx512f")
+        && features().is_some_and(|it| it.has_amx_tile() && it.has_amx_bf16() && it.has_amx_int8())
+        // SAFETY: std reports AVX-512 only where the OS has turned this instruction on.
+        && unsafe { std::arch::x86_64::_xgetbv(0) } & TILE_STATE == TILE_STATE
+}
+
 /// std also asks the OS whether it saves the registers, which CPUID alone does not say.
 fn is_usable(feature: &str) -> bool {
     macro_rules! among {
         ($detected:ident: $($name:tt)*) => { match feature { $($name => std::arch::$detected!($name),)* _ => false } };
     }
     #[cfg(target_arch = "x86_64")]
-    return among!(is_x86_feature_detected: "avx2" "fma" "f16c" "avxvnni" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni" "avx512bf16");
+    return feature == "amx" && has_amx()
+        || among!(is_x86_feature_detected: "avx2" "fma" "f16c" "avxvnni" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512vnni" "avx512bf16");
     #[cfg(target_arch = "aarch64")]
     return among!(is_aarch64_feature_detected: "neon" "dotprod" "i8mm");
 }
 
 fn best(levels: &'static [Level], is_usable: impl Fn(&str) -> bool) -> &'static Level {
     let usable = |level: &&Level| level.features.iter().all(|feature| is_usable(feature));
-    levels.iter().rfind(usable).expect("the scalar tier needs no feature")
+    let (last, lower) = levels.split_last().expect("there is the scalar tier");
+    let lower = lower.iter().filter(|level| level.tier.tiles != Tiles::Twin);
+    lower.chain([last]).rfind(usable).expect("the scalar tier needs no feature")
 }
 
 /// The fastest tier that may be used.
@@ -120,7 +153,7 @@ impl Tier {
     /// The fastest tier that the CPU has and `cap` allows.
     pub fn detect(hardware: &Hardware, cap: Option<Cap>) -> (Self, &'static Level) {
         let level = best(cap.map_or(LEVELS, |cap| &LEVELS[..=cap.level]), is_usable);
-        let is_named = cap.is_some_and(|cap| cap.is_named);
+        let is_named = cap.is_some_and(|cap| cap.is_named && LEVELS[cap.level].name == level.name);
         let bf16_dots = level.tier.bf16_dots && (hardware.has_quick_bf16 || is_named);
         (Self { bf16_dots, ..level.tier }, level)
     }
@@ -137,7 +170,12 @@ impl Tier {
     pub fn narrowed(self) -> Self {
         #[cfg(target_arch = "x86_64")]
         if self.family == Family::Avx512 {
-            return Self { family: Family::Avx2, byte_dots: ByteDots::None, bf16_dots: false };
+            return Self {
+                family: Family::Avx2,
+                byte_dots: ByteDots::None,
+                bf16_dots: false,
+                ..self
+            };
         }
         self
     }
@@ -161,6 +199,7 @@ mod tests {
         assert_eq!(without(&["avx512", "avxvnni"]), c"avx2");
         assert_eq!(without(&["avx512bw"]), c"avx-vnni");
         assert_eq!(without(&["avx512vnni"]), c"avx512f");
+        assert_eq!(without(&["amx"]), c"avx512-bf16");
         assert_eq!(without(&["fma"]), c"scalar");
     }
 }

@@ -20,7 +20,7 @@ use self::pool::{MAX_THREADS, Pool};
 use super::{Backend, Capability, Description, Job, MemoryStats, Op, Primitive};
 use super::{has_kernel, reduction_of};
 use crate::error::{Error, Result, ensure, listed};
-use crate::sys::{cores, env, pages};
+use crate::sys::{amx, cores, env, pages};
 use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Tensor, release_oldest_copy};
 
 pub struct Cpu {
@@ -48,6 +48,10 @@ unsafe impl Host for Lender {
 
     fn run(&self, threads: usize, cores: usize, count: usize, task: Task) -> Result<()> {
         Cpu::get()?.pool.run(threads, cores, count, task)
+    }
+
+    fn may_use_tiles(&self) -> bool {
+        amx::is_permitted()
     }
 }
 

@@ -1,7 +1,9 @@
 //! `matmul` and `linear` on dense dtypes. This file goes through the batch and divides it among
 //! threads. `plan` cuts one product into blocks that fit the caches, and `kernels` multiplies a
-//! block.
+//! block. bf16 goes to `amx` instead where the tier has tiles.
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 mod direct;
 pub mod kernels;
 mod micro;
@@ -126,6 +128,36 @@ impl<'a> Batch<'a> {
         if self.k.size == 0 {
             return bias_alone(cpu, self.bias, self.operands[2]);
         }
+        #[cfg(target_arch = "x86_64")]
+        if cpu.tier.tiles != crate::tier::Tiles::None
+            && self.working() == DType::F32
+            && let Some(tiling) = amx::Tiling::new(cpu, self.product(0))
+        {
+            return self.run_on_tiles(cpu, tiling);
+        }
+        self.run_on_vectors(cpu)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(never)]
+    fn run_on_tiles(&self, cpu: &Machine, tiling: amx::Tiling) -> Result<()> {
+        let readers = |source| Kernels::get(cpu.tier, DType::F32, source);
+        let plan = Blocking::new(cpu, self.product(0), &readers);
+        let redo = |part: Product, scratch: Scratch| plan.run(cpu.tier, part, scratch);
+        let count = self.walk.count();
+        let threads = cpu.threads_for(tiling.nanos * count as f32);
+        if count == 1 || !is_even(count, threads) && cpu.threads_for(tiling.nanos) > count {
+            let products = (0..count).map(|index| self.product(index));
+            return tiling.share(cpu, threads, products, (&redo, plan.scratch()));
+        }
+        let scratch = tiling.kept_bytes().saturating_add(tiling.scratch().max(plan.scratch()));
+        cpu.ranges(count, tiling.nanos, scratch, &|indices, mut scratch| {
+            indices.for_each(|index| tiling.run(self.product(index), &redo, scratch.reborrow()));
+        })
+    }
+
+    #[inline(always)]
+    fn run_on_vectors(&self, cpu: &Machine) -> Result<()> {
         if let Some(direct) = Direct::new(cpu.tier, &self.product(0)) {
             let (count, nanos) = (self.walk.count(), direct.cycles / CYCLES_PER_NANO);
             if is_even(count, cpu.threads_for(nanos * count as f32)) {

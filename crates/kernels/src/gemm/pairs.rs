@@ -1,4 +1,4 @@
-//! Products on AVX-512's bf16 dot product, which takes subnormal operands and sums as zero.
+//! Products on AVX-512's bf16 dot product and on AMX, which take subnormal operands and sums as zero.
 //!
 //! Reading the weights a second time to look for those would cost a skinny product as much as the
 //! product itself. So only the smaller operand is looked at. Its largest item bounds what can have
@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use tenon_base::DType;
 
 use super::plan::Product;
-use crate::element::{Bf16, Element};
+use crate::element::{Bf16, Element, Number};
 use crate::grid::{Grid, pieces};
 use crate::tier::Tier;
 
@@ -39,7 +39,18 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    fn of(tier: Tier, grid: Grid) -> Self {
+    pub const EMPTY: Self = Self { least: f64::INFINITY, least_above_zero: f64::NAN, largest: 0.0 };
+
+    /// Those of two grids together.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            least: self.least.min(other.least),
+            least_above_zero: self.least_above_zero.min(other.least_above_zero),
+            largest: Number::maximum(self.largest, other.largest),
+        }
+    }
+
+    pub fn of(tier: Tier, grid: Grid) -> Self {
         let runs_down = grid.col_stride() != 1 || grid.cols() == 1;
         let grid = if runs_down { grid.transposed() } else { grid };
         let grid = grid.flattened().unwrap_or(grid);
@@ -88,13 +99,19 @@ pub fn may_have_lost(
     shared: Option<&OnceLock<Sizes>>,
 ) -> bool {
     let is_tall = whole.c.rows() > whole.c.cols();
-    let [whole, Product { a, b, c, .. }] =
+    let [whole, part] =
         [whole, part].map(|product| if is_tall { product.transposed() } else { product });
     let sizes = |grid| Sizes::of(tier, grid);
-    let left = match shared.filter(|_| c.cols() < WIDE) {
+    let left = match shared.filter(|_| part.c.cols() < WIDE) {
         Some(shared) => *shared.get_or_init(|| sizes(whole.a)),
-        None => sizes(a),
+        None => sizes(part.a),
     };
+    may_have_lost_beside(tier, left, part)
+}
+
+/// As [`may_have_lost`], given the sizes of a grid that holds the part's `a`.
+pub fn may_have_lost_beside(tier: Tier, left: Sizes, Product { a, b, c, .. }: Product) -> bool {
+    let sizes = |grid| Sizes::of(tier, grid);
     if left.least_above_zero < LEAST_NORMAL {
         return true;
     }

@@ -20,7 +20,7 @@ impl Cut {
 }
 
 /// The share of a task by which the last thread is expected to be late, which favours small tasks.
-const LATENESS: f32 = 0.15;
+pub const LATENESS: f32 = 0.15;
 
 /// The quickest cuts of the rows and the columns, for `count` products. Every part reads its own
 /// rows of `a` and its own columns of `b`, so parts that are about square repeat the least work.

@@ -48,6 +48,8 @@ macro_rules! isa {
 }
 
 #[cfg(target_arch = "x86_64")]
+pub mod amx;
+#[cfg(target_arch = "x86_64")]
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
@@ -417,10 +419,20 @@ impl Tier {
     /// compiler can vectorise its plain loops.
     #[inline(always)]
     pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        match self.family() {
+            // SAFETY: every CPU has the baseline.
+            Family::Scalar => unsafe { portable::Baseline::enable(body) },
+            _ => self.run_above_scalar(body),
+        }
+    }
+
+    /// As [`run`](Self::run), for a body whose intrinsics the baseline lacks.
+    #[inline(always)]
+    pub fn run_above_scalar<R>(self, body: impl FnOnce() -> R) -> R {
         // SAFETY: a tier exists only if the CPU has it.
         unsafe {
             match self.family() {
-                Family::Scalar => portable::Baseline::enable(body),
+                Family::Scalar => unreachable!("the caller has a way of its own for this tier"),
                 #[cfg(target_arch = "x86_64")]
                 Family::Avx2 => avx2::Avx2::enable(body),
                 #[cfg(target_arch = "x86_64")]
