@@ -1,6 +1,7 @@
 """The rows that time one op. A name is also the row's definition: see `work_of`."""
 
 import math
+import warnings
 from ctypes import byref, c_size_t
 from functools import partial
 
@@ -8,7 +9,7 @@ import axis_ops
 import torch
 from device import NONE, TORCH_DTYPES, Tenon, sizes
 from tenon import c_api
-from timing import Work
+from timing import Work, medians, replay
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -52,6 +53,9 @@ ROWS = [
     "matmul f32 4096x4096x4096 own",
     "matmul bf16 4096x4096x4096 own",
     "causal_attention bf16 4x32x4096x128",
+    "causal_attention bf16 1x32x8x2048x64",
+    "full_attention bf16 32x12x512x64",
+    "full_attention f16 2x16x4096x128",
     "decode_attention f16 1x32x8192x128",
     "decode_attention f16 1x32x8x8192x128",
 ]
@@ -59,6 +63,11 @@ ROWS = [
 # Sets of inputs add up to this, which is several times any GPU's cache.
 BEYOND_CACHE = 512 << 20
 MOST_SETS = 64
+ATTENTION_KERNELS = [
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+]
 
 
 def random(dtype: str, *shape: int) -> torch.Tensor:
@@ -124,19 +133,30 @@ def matmul(tenon: Tenon, dtype: str, rows: int, inner: int, columns: int) -> Wor
     return Work("matmul", [ours], [lambda: a @ b], operations, "TFLOP/s", tolerance(dtype))
 
 
-def causal_attention(tenon: Tenon, dtype: str, shape: list[int]) -> Work:
-    """Beside PyTorch's flash kernel. Its cuDNN kernel is faster still on Hopper."""
-    q, k, v = (random(dtype, *shape) for _ in range(3))
+def attention(tenon: Tenon, dtype: str, shape: list[int], causal: bool) -> Work:
+    """Batch, heads, key heads if they are fewer, length and dim."""
+    q = random(dtype, *shape[:2], *shape[-2:])
+    k, v = (random(dtype, shape[0], *shape[-3:]) for _ in range(2))
 
-    def theirs() -> torch.Tensor:
-        kernel = SDPBackend.FLASH_ATTENTION if q.itemsize == 2 else SDPBackend.EFFICIENT_ATTENTION
+    def theirs(kernel: SDPBackend) -> torch.Tensor:
         with sdpa_kernel(kernel):
-            return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            attend = functional.scaled_dot_product_attention
+            return attend(q, k, v, is_causal=causal, enable_gqa=len(shape) == 5)
 
-    options = c_api.AttentionOptions(causal=1)
+    def seconds(kernel: SDPBackend) -> float:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                theirs(kernel)
+        except RuntimeError:  # This GPU, build or dtype has no such kernel.
+            return math.inf
+        return medians([(replay(partial(theirs, kernel)), torch.cuda.synchronize)])[0]
+
+    best = min(ATTENTION_KERNELS, key=seconds)
+    options = c_api.AttentionOptions(causal=causal)
     ours = (tenon.put(q), tenon.put(k), tenon.put(v), byref(options))
-    operations = 2 * q.numel() * shape[2]
-    return Work("attention", [ours], [theirs], operations, "TFLOP/s", tolerance(dtype))
+    work = (2 if causal else 4) * q.numel() * shape[-2]
+    return Work("attention", [ours], [partial(theirs, best)], work, "TFLOP/s", tolerance(dtype))
 
 
 def decode_attention(tenon: Tenon, dtype: str, shape: list[int]) -> Work:
@@ -156,9 +176,10 @@ def work_of(tenon: Tenon, name: str) -> Work:
     shape = [int(size) for size in sizes_text.split("x")]
     if op in ("linear", "matmul"):
         return (linear if op == "linear" else matmul)(tenon, dtype, *shape)
-    if op in ("causal_attention", "decode_attention"):
-        attention = causal_attention if op == "causal_attention" else decode_attention
-        return attention(tenon, dtype, shape)
+    if op in ("causal_attention", "full_attention"):
+        return attention(tenon, dtype, shape, op == "causal_attention")
+    if op == "decode_attention":
+        return decode_attention(tenon, dtype, shape)
     if op in axis_ops.OPS:
         return axis_ops.OPS[op](tenon, random(dtype, *shape))
     return streaming(tenon, op, dtype, shape)

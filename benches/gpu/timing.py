@@ -57,6 +57,14 @@ def medians(contenders: list[tuple[Callable[[], object], Callable[[], None]]]) -
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def replay(run: Callable[[], object]) -> Callable[[], None]:
+    """A replayed graph keeps Python's time out of PyTorch's."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        run()
+    return graph.replay
+
+
 def measure(tenon: Tenon, work: Work) -> Row:
     result = tenon.make(work.function, *work.ours[0], NONE, after=work.more_outputs)
     got, want = tenon.get(result).double(), work.theirs[0]().double()
@@ -77,11 +85,7 @@ def measure(tenon: Tenon, work: Work) -> Row:
         for run in work.theirs:
             run()
 
-    # A replayed graph keeps Python's time out of PyTorch's.
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        eager()
     wait = torch.cuda.synchronize
-    times = medians([(ours, tenon.synchronize), (eager, wait), (graph.replay, wait)])
+    times = medians([(ours, tenon.synchronize), (eager, wait), (replay(eager), wait)])
     mine, best = times[0] / len(calls), min(times[1:]) / len(work.theirs)
     return Row(mine, best, f"{work.amount / mine / 1e12:.3g} {work.unit}")
