@@ -18,6 +18,16 @@ struct Args {
     Walk<5> heads;
 };
 
+/// Good to 22 bits, and weights are rounded to 11 at most.
+DEVICE float power_of_two(float x) {
+#if TENON_CUDA
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return __builtin_amdgcn_exp2f(x);
+#endif
+}
+
 /// One block's work: ROWS queries of one head, and COLUMNS of their result.
 template <int ROWS, int COLUMNS>
 struct Share {
@@ -43,41 +53,51 @@ struct Share {
         const u64 tile = number / across, band = tile / (TOGETHER * down);
         const u64 in_band = tile - band * TOGETHER * down;
         const u64 heads = least<u64>(TOGETHER, a.heads.count - band * TOGETHER);
-        query = (down - 1 - in_band / heads) * ROWS, column = (number - tile * across) * COLUMNS;
+        *this = Share(a, band * TOGETHER + in_band % heads, (down - 1 - in_band / heads) * ROWS,
+                      (number - tile * across) * COLUMNS);
+    }
+
+    DEVICE Share(const Args &a, u64 head, i64 query, i64 column) : query(query), column(column) {
         horizon = a.is_causal ? query + 1 + a.keys - a.queries : a.keys;
         end = least(a.keys, horizon + ROWS - 1);
         i64 at[5];
-        a.heads.locate(band * TOGETHER + in_band % heads, at);
+        a.heads.locate(head, at);
         q = a.q.at(at[0], query, 0), k = a.k.at(at[1], 0, 0), v = a.v.at(at[2], column, 0);
         mask = a.mask.at(at[3], query, 0), out = a.result.at(at[4], query, column);
     }
 };
 
-/// The whole wave redoes those of `count` queries, from `first` on, in each of the block's shares,
-/// whose stored results are not finite. If `is_forced` it redoes them all.
+/// The whole wave redoes those of the share's `count` queries, from `first` on, whose stored
+/// results are not finite. If `is_forced` it redoes them all.
+template <int ROWS, int COLUMNS>
+DEVICE void redo_share(const Args &a, const Share<ROWS, COLUMNS> &work, int first, int count,
+                       bool is_forced) {
+    const int end = places_left(a.queries, work.query, first + count);
+    NO_UNROLL for (int row = first; row < end; ++row) {
+        const auto line = [&](const char *start, const Matrix &of) {
+            return Line{start + row * of.row_step, of.column_step, of.dtype};
+        };
+        const CarefulQuery query = {line(work.q, a.q),
+                                    {work.k, a.k.column_step, a.k.dtype},
+                                    {work.v, a.v.row_step, a.v.dtype},
+                                    line(work.mask, a.mask),
+                                    line(work.out, a.result),
+                                    a.k.row_step,
+                                    a.v.column_step,
+                                    least(a.keys, work.horizon + row),
+                                    a.dim,
+                                    places_left(a.value_dim, work.column, COLUMNS),
+                                    a.scale};
+        if (is_forced || query.is_doubtful())
+            query.redo();
+    }
+}
+
+/// Likewise, in each of the block's shares.
 template <int ROWS, int COLUMNS>
 DEVICE void redo_with_care(const Args &a, int first, int count, bool is_forced) {
     using Work = Share<ROWS, COLUMNS>;
     NO_UNROLL for (i64 number = blockIdx.x; number < Work::count(a); number += gridDim.x) {
-        const Work work(a, number);
-        const int end = places_left(a.queries, work.query, first + count);
-        NO_UNROLL for (int row = first; row < end; ++row) {
-            const auto line = [&](const char *start, const Matrix &of) {
-                return Line{start + row * of.row_step, of.column_step, of.dtype};
-            };
-            const CarefulQuery query = {line(work.q, a.q),
-                                        {work.k, a.k.column_step, a.k.dtype},
-                                        {work.v, a.v.row_step, a.v.dtype},
-                                        line(work.mask, a.mask),
-                                        line(work.out, a.result),
-                                        a.k.row_step,
-                                        a.v.column_step,
-                                        least(a.keys, work.horizon + row),
-                                        a.dim,
-                                        places_left(a.value_dim, work.column, COLUMNS),
-                                        a.scale};
-            if (is_forced || query.is_doubtful())
-                query.redo();
-        }
+        redo_share(a, Work(a, number), first, count, is_forced);
     }
 }

@@ -28,16 +28,6 @@ struct Rows {
     float peaks[HEIGHT][ROWS_HELD], totals[HEIGHT][ROWS_HELD];
 };
 
-/// Good to 22 bits, and weights are rounded to 11 at most.
-DEVICE float power_of_two(float x) {
-#if TENON_CUDA
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-#else
-    return __builtin_amdgcn_exp2f(x);
-#endif
-}
-
 DEVICE int wave_row() { return wave_number() * WAVE_ROWS; }
 
 DEVICE void score(Scores &scores, const Shared &shared) {

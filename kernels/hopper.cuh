@@ -22,6 +22,9 @@ struct Barrier {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(at), "r"(bytes)
                      : "memory");
     }
+    DEVICE void arrive() const {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(at) : "memory");
+    }
     /// At its twin in one block of the cluster.
     DEVICE void arrive_in(int block) const {
         asm volatile("{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1;"
@@ -64,6 +67,15 @@ DEVICE void fetch_box(u32 to, const TensorMap &from, int along, int across, int 
 #undef OPERANDS
 }
 
+/// Likewise into this block, from a map with a fourth axis.
+DEVICE void fetch_box(u32 to, const TensorMap &from, int along, int across, int matrix, int batch,
+                      Barrier arrival) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
+                 "l"(&from), "r"(along), "r"(across), "r"(matrix), "r"(batch), "r"(arrival.at)
+                 : "memory");
+}
+
 /// Each thread that wrote part of a box calls this before the box is sent.
 DEVICE void publish_to_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
@@ -72,6 +84,18 @@ DEVICE void send_box(const TensorMap &to, int along, int across, int matrix, u32
                  "cp.async.bulk.commit_group;" ::"l"(&to),
                  "r"(along), "r"(across), "r"(matrix), "r"(from)
                  : "memory");
+}
+
+DEVICE void send_box(const TensorMap &to, int along, int across, int matrix, int batch, u32 from) {
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group"
+                 " [%0, {%1, %2, %3, %4}], [%5]; cp.async.bulk.commit_group;" ::"l"(&to),
+                 "r"(along), "r"(across), "r"(matrix), "r"(batch), "r"(from)
+                 : "memory");
+}
+
+/// Until plain loads see every box that this thread sent.
+DEVICE void await_delivered() {
+    asm volatile("cp.async.bulk.wait_group 0; fence.proxy.async;" ::: "memory");
 }
 
 /// Until all but the last LEFT boxes that this thread sent have been read from shared memory.
@@ -107,16 +131,32 @@ DEVICE u64 operand_at(u32 boxes, int step) {
 
 /// Starts to add 16 terms to a tile of 64 rows and 2 N columns. A lane has `sums[4 j + 2 h + e]` for
 /// row `lane / 4 + 8 h` of its wave's 16, and column `8 j + 2 (lane % 4) + e`.
-template <int LEFT_IS_DOWN, int RIGHT_IS_DOWN, int N>
+/// Unless it ADDS, the sums start from zero.
+template <int LEFT_IS_DOWN, int RIGHT_IS_DOWN, int ADDS = 1, int N>
 DEVICE void start_product(float (&sums)[N], u64 left, u64 right) {
     if constexpr (N == 64) {
-        asm volatile(WGMMA(128) "{" NAMES_60 "%60,%61,%62,%63}, %64, %65, 1, 1, 1, %66, %67;"
-                     : SUMS_64(0) : "l"(left), "l"(right), "n"(LEFT_IS_DOWN), "n"(RIGHT_IS_DOWN));
+        asm volatile(WGMMA(128) "{" NAMES_60 "%60,%61,%62,%63}, %64, %65, %68, 1, 1, %66, %67;"
+                     : SUMS_64(0) : "l"(left), "l"(right), "n"(LEFT_IS_DOWN), "n"(RIGHT_IS_DOWN), "n"(ADDS));
     } else {
         asm volatile(WGMMA(256) "{" NAMES_120 "%120,%121,%122,%123,%124,%125,%126,%127}, "
-                     "%128, %129, 1, 1, 1, %130, %131;"
-                     : SUMS_64(0), SUMS_64(64) : "l"(left), "l"(right), "n"(LEFT_IS_DOWN), "n"(RIGHT_IS_DOWN));
+                     "%128, %129, %132, 1, 1, %130, %131;"
+                     : SUMS_64(0), SUMS_64(64) : "l"(left), "l"(right), "n"(LEFT_IS_DOWN), "n"(RIGHT_IS_DOWN), "n"(ADDS));
     }
+}
+
+/// With the left operand in registers: `left[2 j + h]` has the two terms that would be a lane's
+/// `sums[4 j + 2 h + e]`. They must stay as they are until the product has ended.
+template <int RIGHT_IS_DOWN, int ADDS = 1, int N>
+DEVICE void start_product_from(float (&sums)[N], const u32 *left, u64 right) {
+#define OPERANDS "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right), "n"(ADDS), "n"(RIGHT_IS_DOWN)
+    if constexpr (N == 32) {
+        asm volatile(WGMMA(64) "{" NAMES_10() NAMES_10(1) NAMES_10(2) "%30,%31}, {%32,%33,%34,%35}, %36, %37, 1, 1, %38;"
+                     : SUMS_16(0), SUMS_16(16) : OPERANDS);
+    } else {
+        asm volatile(WGMMA(128) "{" NAMES_60 "%60,%61,%62,%63}, {%64,%65,%66,%67}, %68, %69, 1, 1, %70;"
+                     : SUMS_64(0) : OPERANDS);
+    }
+#undef OPERANDS
 }
 // clang-format on
 

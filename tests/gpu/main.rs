@@ -12,6 +12,7 @@ mod common;
 mod support;
 
 mod any_gpu {
+    mod attention;
     mod cache;
     mod calls;
     mod hosts;

@@ -150,7 +150,9 @@ impl Sampler {
     }
 
     fn attention(&mut self) {
-        for (dtype, queries, keys) in [(Bf16, 70, 70), (F32, 1, 1100), (F16, 4, 4400)] {
+        for (dtype, queries, keys) in
+            [(Bf16, 70, 70), (Bf16, 20, 256), (F32, 1, 1100), (F16, 4, 4400)]
+        {
             let (q, kv): (&[_], &[_]) = (&[2, queries, 64], &[1, keys, 64]);
             self.add("attention", &[(dtype, q), (dtype, kv), (dtype, kv)], |x| {
                 let options =

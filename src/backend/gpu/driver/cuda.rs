@@ -51,10 +51,10 @@ type EncodeTiled = unsafe extern "C" fn(
     c_int,
     u32,
     Address,
+    &[u64; 4],
     &[u64; 3],
-    &[u64; 2],
-    &[u32; 3],
-    &[u32; 3],
+    &[u32; 4],
+    &[u32; 4],
     c_int,
     c_int,
     c_int,
@@ -241,15 +241,17 @@ impl Platform for Cuda {
     }
 
     fn tensor_map(&self, boxes: &Boxes) -> Option<TensorMap> {
-        let Boxes { data, item_bytes, sizes, steps, runs } = boxes;
+        let Boxes { data, item_bytes, rank, sizes, steps, runs } = boxes;
         // Copies only move bits, and the unsigned types of 1, 2 and 4 bytes are numbered from 0.
-        let (kind, one_box) = (item_bytes.ilog2() as c_int, [(128 / item_bytes) as u32, *runs, 1]);
+        let (kind, one_box) =
+            (item_bytes.ilog2() as c_int, [(128 / item_bytes) as u32, *runs, 1, 1]);
         let (mut map, [swizzle, promotion]) =
             (TensorMap([0; 16]), [SWIZZLE_128_BYTES, PROMOTE_256_BYTES]);
         // SAFETY: it writes the map, and reads only the lists.
         let status = unsafe {
             self.encode_tiled?(
-                &mut map, kind, 3, *data, sizes, steps, &one_box, &[1; 3], 0, swizzle, promotion, 0,
+                &mut map, kind, *rank, *data, sizes, steps, &one_box, &[1; 4], 0, swizzle,
+                promotion, 0,
             )
         };
         (status == 0).then_some(map)

@@ -92,15 +92,16 @@ pub trait Platform: Send + Sync {
 #[repr(C, align(64))]
 pub struct TensorMap([u64; 16]);
 
-/// Three axes of 2 or 4-byte items, to be copied in boxes of `runs` runs of 128 bytes, swizzled.
+/// Three or four axes of 2 or 4-byte items, to be copied in boxes of `runs` runs of 128 bytes, swizzled.
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub struct Boxes {
     pub data: Address,
     pub item_bytes: usize,
+    pub rank: u32,
     /// From the fastest axis.
-    pub sizes: [u64; 3],
-    /// In bytes, along the other two.
-    pub steps: [u64; 2],
+    pub sizes: [u64; 4],
+    /// In bytes, along the others.
+    pub steps: [u64; 3],
     pub runs: u32,
 }
 

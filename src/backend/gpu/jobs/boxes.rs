@@ -16,21 +16,34 @@ pub fn is_hopper(queue: &Queue) -> bool {
 pub fn map_of(
     queue: &Queue,
     matrix: &Matrix,
-    [rows, columns]: [usize; 2],
+    size: [usize; 2],
     (count, step): (usize, isize),
+    runs: usize,
+) -> Option<TensorMap> {
+    map_over(queue, matrix, size, &[(count, step)], runs)
+}
+
+/// Likewise, with a count and a step for each of one or two `outer` axes.
+pub fn map_over(
+    queue: &Queue,
+    matrix: &Matrix,
+    [rows, columns]: [usize; 2],
+    outer: &[(usize, isize)],
     runs: usize,
 ) -> Option<TensorMap> {
     let (sizes, between) = match matrix.runs_down {
         true => ([rows, columns], matrix.column_step),
         false => ([columns, rows], matrix.row_step),
     };
-    let (count, step) = if step == 0 { (1, between) } else { (count, step) };
+    let [third, fourth] =
+        [0, 1].map(|axis| *outer.get(axis).filter(|it| it.1 != 0).unwrap_or(&(1, between)));
     let positive = |step: isize| u64::try_from(step).ok().filter(|&step| step > 0);
     let boxes = Boxes {
         data: matrix.has_chunks.then_some(matrix.data)?,
         item_bytes: DType::from_number(matrix.dtype)?.item_bytes(),
-        sizes: [sizes[0], sizes[1], count].map(|size| size as u64),
-        steps: [positive(between)?, positive(step)?],
+        rank: 2 + outer.len() as u32,
+        sizes: [sizes[0], sizes[1], third.0, fourth.0].map(|size| size as u64),
+        steps: [positive(between)?, positive(third.1)?, positive(fourth.1)?],
         runs: runs as u32,
     };
     queue.gpu.driver.platform.tensor_map(&boxes)

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::halves;
-use super::plan::{has_wide_mask, quick_scale};
+use super::plan::{LONGEST_MMA_RUN, has_wide_mask, quick_scale};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_half};
 use crate::backend::gpu::jobs::operands::dense_copy;
@@ -27,7 +26,7 @@ const MOST: usize = 1 << 30;
 /// In the keys of one team. Equal terms round alike, and this many can take half the tolerance.
 const LONGEST_RUN: usize = 256;
 /// Each of its eight waves keeps one running sum.
-const MOST_FOR_MMA: usize = 8 * halves::LONGEST_RUN;
+const MOST_FOR_MMA: usize = 8 * LONGEST_MMA_RUN;
 
 #[repr(C)]
 struct Args {

@@ -1,7 +1,7 @@
 //! Flash attention for f16 or bf16, on matrix instructions.
 
-use super::plan::{Plan, has_wide_mask};
-use super::portable;
+use super::plan::{LONGEST_MMA_RUN, Plan, has_wide_mask};
+use super::{hopper, portable};
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::matrix::{Matrix, in_chunks, is_half, is_in_chunks};
@@ -33,9 +33,6 @@ const ATTENTION: Kernel<10> = Kernel {
 const DIMS: [usize; 5] = [64, 96, 128, 192, 256];
 /// The kernel counts queries and keys in 32 bits.
 const MOST: usize = 1 << 30;
-/// In keys. NVIDIA's instructions truncate as they add, which over this many equal terms can take an
-/// eighth of the tolerance.
-pub const LONGEST_RUN: usize = 1 << 17;
 /// For each compute unit. With less, copying an operand into chunks costs more than it gains.
 const WORTH_A_COPY: usize = 1 << 17;
 
@@ -63,7 +60,7 @@ impl Shape {
         let rounded = |dim| DIMS.into_iter().find(|&rounded| dim <= rounded);
         let dims = [rounded(plan.dim)?, rounded(plan.value_dim)?];
         let is_general = job.mask.is_some() || !(1e-30..1e30).contains(&job.scale);
-        let (dtype, run) = (job.q.dtype(), run_constant(plan.keys, LONGEST_RUN));
+        let (dtype, run) = (job.q.dtype(), run_constant(plan.keys, LONGEST_MMA_RUN));
         let has_wide_mask = has_wide_mask(job, DType::F32);
         let mut shape = Self {
             instructions,
@@ -161,6 +158,9 @@ pub fn attend(queue: &Queue, check: &SelfCheck, job: Attention, result: &Tensor)
     }
     let (q, k) = (in_chunks(queue, job.q, is_ready[0])?, in_chunks(queue, job.k, is_ready[1])?);
     let v = in_chunks(queue, job.v, is_ready[2])?;
-    shape.launch(queue, Attention { q: &q, k: &k, v: &v, ..job }, result)?;
+    let job = Attention { q: &q, k: &k, v: &v, ..job };
+    if !hopper::attend(queue, job, result)? {
+        shape.launch(queue, job, result)?;
+    }
     Ok(true)
 }

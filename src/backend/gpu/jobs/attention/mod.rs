@@ -2,6 +2,7 @@
 
 mod decode;
 mod halves;
+mod hopper;
 mod plan;
 mod portable;
 

@@ -9,6 +9,10 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
+/// In keys. NVIDIA's instructions truncate as they add, which over this many equal terms can take an
+/// eighth of the tolerance.
+pub const LONGEST_MMA_RUN: usize = 1 << 17;
+
 /// The `Args` of `attention.cuh`.
 #[repr(C)]
 pub struct Plan {
