@@ -11,8 +11,8 @@ using tenon::DType;
 using tenon::Slice;
 using tenon::Tensor;
 
-/// A long prompt goes through in chunks of this many tokens, which bounds the activations' memory.
-constexpr int64_t chunk_length = 256;
+/// The fewest tokens that the cache has to spare after it grows.
+constexpr int64_t least_spare = 256;
 
 namespace {
 
@@ -55,11 +55,13 @@ Llama::Llama(Config config, Weights weights, std::optional<DType> dtype)
     rope_.frequencies = tenon::tensor(config_.rope_frequencies, backend_);
     rope_.interleaved = config_.rope_interleaved;
     const DType held = parameters_.layers[0].output.stacks[0].weight.dtype();
+    pace_ = pace_on(backend_, held);
     const Tensor samples = tenon::normal({16, config_.width}, 0, 1, 1).to(backend_);
     for (const Layer &layer : parameters_.layers) {
-        const bool is_narrow = held != DType::f32 && fits_f16(config_, layer, samples);
-        caches_.emplace_back(config_.kv_heads, config_.head_dim,
-                             is_narrow ? DType::f16 : DType::f32, backend_);
+        DType cached = pace_.activations;
+        if (cached == DType::f32 && held != DType::f32 && fits_f16(config_, layer, samples))
+            cached = DType::f16;
+        caches_.emplace_back(config_.kv_heads, config_.head_dim, cached, backend_);
     }
 }
 
@@ -68,8 +70,8 @@ Tensor Llama::feed(const std::vector<int32_t> &tokens) {
     const Tensor ids = tenon::tensor(tokens, backend_);
     reserve(length_ + ids.size());
     Tensor x;
-    for (int64_t start = 0; start < ids.size(); start += chunk_length)
-        x = run_layers(ids[Slice{start, start + chunk_length}]);
+    for (int64_t start = 0; start < ids.size(); start += pace_.chunk_length)
+        x = run_layers(ids[Slice{start, start + pace_.chunk_length}]);
     return linear(rms_norm(x[-1], parameters_.final_norm, config_.epsilon), parameters_.head);
 }
 
@@ -102,7 +104,7 @@ void Llama::reserve(int64_t length) {
     if (length <= capacity_)
         return;
     // The spare part grows with the text, so the time spent copying stays linear.
-    capacity_ = std::min(length + std::max(length / 8, chunk_length), config_.context);
+    capacity_ = std::min(length + std::max(length / 8, least_spare), config_.context);
     for (KvCache &cache : caches_)
         cache.reserve(capacity_);
 }
@@ -114,13 +116,21 @@ Tensor Llama::run_layers(const Tensor &tokens) {
     rope_.offset = length_;
     for (size_t i = 0; i < caches_.size(); ++i) {
         const Layer &layer = parameters_.layers[i];
-        x += attend(layer, caches_[i], rms_norm(x, layer.attention_norm, config_.epsilon));
+        x += attend(layer, caches_[i], normalized(x, layer.attention_norm));
         watch(x, "attention", i);
-        x += mlp(layer, rms_norm(x, layer.mlp_norm, config_.epsilon));
+        x += mlp(layer, normalized(x, layer.mlp_norm));
         watch(x, "MLP", i);
     }
     length_ += tokens.size();
     return x;
+}
+
+/// The input of a layer's attention or MLP, which then works in its dtype.
+Tensor Llama::normalized(const Tensor &x, const Tensor &weight) const {
+    Tensor wide = rms_norm(x, weight, config_.epsilon);
+    if (pace_.activations == DType::f32 || x.size(0) < fewest_narrow_tokens)
+        return wide;
+    return wide.astype(pace_.activations);
 }
 
 Tensor Llama::attend(const Layer &layer, KvCache &cache, const Tensor &x) const {

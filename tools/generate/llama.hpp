@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kv_cache.hpp"
+#include "pace.hpp"
 #include "parameters.hpp"
 
 namespace generate {
@@ -11,7 +12,7 @@ void check_tokens(const Config &config, const std::vector<int32_t> &tokens, int6
 
 class Llama {
 public:
-    /// Activations are f32 whatever the weights' `dtype`, which is as in `load_parameters`.
+    /// The weights' `dtype` is as in `load_parameters`.
     Llama(Config config, Weights weights, std::optional<tenon::DType> dtype);
 
     /// Appends `tokens` to the text, and returns the logits of the token that follows.
@@ -28,12 +29,14 @@ private:
     void reserve(int64_t length);
     void watch(const tenon::Tensor &x, const char *part, std::optional<size_t> layer = {}) const;
     tenon::Tensor run_layers(const tenon::Tensor &tokens);
+    tenon::Tensor normalized(const tenon::Tensor &x, const tenon::Tensor &weight) const;
     tenon::Tensor attend(const Layer &layer, KvCache &cache, const tenon::Tensor &x) const;
     tenon::Tensor mlp(const Layer &layer, const tenon::Tensor &x) const;
 
     Config config_;
     tenon::Backend backend_;
     Parameters parameters_;
+    Pace pace_;
     tenon::RopeOptions rope_;
     std::vector<KvCache> caches_;
     int64_t length_ = 0, capacity_ = 0;

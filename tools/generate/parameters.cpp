@@ -169,11 +169,12 @@ Layer load_layer(const Config &config, Weights &weights, std::optional<DType> dt
 Tensor Linear::operator()(const Tensor &x) const {
     if (stacks.size() == 1)
         return linear(x, stacks[0].weight, stacks[0].bias);
+    const Tensor wide = x.dtype() == DType::f32 ? x : x.astype(DType::f32);
     Tensor result = tenon::zeros({x.size(0), rows}, DType::f32, x.backend());
     int64_t start = 0;
     for (const Stack &part : stacks) {
         const int64_t stop = start + part.weight.size(0);
-        linear(x, part.weight, part.bias, into(result.slice(1, {start, stop})));
+        linear(wide, part.weight, part.bias, into(result.slice(1, {start, stop})));
         start = stop;
     }
     return result;
