@@ -77,6 +77,8 @@ TEST_CASE("unary ops") {
                         {rsqrt, 4, 0.5},
                         {tenon::exp, 2, std::exp(2)},
                         {tenon::log, 2, std::log(2)},
+                        {tenon::log1p, 2, std::log(3)},
+                        {tenon::expm1, 2, std::exp(2) - 1},
                         {tenon::sin, 2, std::sin(2)},
                         {tenon::cos, 2, std::cos(2)},
                         {tenon::tanh, 2, std::tanh(2)},
@@ -120,6 +122,7 @@ TEST_CASE("binary ops") {
         CHECK(gives(row.expected, [&](Into out) { return row.op(a, b, out); }));
         CHECK(holds(row.op(a, 2, {}), row.expected));
     }
+    CHECK(gives({2 + std::log(2)}, [&](Into out) { return logaddexp(full({1}, 2.0), 2, out); }));
     CHECK(holds(binary(Op::sub, 1, b), {-1, -1, -1, -1}));
 }
 

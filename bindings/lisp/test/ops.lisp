@@ -20,6 +20,9 @@
         do (let ((inputs (or inputs #(-1.5 0 0.25 2.5))))
              (check-values op (map 'vector reference inputs) (funcall op (floats inputs)) 2d-5)))
   (nearly-holds 0.8427008 (tn:erf 1))
+  (nearly-holds 0.6931472 (tn:log1p 1))
+  (nearly-holds 1.7182817 (tn:expm1 1))
+  (nearly-holds 1.6931472 (tn:logaddexp 1 1))
   (nearly-holds 0.8413447 (tn:gelu 1)))
 
 (test binary-ops
