@@ -28,7 +28,7 @@ def recorded() -> Facts:
 
 def cpp_facts() -> Facts:
     """1.0/program.cpp uses the functions and classes."""
-    code = "".join(path.read_text() for path in ROOT.glob("bindings/cpp/include/tenon/*.hpp"))
+    code = "".join(path.read_text() for path in ROOT.glob("bindings/cpp/include/tenon/**/*.hpp"))
     return {
         f"c++ {enum}::{name}": value
         for enum, body in re.findall(r"^enum class (\w+).*?\{(.*?)^\}", code, re.S | re.M)
