@@ -10,6 +10,8 @@
 
 constexpr int THREADS = 256;
 
+enum class Joining : i32 { ARITHMETIC, TRUTH, BEST };
+
 struct Args {
     char *result;
     const char *x;
@@ -23,7 +25,8 @@ struct Args {
     /// For the mean.
     double divisor;
     i32 op, result_dtype;
-    i64 is_packed;
+    Joining joining;
+    i32 is_packed;
     Teams teams;
 };
 
@@ -262,9 +265,9 @@ KERNEL_SHARING(THREADS, sizeof(S) == 1 ? 3 : 4) {
     const int op = a.op;
     if constexpr (FLOAT_PRODUCT)
         run(a, room, InRange<Scaled, true>{});
-    else if (op == OP_SUM || op == OP_MEAN || op == OP_PROD)
+    else if (a.joining == Joining::ARITHMETIC)
         accumulate<T>(a, room);
-    else if (op == OP_ANY || op == OP_ALL)
+    else if (a.joining == Joining::TRUTH)
         run(a, room, Truth{op == OP_ALL});
     else
         run(a, room, Best{op == OP_MIN || op == OP_ARGMIN, op == OP_ARGMAX || op == OP_ARGMIN});

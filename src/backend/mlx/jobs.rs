@@ -4,7 +4,7 @@ use super::convert::convert;
 use super::graph::Array;
 use super::store::{Store, is_whole};
 use super::{attention, elementwise, host, index, normalize, product, reduce, rope, scatter};
-use crate::backend::{Job, Primitive};
+use crate::backend::{Job, Primitive, reduction_of};
 use crate::tensor::{DType, Tensor};
 
 /// The items of `result`, as [`Store::write`] takes them.
@@ -19,7 +19,10 @@ pub fn build<'g>(store: &'g Store, job: Job) -> Array<'g> {
         }
         Cast => return cast(store, x[0], result),
         Map { op, working } => elementwise::map(store, op, working, x, dtype),
-        Reduce { op, axes } => reduce::reduce(store, op, x[0], axes, result),
+        Reduce { op, axes } => {
+            let reduction = reduction_of(op).expect("the capability was checked");
+            reduce::reduce(store, reduction, x[0], axes, result)
+        }
         Cumsum { axis } => reduce::cumsum(store.read(x[0], working), axis),
         Argsort { axis, descending } => {
             reduce::argsort(store.read(x[0], x[0].dtype()), axis, descending, result.shape()[axis])

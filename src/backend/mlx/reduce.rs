@@ -5,7 +5,7 @@ use super::graph::Array;
 use super::range::{self, SHRINK, can_overflow, mended, mended_means};
 use super::store::Store;
 use super::table::Operation::*;
-use crate::backend::Op;
+use crate::backend::primitive::Reduction;
 use crate::tensor::DType::{self, *};
 use crate::tensor::Tensor;
 
@@ -30,12 +30,18 @@ pub fn sum(x: Array, axis: usize) -> Array {
     }
 }
 
-pub fn reduce<'g>(store: &'g Store, op: Op, x: &Tensor, axes: u32, result: &Tensor) -> Array<'g> {
+pub fn reduce<'g>(
+    store: &'g Store,
+    op: Reduction,
+    x: &Tensor,
+    axes: u32,
+    result: &Tensor,
+) -> Array<'g> {
     let (shape, working) = (x.shape(), result.dtype().working());
     if x.elements() == 0 {
         let value = match op {
-            Op::Prod | Op::All => 1.0,
-            Op::Mean => f64::NAN,
+            Reduction::Prod | Reduction::All => 1.0,
+            Reduction::Mean => f64::NAN,
             _ => 0.0,
         };
         return store.graph.full(value, working, &[]);
@@ -43,34 +49,36 @@ pub fn reduce<'g>(store: &'g Store, op: Op, x: &Tensor, axes: u32, result: &Tens
     let mut axes: Vec<_> = (0..x.rank()).filter(|axis| axes >> axis & 1 == 1).collect();
     let whole = |operation, dtype| store.read(x, dtype).with(operation, &axes);
     match op {
-        Op::Argmax | Op::Argmin => {
+        Reduction::Argmax | Reduction::Argmin => {
             best(op, store.read(x, x.dtype()), &axes).reshape(&result.shape())
         }
         _ if axes.is_empty() => store.read(x, working),
-        Op::Max | Op::Any if working == Bool => whole(Any, Bool),
-        Op::Min | Op::All if working == Bool => whole(All, Bool),
-        Op::Max | Op::Min if flushes(&store.graph, x.dtype()) => {
-            extreme(store.read(x, x.dtype()), op == Op::Min, &axes)
+        Reduction::Any => whole(Any, Bool),
+        Reduction::All => whole(All, Bool),
+        Reduction::Max if working == Bool => whole(Any, Bool),
+        Reduction::Min if working == Bool => whole(All, Bool),
+        Reduction::Max | Reduction::Min if flushes(&store.graph, x.dtype()) => {
+            extreme(store.read(x, x.dtype()), op == Reduction::Min, &axes)
         }
-        Op::Max => whole(Max, x.dtype()),
-        Op::Min => whole(Min, x.dtype()),
-        Op::Prod if working.is_float() => {
+        Reduction::Max => whole(Max, x.dtype()),
+        Reduction::Min => whole(Min, x.dtype()),
+        Reduction::Prod if working.is_float() => {
             range::product(as_rows(store.read(x, working), &axes)).reshape(&result.shape())
         }
-        Op::Prod => whole(Prod, working),
-        _ => {
+        Reduction::Prod => whole(Prod, working),
+        Reduction::Sum | Reduction::Mean => {
             let count = x.elements() / result.elements();
             // The longest axis goes first, which leaves the least for the others.
             axes.sort_by_key(|&axis| std::cmp::Reverse(shape[axis]));
             let total = |terms: Array<'g>| {
                 let total = axes.iter().fold(terms.broadcast(&shape), |x, &axis| sum(x, axis));
-                if op == Op::Mean { total / count as f64 } else { total }
+                if op == Reduction::Mean { total / count as f64 } else { total }
             };
             let terms = store.compact(x, working);
             if !can_overflow(x.dtype()) {
                 return total(terms);
             }
-            let mend = if op == Op::Mean { mended_means } else { mended };
+            let mend = if op == Reduction::Mean { mended_means } else { mended };
             mend(total(terms), total(terms * SHRINK))
         }
     }
@@ -95,10 +103,10 @@ fn extreme<'g>(x: Array<'g>, is_least: bool, axes: &[usize]) -> Array<'g> {
 }
 
 /// The first NaN, or else the first best value.
-fn best<'g>(op: Op, x: Array<'g>, axes: &[usize]) -> Array<'g> {
+fn best<'g>(op: Reduction, x: Array<'g>, axes: &[usize]) -> Array<'g> {
     let rows = as_rows(x, axes);
     let keys = if flushes(x.graph, x.dtype) { sort_keys(rows) } else { rows };
-    let position = keys.with(if op == Op::Argmax { Argmax } else { Argmin }, &[1]);
+    let position = keys.with(if op == Reduction::Argmax { Argmax } else { Argmin }, &[1]);
     if !x.dtype.is_float() {
         return position;
     }

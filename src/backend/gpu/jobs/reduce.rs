@@ -9,6 +9,8 @@ use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::kernel::Kernel;
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Step, Walk, stride};
+use crate::backend::primitive::Reduction;
+use crate::backend::reduction_of;
 use crate::error::Result;
 use crate::tensor::{DType, Dims, Shape, Tensor};
 
@@ -22,6 +24,24 @@ const LONG_ENOUGH: usize = 32;
 /// The size of a value that is still to be reduced, and of its extra.
 const PARTIAL_BYTES: usize = 8;
 
+/// How the kernel joins two values. It tells the ops that join alike apart by their numbers.
+#[derive(Clone, Copy)]
+#[repr(i32)]
+enum Joining {
+    Arithmetic,
+    Truth,
+    Best,
+}
+
+fn joining_of(op: Op) -> Joining {
+    use Reduction::*;
+    match reduction_of(op).expect("the capability was checked") {
+        Sum | Mean | Prod => Joining::Arithmetic,
+        Any | All => Joining::Truth,
+        Max | Min | Argmax | Argmin => Joining::Best,
+    }
+}
+
 #[repr(C)]
 struct Args {
     result: Address,
@@ -33,12 +53,14 @@ struct Args {
     divisor: f64,
     op: i32,
     result_dtype: i32,
-    is_packed: i64,
+    joining: Joining,
+    is_packed: i32,
     teams: Teams,
 }
 
-struct Reduction<'a> {
+struct Pass<'a> {
     op: Op,
+    joining: Joining,
     divisor: f64,
     result: &'a Tensor,
     /// Only its address and dtype count: the two walks are its layout.
@@ -81,11 +103,11 @@ pub fn reduce(queue: &Queue, op: Op, x: &Tensor, axes: u32, result: &Tensor) -> 
         Op::Sum | Op::Mean => x.dtype() == DType::F64,
         _ => false,
     };
-    let has_extras = gives_position(op) || can_leave_f64;
-    Reduction { op, divisor, result, x, has_extras, extras: None, kept, reduced }.run(queue)
+    let (joining, has_extras) = (joining_of(op), gives_position(op) || can_leave_f64);
+    Pass { op, joining, divisor, result, x, has_extras, extras: None, kept, reduced }.run(queue)
 }
 
-impl Reduction<'_> {
+impl Pass<'_> {
     fn run(&self, queue: &Queue) -> Result<()> {
         let mut others: Dims<Step<1>> = self.reduced.steps().collect();
         let longest = (0..others.len()).max_by_key(|&axis| others[axis].0).unwrap_or(0);
@@ -119,6 +141,7 @@ impl Reduction<'_> {
             divisor: self.divisor,
             op: self.op as i32,
             result_dtype: self.result.dtype() as i32,
+            joining: self.joining,
             is_packed: is_packed.into(),
             teams,
         };
@@ -141,7 +164,7 @@ impl Reduction<'_> {
         (args.teams.lines, args.part_step, args.divisor) = (lines, stride(&values, 0), 1.0);
         launch(&args)?;
         let reduced = Walk::new(others.steps().chain([(parts, [args.part_step])]));
-        Reduction { x: &values, extras: extras.as_ref(), kept, reduced, ..*self }.run(queue)
+        Pass { x: &values, extras: extras.as_ref(), kept, reduced, ..*self }.run(queue)
     }
 
     fn partial_dtype(&self) -> DType {
