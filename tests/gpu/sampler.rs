@@ -78,7 +78,7 @@ impl Sampler {
             });
         }
         sampler.add("linear", &[(F16, &[512, 4200])], |x| x[0].linear(&x[0]));
-        for (rows, weights) in [(4, Bf16), (1, Q4_K), (4, Q6_K), (512, Q4_K)] {
+        for (rows, weights) in [(4, Bf16), (1, Q4_K), (4, Q6_K), (24, Q4_K), (512, Q4_K)] {
             let inputs: &[(_, &[_])] = &[(F32, &[rows, 1024]), (weights, &[512, 1024])];
             sampler.add("linear", inputs, |x| x[0].linear(&x[1]));
         }
