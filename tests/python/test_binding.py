@@ -135,12 +135,26 @@ class Ops(Case):
         self.same(tenon.eye(2, 3, "i8"), np.eye(2, 3, dtype="i1"))
         self.same(tenon.from_bytes(A.T, (3, 2), "f64"), A.T)
         self.refused("argument", tenon.from_bytes, b"", 2)
+        self.same(tenon.from_bytes(np.arange(2), 2, "i64"), np.arange(2))
+        for code in ["i4", ">f4"]:
+            self.assertRaisesRegex(TypeError, "not f32", tenon.from_bytes, np.ones(2, code), 2)
+        self.assertRaisesRegex(ValueError, "16777217", tenon.full, 1, 2**24 + 1)
+        self.assertRaisesRegex(ValueError, "16777217", tenon.arange, 2**24 + 1, 2**24 + 4, 1.0)
+        self.assertEqual(tenon.full((), 2**24 + 1, "f32").item(), 2**24)
         for make, mean, deviation in [(tenon.uniform, 5, 12**-0.5 * 6), (tenon.normal, 2, 8)]:
             first, again, other = (np.from_dlpack(make(9999, 2, 8, seed=n)) for n in [1, 1, 2**63])
             np.testing.assert_allclose([first.mean(), first.std()], [mean, deviation], atol=0.3)
             self.assertEqual(
                 (first.tolist() == again.tolist(), first[0] == other[0]), (True, False)
             )
+
+    def test_augmented_assignment_writes_through(self) -> None:
+        array = np.ones((2, 2))
+        x = from_dlpack(array)
+        x += 2
+        x **= 2
+        x @= x
+        np.testing.assert_array_equal(array, np.full((2, 2), 162.0))
 
     def test_ops_with_lists_dtypes_or_two_results(self) -> None:
         self.same(tenon.cast(self.a, "i16"), A.astype("i2"))

@@ -1,12 +1,14 @@
 """Making tensors: from a rule, from bytes, and over another library's memory."""
 
+import ctypes
 import numbers
+import sys
 from typing import Any
 
 from . import _capsule
 from ._backend import Backend, backend_handle
 from ._ffi import Shape, dtype_number, int64, sizes, uint64
-from ._tensor import Tensor, adopt, compute, operand
+from ._tensor import FORMATS, Tensor, adopt, compute, operand
 
 __all__ = ["arange", "eye", "from_bytes", "from_dlpack", "full", "normal", "uniform", "zeros"]
 
@@ -16,6 +18,22 @@ DEFAULT_STREAMS = {2: 1, 13: 1, 10: 0}
 
 def kind(backend: Backend | str, dtype: str) -> tuple[int, int]:
     return backend_handle(backend), dtype_number(dtype)
+
+
+def default_dtype(*values: float) -> str:
+    """f32, unless that would round an integer."""
+    for it in values:
+        if isinstance(it, numbers.Integral) and ctypes.c_float(it).value != int(it):
+            raise ValueError(f"the default dtype, f32, would round {it}: name a dtype")
+    return "f32"
+
+
+def holds(buffer: memoryview, dtype: str) -> bool:
+    """Whether its items are plain bytes, or what `dtype` is stored as."""
+    code = buffer.format.lstrip("@=" + ("<" if sys.byteorder == "little" else ">"))
+    if code in "lL":
+        code = {("l", 4): "i", ("L", 4): "I", ("l", 8): "q", ("L", 8): "Q"}[code, buffer.itemsize]
+    return code in ("B", "c", (FORMATS | {"f16": "e", "bf16": "H"}).get(dtype))
 
 
 def from_dlpack(array: Any, stream: int | None = None) -> Tensor:
@@ -33,7 +51,9 @@ def from_dlpack(array: Any, stream: int | None = None) -> Tensor:
 def from_bytes(
     data: Any, shape: Shape, dtype: str = "f32", *, backend: Backend | str = "cpu"
 ) -> Tensor:
-    """A copy of row-major values, from `bytes` or any other buffer."""
+    """A copy of row-major values, from `bytes`, or any other buffer of bytes or of `dtype`."""
+    if not holds(memoryview(data), dtype):
+        raise TypeError(f"the buffer's items are {memoryview(data).format!r}, and not {dtype}")
     raw = data if isinstance(data, bytes) else memoryview(data).tobytes()
     return Tensor("tensor_from", *kind(backend, dtype), *sizes(shape), raw, len(raw))
 
@@ -48,12 +68,14 @@ def zeros(
 def full(
     shape: Shape,
     value: float,
-    dtype: str = "f32",
+    dtype: str | None = None,
     *,
     backend: Backend | str = "cpu",
     into: Tensor | None = None,
 ) -> Tensor:
-    """`value` everywhere. An integer that an integer `dtype` can't hold is an error."""
+    """`value` everywhere, by default as f32. An integer that the dtype can't hold is an error,
+    unless you name a float one."""
+    dtype = dtype or default_dtype(value)
     return compute(into, "full_exact", *kind(backend, dtype), *sizes(shape), operand(value))
 
 
@@ -70,7 +92,8 @@ def arange(
     bounds = (0, start, step) if stop is None else (start, stop, step)
     if all(isinstance(it, numbers.Integral) for it in bounds):
         return compute(into, "arange_exact", *kind(backend, dtype or "i64"), *map(operand, bounds))
-    return compute(into, "arange", *kind(backend, dtype or "f32"), *map(float, bounds))
+    dtype = dtype or default_dtype(*bounds)
+    return compute(into, "arange", *kind(backend, dtype), *map(float, bounds))
 
 
 def eye(

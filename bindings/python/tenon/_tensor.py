@@ -47,6 +47,10 @@ def operator(op: int, reflected: bool = False) -> Callable[[Tensor, Operand], Te
     return method
 
 
+def in_place(op: int) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda self, other: compute(self, "binary", op, self, operand(other))
+
+
 class Tensor:
     """Values of one dtype, with a shape, on a backend. Functions such as `zeros` make one."""
 
@@ -136,6 +140,9 @@ class Tensor:
     def __matmul__(self, other: Tensor) -> Tensor:
         return compute(None, "matmul", self, other) if isinstance(other, Tensor) else NotImplemented
 
+    def __imatmul__(self, other: Tensor) -> Tensor:
+        return compute(self, "matmul", self, operand(other))
+
     __add__, __radd__ = operator(c_api.OP_ADD), operator(c_api.OP_ADD, True)
     __sub__, __rsub__ = operator(c_api.OP_SUB), operator(c_api.OP_SUB, True)
     __mul__, __rmul__ = operator(c_api.OP_MUL), operator(c_api.OP_MUL, True)
@@ -143,6 +150,10 @@ class Tensor:
     __floordiv__, __rfloordiv__ = operator(c_api.OP_FLOOR_DIV), operator(c_api.OP_FLOOR_DIV, True)
     __mod__, __rmod__ = operator(c_api.OP_MOD), operator(c_api.OP_MOD, True)
     __pow__, __rpow__ = operator(c_api.OP_POW), operator(c_api.OP_POW, True)
+    __iadd__, __isub__ = in_place(c_api.OP_ADD), in_place(c_api.OP_SUB)
+    __imul__, __itruediv__ = in_place(c_api.OP_MUL), in_place(c_api.OP_DIV)
+    __ifloordiv__, __imod__ = in_place(c_api.OP_FLOOR_DIV), in_place(c_api.OP_MOD)
+    __ipow__ = in_place(c_api.OP_POW)
     __lt__, __le__ = operator(c_api.OP_LT), operator(c_api.OP_LE)
     __gt__, __ge__ = operator(c_api.OP_GT), operator(c_api.OP_GE)
 
