@@ -4,8 +4,8 @@
 //! noted as a step. After a wait the steps are played back in order. Nearly always none has failed,
 //! and they are dropped. Otherwise the failure taints its result, and spreads as the data did:
 //! - A new result has no values. Reads of it, and of what came of it, fail until it is overwritten.
-//! - An `into` kept its old values, as it does on the CPU. Those reads fail only until the host has
-//!   been told of the failure.
+//! - An `into` kept its old values, as it does on the CPU. Its own reads fail only until the host has
+//!   been told of the failure. What came of it before that is as a new result.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -264,7 +264,7 @@ impl Books {
                 self.untold.push(failure.clone());
                 causes = vec![Cause { failure, lasts: step.is_new }];
             }
-            _ => {}
+            _ => causes.iter_mut().for_each(|cause| cause.lasts = true),
         }
         let region = step.result;
         let (_, taints) = self.taints.entry(region.owner).or_insert((step.owner, Vec::new()));
