@@ -39,7 +39,8 @@ DEVICE void finish_scores(const Args &a, const Work &work, i64 first, int rows, 
         }
     };
     const T scale = is_same<T, float> ? a.quick_scale : T(a.scale);
-    each([&](T &score, int, int) { score *= scale; });
+    // An infinite score becomes NaN, or it would pass for a hidden one.
+    each([&](T &score, int, int) { score *= scale, watch(score, score); });
     if (a.mask.data != nullptr) {
         with_mask_type<T>(a.mask.dtype, [&](auto type) {
             each([&](T &score, int row, int key) {
@@ -122,7 +123,7 @@ KERNEL(THREADS) {
 
         T probe = 0;
         UNROLL for (int i = 0; i < HEIGHT; ++i) {
-            const T factor = factor_for(wave_sum<ACROSS>(totals[i]), a.mask);
+            const T factor = factor_for(wave_sum<ACROSS>(totals[i]), peaks[i], a.mask);
             UNROLL for (int j = 0; j < WIDTH / 4; ++j) {
                 UNROLL for (int e = 0; e < 4; ++e) watch(probe, sums.sums[i][j].at[e] *= factor);
                 const int row = sums.row(i), column = sums.column(j);

@@ -117,7 +117,7 @@ DEVICE bool write(const Args &a, char *out, int count, Weighted &sums, const Row
         UNROLL for (int held = 0; held < ROWS_HELD; ++held) {
             const float total =
                 over_row(rows.totals[i][held], [](float x, float y) { return x + y; });
-            factors[held] = factor_for(total, a.mask);
+            factors[held] = factor_for(total, rows.peaks[i][held], a.mask);
         }
         UNROLL for (Sums &some : sums[i]) UNROLL for (int e = 0; e < SUMS; ++e) {
             watch(probe, some.at[e] *= factors[held_row(e)]);

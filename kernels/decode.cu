@@ -91,6 +91,8 @@ DEVICE void attend(const Share &share, Running (&running)[ROWS]) {
                     shuffle_xor(scores[r][i], mask);
             }
         }
+        // An infinite score becomes NaN, or it would pass for a hidden one.
+        UNROLL for (auto &row : scores) UNROLL for (float &score : row) watch(score, score);
         if (a.mask.data != nullptr) {
             with_mask_type<float>(a.mask.dtype, [&](auto type) {
                 UNROLL for (int r = 0; r < ROWS; ++r) {

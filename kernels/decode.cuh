@@ -205,7 +205,7 @@ DEVICE bool finish(const Share &share, const Four *records, int teams) {
     float probe = 0;
     if (own.member == 0 && 4 * own.four < a.value_dim && share.at[5] + own.row < a.rows) {
         char *to = share.row(own.row).in(a.result, share.at[4], a.result_step, 4 * own.four);
-        const float factor = factor_for(own.total, a.mask);
+        const float factor = factor_for(own.total, own.peak, a.mask);
         UNROLL for (int j = 0; j < 4; ++j) {
             watch(probe, own.sums.at[j] *= factor);
             store_short_float(to + j * a.result.column_step, a.result.dtype, own.sums.at[j]);

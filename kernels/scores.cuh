@@ -47,9 +47,12 @@ DEVICE T shift_for(T peak) {
 }
 
 /// What turns a row's sums into its result. If the row has no weight, and that may come from scores
-/// that overflowed, it makes them NaN.
+/// that overflowed, it makes them NaN. So it does if the scores are too large to keep a wide mask's
+/// digits.
 template <class T>
-DEVICE T factor_for(T total, const Matrix &mask) {
+DEVICE T factor_for(T total, T peak, const Matrix &mask) {
+    if (WIDE_MASK && (peak > 128 || peak < -128))
+        return T(infinity());
     return total == 0 && mask.data != nullptr && !WIDE_MASK ? 0 : 1 / total;
 }
 

@@ -76,7 +76,7 @@ impl<'g> Operands<'g> {
             return graph.apply(Operation::Attention, &[q, k, v], &[causal.into()], scale);
         }
         let exact = self.bias();
-        let mut bias = exact.astype(q.dtype);
+        let mut bias = narrowed(exact, q.dtype);
         if graph.is_gpu() && self.mask.is_some_and(|mask| mask.dtype != Bool) {
             // Metal multiplies it by log2(e). This keeps the largest finite, and in their order.
             let inner = bias.maximum(-(2f64.powi(126))).minimum(2f64.powi(126));
@@ -98,7 +98,7 @@ impl<'g> Operands<'g> {
     /// For f64, and for sums too long to leave to MLX.
     fn composed(self) -> Array<'g> {
         let (Self { q, k, v, scale, .. }, bias) = (self, self.bias());
-        let scores = self.times(q, k.swap_axes(2, 3)) * scale + bias.astype(q.dtype);
+        let scores = self.times(q, k.swap_axes(2, 3)) * scale + narrowed(bias, q.dtype);
         let mixed = self.times(normalize::softmax(scores, 3, false), v);
         mixed.unless(is_blind(scores), f64::NAN).unless(is_blind(bias), 0.0)
     }
@@ -131,6 +131,15 @@ impl<'g> Operands<'g> {
         };
         means.maximum(f64::MIN).minimum(f64::MAX) + reached(f64::INFINITY) + reached(HIDDEN)
     }
+}
+
+/// An f64 bias is first shifted, which the softmax doesn't see, so that its differences are kept.
+fn narrowed(bias: Array, dtype: DType) -> Array {
+    if bias.dtype != F64 || dtype == F64 {
+        return bias.astype(dtype);
+    }
+    let peak = bias.with(Operation::Max, &[3]);
+    (bias - bias.like(0.0).unless(is_finite(peak), peak)).astype(dtype)
 }
 
 fn is_finite(x: Array) -> Array {

@@ -4,7 +4,7 @@ use tenon::ffi::DType::{self, *};
 use tenon::ffi::{Op, tenon_attention_options};
 
 use super::{Check, assert_near};
-use crate::common::abi::{Backend, Tensor};
+use crate::common::abi::{Backend, Tensor, text};
 use crate::common::number::power_of_two;
 
 pub const CHECKS: &[(&str, Check)] = &[
@@ -14,6 +14,7 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("attention_hides_masked_values", hides_masked_values),
     ("attention_keeps_wide_masks", keeps_wide_masks),
     ("attention_past_overflow", past_overflow),
+    ("attention_past_a_partial_overflow", past_a_partial_overflow),
     ("attention_of_a_large_group", large_group),
     ("attention_keeps_subnormals", keeps_subnormals),
 ];
@@ -149,6 +150,7 @@ fn keeps_wide_masks(backend: Backend) {
             (F64, f64::MIN, f64::MIN, mean),
             (F64, -1e300, -2e300, 3.0),
             (F64, 2e300, 1e300, 3.0),
+            (F64, -1e9 + 30.0, -1e9, 3.0),
             (F32, least, least, mean),
             (F32, -least, 1e38, 3.0),
         ] {
@@ -187,6 +189,23 @@ fn past_overflow(backend: Backend) {
             expect((dtype, sizes), operands, options, |_| want);
         }
     });
+}
+
+/// The first key's score is the largest, though its first term is minus infinity in f32.
+fn past_a_partial_overflow(backend: Backend) {
+    // The manual promises this only of our own kernels.
+    if text(backend.info().name).starts_with("mlx") {
+        return;
+    }
+    for sizes @ [queries, keys, dim] in SIZES {
+        let mut k = vec![0.0; keys * dim];
+        k[..3].copy_from_slice(&[-4e19, 3e19, 3e19]);
+        let k = backend.tensor(F32, &[keys, dim], &k);
+        let q = rows(backend, F32, [queries, dim], |_| 1e19);
+        let v = rows(backend, F32, [keys, dim], |key| if key == 0 { 3.0 } else { 1.0 });
+        let options = tenon_attention_options { scale: 1.0, ..sized!(tenon_attention_options) };
+        expect((F32, sizes), [&q, &k, &v], options, |_| 3.0);
+    }
 }
 
 /// Scores of 256.5 and 256 are one number in bf16. Metal has no fused kernel for so many rows.

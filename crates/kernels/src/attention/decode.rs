@@ -8,7 +8,7 @@ use tenon_base::error::Result;
 
 use super::careful::{self, Rows};
 use super::group::{Group, Groups};
-use super::{apply_mask, nanos_per_score, scale_of, span_of};
+use super::{apply_mask, flag_overflow, nanos_per_score, scale_of, span_of};
 use crate::buffer::Buffer;
 use crate::copy::staged;
 use crate::element::{Element, Number, Real};
@@ -59,7 +59,7 @@ pub fn run<V: Float>(cpu: &Machine, simd: Simd<V>, groups: &Groups) -> Result<()
             let state = state.grid(dtype, group.size(), stride);
             attend(cpu, simd, groups, &group, 0..groups.keys, [a, b, c, d, e], state);
             finish::<V::Lane>(cpu.tier, &group, state);
-            careful::redo(cpu.tier, &group, doubtful(simd, state), scratch);
+            careful::redo(cpu.tier, &group, doubtful(simd, groups, state), scratch);
         });
     }
 
@@ -78,7 +78,7 @@ pub fn run<V: Float>(cpu: &Machine, simd: Simd<V>, groups: &Groups) -> Result<()
         let group = groups.get(number);
         let part = |part: usize| state(number * parts + part, &group);
         (1..parts).for_each(|later| merge::<V::Lane>(part(0), part(later)));
-        needs_care |= doubtful(simd, part(0)) != 0;
+        needs_care |= doubtful(simd, groups, part(0)) != 0;
     }
     let (threads, bytes) = if needs_care { (threads, careful::scratch(groups)) } else { (1, 0) };
     cpu.tasks(threads, count, bytes, &|number, scratch| {
@@ -86,13 +86,13 @@ pub fn run<V: Float>(cpu: &Machine, simd: Simd<V>, groups: &Groups) -> Result<()
         let state = state(number * parts, &group);
         finish::<V::Lane>(cpu.tier, &group, state);
         if needs_care {
-            careful::redo(cpu.tier, &group, doubtful(simd, state), scratch);
+            careful::redo(cpu.tier, &group, doubtful(simd, groups, state), scratch);
         }
     })
 }
 
-/// The rows of `state` that have no weight, or a sum that is not finite.
-fn doubtful<V: Float>(simd: Simd<V>, state: Grid) -> Rows {
+/// The rows of `state` that have no weight, a sum that is not finite, or too coarse a mask.
+fn doubtful<V: Float>(simd: Simd<V>, groups: &Groups, state: Grid) -> Rows {
     simd.run(
         #[inline(always)]
         || {
@@ -103,7 +103,8 @@ fn doubtful<V: Float>(simd: Simd<V>, state: Grid) -> Rows {
                 for lanes in sums.chunks(V::LANES) {
                     probe = simd.load(lanes).mul_add(simd.zero(), probe);
                 }
-                rows |= Rows::from(probe.sum().is_nan() || extra[1] == V::Lane::default()) << row;
+                let is_lost = probe.sum().is_nan() || extra[1] == V::Lane::default();
+                rows |= Rows::from(is_lost || groups.loses_mask(extra[0])) << row;
             }
             rows
         },
@@ -195,7 +196,7 @@ fn attend_span<V: Float>(
                         [weights],
                         adjusted,
                         #[inline(always)]
-                        |[score]| score * scale,
+                        |[score]| flag_overflow(simd, score * scale),
                     );
                     if let Some(tensor) = groups.job.mask {
                         apply_mask(adjusted, mask.row(row), tensor.dtype());

@@ -81,6 +81,13 @@ impl<'a> Groups<'a> {
         !(1e-30..1e30).contains(&self.job.scale.abs())
     }
 
+    /// Whether a row whose largest score is `peak` needs more of an f64 mask than `T` keeps.
+    pub fn loses_mask<T: Element>(&self, peak: T) -> bool {
+        T::DTYPE != DType::F64
+            && self.job.mask.is_some_and(|mask| mask.dtype() == DType::F64)
+            && peak.to::<f64>().abs() > 128.0
+    }
+
     /// Within a head, later queries come first: they see the most keys, so threads finish together.
     pub fn get(&self, number: usize) -> Group<'_> {
         let (bands, sets) =

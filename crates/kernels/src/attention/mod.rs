@@ -38,6 +38,12 @@ fn choose<V: Float>(
     }
 }
 
+/// Makes NaN of an infinite score, which would otherwise pass for a hidden one.
+#[inline(always)]
+fn flag_overflow<V: Float>(simd: Simd<V>, scores: V) -> V {
+    scores.mul_add(simd.zero(), scores)
+}
+
 /// Applies a mask, which was converted to the dtype of the scores, to as many of them.
 #[inline(always)]
 fn apply_mask<T: Number>(scores: &mut [T], mask: &[T], dtype: DType) {

@@ -8,7 +8,7 @@ use tenon_base::{DType, Strided};
 
 use super::careful::{self, Rows};
 use super::group::{Group, Groups};
-use super::{apply_mask, nanos_per_score, scale_of, span_of};
+use super::{apply_mask, flag_overflow, nanos_per_score, scale_of, span_of};
 use crate::copy::{copy, fill_zeros};
 use crate::element::{Element, Number, Real};
 use crate::gemm::kernels::Kernels;
@@ -142,6 +142,9 @@ fn attend<V: Float>(
         simd.run(
             #[inline(always)]
             || {
+                for lanes in all_of(scores).chunks_exact_mut(V::LANES) {
+                    flag_overflow(simd, simd.load(lanes)).store(lanes);
+                }
                 if let Some((mask, dtype)) = mask {
                     apply_mask(all_of(scores), all_of(mask), dtype);
                 }
@@ -177,7 +180,9 @@ fn attend<V: Float>(
         },
     );
     group.write_result(tier, results.some_cols(0..size).transposed());
-    softmax.sums[..size].iter().rfold(0, |rows, probe| rows << 1 | Rows::from(probe.is_nan()))
+    let is_doubtful =
+        |row: usize| softmax.sums[row].is_nan() || groups.loses_mask(softmax.largest[row]);
+    (0..size).rfold(0, |rows, row| rows << 1 | Rows::from(is_doubtful(row)))
 }
 
 /// `scores` has a row for each key, and a query sees as many of them as `visible` says.
