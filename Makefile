@@ -54,13 +54,13 @@ bench: build ## time Tenon beside its peers into docs/performance.md, and the Li
 	@benches/mlx/run.sh
 	@benches/auto/run.sh
 
-lint: ## formatters, linters and the check of generated files (PARTS="rust c" picks some)
+lint: ## formatters and linters (PARTS="rust c" picks some)
 	@scripts/lint.sh $(PARTS)
 
 generate: ## write the header, the bindings' generated parts and the list of ops again
 	cargo run -q -p tenon-generator
 
-ops-table: ## regenerate the table in docs/ops.md, after `make test PARTS=mlx`
+ops-table: ## regenerate the table in docs/ops.md (x86-64 Linux; it installs MLX)
 	@tests/docs/ops-table.sh
 
 abi: ## record additions to the API in tests/abi/baseline.txt

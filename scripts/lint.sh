@@ -34,11 +34,6 @@ part_rust() {
         --target $mac_target --all-targets -- -D warnings
 }
 
-part_generated() {
-    say "The generated files against the Rust source"
-    cargo run -q -p tenon-generator -- --check
-}
-
 part_c() {
     say "clang-format and clang-tidy"
     sources '*.c' '*.h' '*.cpp' '*.hpp' ':!*/tenon.h' ':!*/generated/*' | xargs -0 clang-format --dry-run -Werror
@@ -82,4 +77,4 @@ if have clang-tidy-22; then
     ln -sf "$(command -v clang-tidy-22)" build/lint-tools/clang-tidy
     PATH=$PWD/build/lint-tools:$PATH
 fi
-run_parts "rust generated python shell c mlx benches" "$@"
+run_parts "rust python shell c mlx benches" "$@"

@@ -16,8 +16,9 @@ part_rust() {
     scripts/setup.sh build python
     say "Rust tests"
     # In a folder of its own, so that it never waits for clippy.
-    CARGO_PROFILE_DEV_DEBUG=0 CARGO_TARGET_DIR=target/quick \
-        cargo test --lib --workspace --exclude tenon-generator
+    local debug=(env CARGO_PROFILE_DEV_DEBUG=0 CARGO_TARGET_DIR=target/quick cargo)
+    "${debug[@]}" run -q -p tenon-generator -- --check
+    "${debug[@]}" test --lib --workspace --exclude tenon-generator
     cargo test --release --test api --test cases
 }
 
@@ -96,8 +97,12 @@ part_mlx() {
         say "docs/ops.md against the backends' capabilities"
         tests/docs/ops-table.sh --check
         say "What the op layer composes from jobs, on MLX and the GPU stand-in"
-        TENON_MLX_PLUGIN=$mlx_plugin tests/gpu/with-stand-in.sh 32 \
-            cargo test -q --release --test api -- axes:: exact:: indices::
+        local module
+        for module in axes exact indices; do
+            [[ -f tests/api/$module.rs ]] || die "there are no tests in $module"
+            TENON_MLX_PLUGIN=$mlx_plugin tests/gpu/with-stand-in.sh 32 \
+                cargo test -q --release --test api -- $module::
+        done
     else
         skip "the checks of all backends together" "the GPU stand-in is written for x86-64 Linux"
     fi

@@ -40,9 +40,9 @@ output_test(examples/hello hello "f32 [2, 2] on cpu\n[[14, 32],\n [32, 77]]\n")
 output_test(examples/pagerank pagerank "B 38.4%\nC 34.3%\nE  8.1%\nD  3.9%\nF  3.9%\nA  3.3%\n")
 output_test(examples/orbits orbits "energy at the start  -1.2871\nenergy after a lap   -1.2871
 farthest from home   2.05\nafter a lap          0.00\n")
-pattern_test(examples/info "tier +scalar\n.*threads +3\n.*f32 f64 q4_0 q8_0 [a-z0-9_ ]+no limit +cast"
+pattern_test(tools/info "tier +scalar\n.*threads +3\n.*f32 f64 q4_0 q8_0 [a-z0-9_ ]+no limit +cast"
   $<TARGET_FILE:tenon-info>)
-set_tests_properties(examples/info PROPERTIES ENVIRONMENT "TENON_CPU=scalar;TENON_THREADS=3")
+set_tests_properties(tools/info PROPERTIES ENVIRONMENT "TENON_CPU=scalar;TENON_THREADS=3")
 
 add_subdirectory(c)
 add_subdirectory(cpp)

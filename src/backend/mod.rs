@@ -151,3 +151,11 @@ pub struct MemoryStats {
     pub allocations: usize,
     pub cache_hits: usize,
 }
+
+/// Fails for an op that `has_map` lacks and that has no formula. It needs no device.
+#[cfg(test)]
+fn assert_has_every_op(has_map: fn(Op) -> bool) {
+    for row in tenon_table::ROWS.iter().filter(|row| !row.has_formula()) {
+        assert!(has_kernel(row.op, has_map), "{} has no kernel, and no formula", row.name);
+    }
+}

@@ -50,6 +50,7 @@ fn samples(run: Run, dtype: DType) -> Vec<f64> {
 }
 
 pub fn check_row(run: Run, row: &Row) {
+    assert!(run.backend.supports(row.op, &[F32], 1).unwrap(), "the backend lacks it");
     for dtype in [F32, F64, F16, Bf16] {
         // `op_NAME` checks that a backend refuses what it does not declare.
         if !run.backend.supports(row.op, &[dtype], 1).unwrap() {

@@ -1,3 +1,4 @@
+// Files and DLPack, through the C++ binding.
 #include "support.hpp"
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// Errors, backends and dtypes, through the C++ binding.
 #include "support.hpp"
 
 #include <cstdlib>

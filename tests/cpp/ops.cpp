@@ -1,3 +1,4 @@
+// Each op reaches the right C function with the right arguments.
 #include "support.hpp"
 
 namespace {

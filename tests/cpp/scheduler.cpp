@@ -1,3 +1,4 @@
+// The controls and telemetry of `auto`, through the C++ binding.
 #include "support.hpp"
 
 TEST_CASE("auto logs its decisions") {

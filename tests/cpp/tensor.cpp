@@ -1,3 +1,4 @@
+// Making, viewing, writing and owning a C++ tensor.
 #include "support.hpp"
 
 #include <array>

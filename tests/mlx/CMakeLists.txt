@@ -26,7 +26,8 @@ add_dependencies(mlx-tests tenon-mlx mlx-backend mlx-metal-double tenon-generate
 # mlx_test(NAME PLUGIN COMMAND...)
 function(mlx_test name plugin)
   add_test(NAME mlx/${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(mlx/${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
+  set_tests_properties(mlx/${name} PROPERTIES TIMEOUT 600
+    FAIL_REGULAR_EXPRESSION "test cases: +0 " ENVIRONMENT
     "TENON_MLX_PLUGIN=${plugin};TENON_LIBRARY=$<TARGET_FILE:tenon>")
 endfunction()
 set(real $<TARGET_FILE:tenon-mlx>)

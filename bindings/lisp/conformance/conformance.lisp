@@ -1,3 +1,5 @@
+;;;; Runs the checks of each tier against a backend of cl-tensor-protocol.
+
 (defpackage #:cl-tensor-protocol-conformance
   (:use #:cl)
   (:documentation "The conformance runner for backends of cl-tensor-protocol.")

@@ -1,3 +1,5 @@
+;;;; The conditions that the library's statuses become.
+
 (in-package #:tenon.internal)
 
 (defgeneric tenon:error-message (condition)

@@ -1,3 +1,5 @@
+;;;; Tensors to and from Lisp arrays.
+
 (in-package #:tenon.test)
 
 (test specialised-arrays-keep-their-type-and-extremes

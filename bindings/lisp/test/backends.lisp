@@ -1,3 +1,5 @@
+;;;; Backends, and what they register with the protocol.
+
 (in-package #:tenon.test)
 
 (test exactly-the-usable-backends-are-registered-once

@@ -1,3 +1,5 @@
+;;;; The example programs.
+
 (in-package #:tenon.test)
 
 (defun output-of (function &rest arguments)

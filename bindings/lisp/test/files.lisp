@@ -1,3 +1,5 @@
+;;;; Loading and saving.
+
 (in-package #:tenon.test)
 
 (defun write-safetensors (path header payload)

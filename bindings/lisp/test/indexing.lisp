@@ -1,3 +1,5 @@
+;;;; Views, indices and SETF.
+
 (in-package #:tenon.test)
 
 (test reading-elements-and-parts

@@ -1,3 +1,5 @@
+;;;; Scopes, finalizers and saved images.
+
 (in-package #:tenon.test)
 
 (test a-scope-frees-all-but-its-results-and-what-is-kept

@@ -1,3 +1,5 @@
+;;;; The controls and telemetry of :AUTO.
+
 (in-package #:tenon.test)
 
 (test auto-is-a-protocol-backend

@@ -1,3 +1,5 @@
+;;;; What the tests of every system share.
+
 (defpackage #:tenon.test-support
   (:use #:cl)
   (:import-from #:fiveam #:test #:is #:is-true #:signals)

@@ -35,14 +35,18 @@ pub struct Term<'a> {
 }
 
 impl Term<'_> {
-    /// An elementwise op with this as its first operand.
+    /// An elementwise op with this as its first operand. One that has a formula gives its steps.
     pub fn apply<const N: usize>(self, op: Op, others: [Self; N]) -> Self {
         let row = op.row();
         assert!(
             row.shaped == Shaped::Elementwise && row.operands.len() == 1 + N,
             "{op:?} in a formula"
         );
-        let inputs = [self].iter().chain(&others).map(|term| term.source).collect();
+        let terms: Vec<_> = [self].into_iter().chain(others).collect();
+        if let Some(formula) = row.formula {
+            return formula(&terms);
+        }
+        let inputs = terms.iter().map(|term| term.source).collect();
         let mut steps = self.steps.borrow_mut();
         steps.push(Step { op, inputs });
         Self { source: Source::Step(steps.len() - 1), ..self }
@@ -87,5 +91,17 @@ impl Row {
             "a formula ends in its result"
         );
         Some(steps)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Op, Row};
+
+    #[test]
+    fn a_formula_may_use_another() {
+        let ops = |row: &Row| row.composition().unwrap().iter().map(|it| it.op).collect::<Vec<_>>();
+        let softplus = Op::Exp.row().composed(|x| x[0].apply(Op::Logaddexp, [x[0].number(0.0)]));
+        assert!(ops(&softplus) == ops(Op::Logaddexp.row()));
     }
 }

@@ -149,6 +149,7 @@ impl Row {
 
     pub(crate) const fn composed(self, formula: Formula) -> Self {
         assert!(matches!(self.shaped, Shaped::Elementwise), "a formula is elementwise");
+        assert!(!matches!(self.yields, Yields::Order), "a comparison has no formula");
         Self { formula: Some(formula), ..self }
     }
 }

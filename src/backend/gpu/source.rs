@@ -115,3 +115,11 @@ fn include(name: &str, included: &mut Vec<&'static str>, text: &mut String) {
         text.push('\n');
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_op_has_a_kernel_or_a_formula() {
+        crate::backend::assert_has_every_op(|op| super::map_kernel(op).is_some());
+    }
+}

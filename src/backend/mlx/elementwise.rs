@@ -106,3 +106,11 @@ fn integer_divide<'g>(op: Op, a: Array<'g>, b: Array<'g>) -> Array<'g> {
     // For both of those divisors, the product is the quotient.
     if op == Op::Mod { a % safe } else { a.binary(FloorDivide, safe).unless(is_special, a * b) }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_op_has_a_kernel_or_a_formula() {
+        crate::backend::assert_has_every_op(super::has);
+    }
+}

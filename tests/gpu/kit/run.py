@@ -22,6 +22,7 @@ STAGES = [
     (["memcheck", "racecheck"], 5),
 ]
 NAMES = [name for names, _ in STAGES for name in names]
+NO_TESTS = "running 0 tests"
 LINES_SHOWN = 25
 
 
@@ -47,7 +48,8 @@ def is_routine(line: str) -> bool:
 
 def report(name: str, outcomes: list[jobs.Outcome], logs: Path) -> bool:
     """Prints a part's line, gathers its logs into one, and says whether it passed."""
-    failed = [it for it in outcomes if it.status not in (0, None)]
+    # Rust's harness succeeds when its filter picks nothing.
+    failed = [it for it in outcomes if it.status not in (0, None) or NO_TESTS in it.lines()]
     stopped = [it for it in outcomes if it.status is None]
     lines = [line for it in outcomes for line in [f"== status {it.status}", *it.lines()]]
     (logs / f"{name}.log").write_text("\n".join([*lines, ""]))

@@ -1,3 +1,4 @@
+// The fuzzer's calls on files.
 #include "operands.hpp"
 #include "steps.hpp"
 

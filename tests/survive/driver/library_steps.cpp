@@ -1,3 +1,4 @@
+// The fuzzer's calls on the library and its backends.
 #include "operands.hpp"
 #include "steps.hpp"
 

@@ -1,3 +1,4 @@
+// The fuzzer's calls of ops.
 #include "operands.hpp"
 #include "steps.hpp"
 

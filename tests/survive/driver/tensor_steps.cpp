@@ -1,3 +1,4 @@
+// The fuzzer's calls that make, view and read tensors.
 #include "operands.hpp"
 #include "steps.hpp"
 

@@ -1,3 +1,5 @@
+;;;; The decoding loop: a prompt in, and its likeliest continuation out.
+
 (in-package #:tenon-examples.smollm2)
 
 (defun predict (context tokens)

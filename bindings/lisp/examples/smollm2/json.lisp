@@ -1,3 +1,5 @@
+;;;; Reads the JSON files in a model's folder.
+
 (in-package #:tenon-examples.smollm2)
 
 (defun model-file (folder name)

@@ -1,3 +1,5 @@
+;;;; Registers NVIDIA's GPUs as a backend of cl-tensor-protocol.
+
 (defpackage #:cl-tensor-backend-cuda
   (:use #:cl)
   (:export #:cuda-available-p #:register-cuda-backend #:*cuda-backend*))

@@ -1,3 +1,5 @@
+;;;; Registers AMD's GPUs as a backend of cl-tensor-protocol.
+
 (defpackage #:cl-tensor-backend-hip
   (:use #:cl)
   (:export #:hip-available-p #:register-hip-backend #:*hip-backend*))

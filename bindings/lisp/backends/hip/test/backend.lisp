@@ -1,3 +1,5 @@
+;;;; The protocol's backend for AMD's GPUs, with and without a device.
+
 (in-package #:tenon.test-support)
 
 (define-thin-backend-suite :hip

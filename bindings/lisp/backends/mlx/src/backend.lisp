@@ -1,3 +1,5 @@
+;;;; Registers MLX as a backend of cl-tensor-protocol.
+
 (defpackage #:cl-tensor-backend-mlx
   (:use #:cl)
   (:export #:mlx-available-p #:register-mlx-backend #:*mlx-backend*))

@@ -1,3 +1,5 @@
+;;;; The protocol's backend for MLX, with and without a device.
+
 (in-package #:tenon.test-support)
 
 (define-thin-backend-suite :mlx

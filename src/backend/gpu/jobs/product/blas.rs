@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::{Mutex, OnceLock};
 
 use super::check::trial;
-use super::plan::{LONGEST_RUN, Plan, Product};
+use super::plan::{LONGEST_RUN, Product, ProductArgs};
 use crate::backend::Op;
 use crate::backend::gpu::driver::blas::{self, Blas, Gemm, Operand};
 use crate::backend::gpu::instructions::Instructions;
@@ -39,7 +39,12 @@ pub struct State {
 }
 
 /// Says whether it took the product.
-pub fn multiply(queue: &Queue, state: &State, product: Product, plan: &Plan) -> Result<bool> {
+pub fn multiply(
+    queue: &Queue,
+    state: &State,
+    product: Product,
+    plan: &ProductArgs,
+) -> Result<bool> {
     let flushes = is_half(product.left.dtype()) && Instructions::flush_subnormals(queue.device());
     if queue.gpu.level < Level::Blas || flushes || !is_faster(queue, product, plan) {
         return Ok(false);
@@ -58,7 +63,7 @@ pub fn multiply(queue: &Queue, state: &State, product: Product, plan: &Plan) -> 
     Ok(run(queue, library, product, calls(product, plan.k)).inspect_err(note).is_ok())
 }
 
-fn is_faster(queue: &Queue, product: Product, plan: &Plan) -> bool {
+fn is_faster(queue: &Queue, product: Product, plan: &ProductArgs) -> bool {
     let dtype = product.left.dtype();
     let (calls, has_rival) =
         (calls(product, plan.k), is_half(dtype) && queue.gpu.instructions.is_some());
@@ -82,7 +87,7 @@ fn has_late_bias(product: Product) -> bool {
 }
 
 fn run(queue: &Queue, library: &Mutex<Blas>, product: Product, calls: usize) -> Result<()> {
-    let (plan, dtype) = (Plan::of(product), product.result.dtype());
+    let (plan, dtype) = (ProductArgs::of(product), product.result.dtype());
     // A 16-bit result can't be added to, since it is rounded first. Such sums go to f32.
     if has_late_bias(product) || is_half(dtype) && calls > 1 {
         let sums = queue.temporary(DType::F32, &product.result.shape())?;
@@ -125,8 +130,8 @@ fn open(queue: &Queue) -> Option<Mutex<Blas>> {
 }
 
 /// The product in BLAS's terms, if it has any. BLAS is column-major, so it gets the transpose.
-fn describe(product: Product, plan: &Plan) -> Option<Gemm> {
-    let Plan { left, right, result, m, n, k, batch, .. } = plan;
+fn describe(product: Product, plan: &ProductArgs) -> Option<Gemm> {
+    let ProductArgs { left, right, result, m, n, k, batch, .. } = plan;
     let (dtype, output) = (product.left.dtype(), product.result.dtype());
     let has_one_dtype = dtype.is_float()
         && product.right.dtype() == dtype

@@ -1,6 +1,6 @@
 //! The product on which a fast path checks itself.
 
-use super::plan::{Plan, Product};
+use super::plan::{Product, ProductArgs};
 use super::portable;
 use crate::backend::gpu::jobs::matrix::transposed;
 use crate::backend::gpu::jobs::self_check::{compare, sample};
@@ -15,7 +15,7 @@ const SIZES: [usize; 4] = [2, 120, 104, 136];
 pub fn trial(
     queue: &Queue,
     dtype: DType,
-    like: &Plan,
+    like: &ProductArgs,
     fast: impl FnOnce(Product) -> Result<()>,
 ) -> Result<()> {
     let [batch, m, n, k] = SIZES;
@@ -33,7 +33,7 @@ pub fn trial(
         |result| fast(Product { left, right, bias, result }),
         |result| {
             let product = Product { left, right, bias, result };
-            portable::multiply(queue, product, Plan::of(product))
+            portable::multiply(queue, product, ProductArgs::of(product))
         },
     )
 }

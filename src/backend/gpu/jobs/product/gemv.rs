@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::plan::{LONGEST_RUN, Plan, Product};
+use super::plan::{LONGEST_RUN, Product, ProductArgs};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_short_float};
 use crate::backend::gpu::jobs::split::{Cuts, Split, run_constant};
@@ -41,7 +41,7 @@ struct Args {
 }
 
 /// Whether [`multiply`] should take it.
-pub fn suits(queue: &Queue, product: Product, plan: &Plan) -> bool {
+pub fn suits(queue: &Queue, product: Product, plan: &ProductArgs) -> bool {
     let (few, many) = (plan.m.min(plan.n), plan.m.max(plan.n));
     let [vectors, matrix] = sides(plan);
     // With more vectors a tiled kernel is faster. Only 16-bit pairs have matrix instructions there.
@@ -60,11 +60,11 @@ pub fn suits(queue: &Queue, product: Product, plan: &Plan) -> bool {
 }
 
 /// The vectors, and the matrix.
-fn sides(plan: &Plan) -> [Matrix; 2] {
+fn sides(plan: &ProductArgs) -> [Matrix; 2] {
     if plan.n < plan.m { [plan.right, plan.left] } else { [plan.left, plan.right] }
 }
 
-pub fn multiply(queue: &Queue, plan: &Plan) -> Result<()> {
+pub fn multiply(queue: &Queue, plan: &ProductArgs) -> Result<()> {
     let (is_swapped, [vectors, matrix]) = (plan.n < plan.m, sides(plan));
     let (m, n, k) = (plan.m.min(plan.n), plan.m.max(plan.n), plan.k);
     let [result, bias] = [plan.result, plan.bias].map(|it| match is_swapped {

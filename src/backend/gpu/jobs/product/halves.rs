@@ -1,7 +1,7 @@
 //! Products of f16 or bf16, on matrix instructions.
 
 use super::check::trial;
-use super::plan::{LONGEST_RUN, Plan, Product, Tiling};
+use super::plan::{LONGEST_RUN, Product, ProductArgs, Tiling};
 use super::portable::is_tiny;
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
@@ -71,7 +71,7 @@ impl Shape {
         self.stages * (self.tiling.rows + self.tiling.columns) * STAGE_ROW_BYTES
     }
 
-    fn choose(plan: &Plan, device: &Device, instructions: Instructions) -> Self {
+    fn choose(plan: &ProductArgs, device: &Device, instructions: Instructions) -> Self {
         let shapes = match instructions {
             Instructions::Mma => NVIDIA,
             Instructions::Mfma => MFMA,
@@ -81,7 +81,7 @@ impl Shape {
         *fitting.min_by_key(|shape| plan.cost(device.units, shape.tiling)).expect("64 KiB fit")
     }
 
-    fn constants(&self, instructions: Instructions, dtype: DType, plan: &Plan) -> [i32; 10] {
+    fn constants(&self, instructions: Instructions, dtype: DType, plan: &ProductArgs) -> [i32; 10] {
         let Self { tiling: Tiling { rows, columns, .. }, wave: [height, width], stages } = *self;
         let [left, right] = [plan.left, plan.right].map(|it| usize::from(it.runs_down));
         let (kind, item) = (instructions as usize, dtype as usize);
@@ -90,7 +90,7 @@ impl Shape {
             .map(|value| value as i32)
     }
 
-    fn launch(&self, queue: &Queue, constants: [i32; 10], plan: Plan) -> Result<()> {
+    fn launch(&self, queue: &Queue, constants: [i32; 10], plan: ProductArgs) -> Result<()> {
         let waves = self.tiling.rows / self.wave[0] * self.tiling.columns / self.wave[1];
         plan.in_parts(queue, self.tiling, DType::F32, |plan, count| {
             let grid = Grid::of_blocks(count, waves * queue.device().wave);
@@ -102,12 +102,17 @@ impl Shape {
 }
 
 /// That of the best tile on NVIDIA's older instructions.
-pub fn cost(plan: &Plan, device: &Device) -> u128 {
+pub fn cost(plan: &ProductArgs, device: &Device) -> u128 {
     plan.cost(device.units, Shape::choose(plan, device, Instructions::Mma).tiling)
 }
 
 /// Says whether it took the product.
-pub fn multiply(queue: &Queue, check: &SelfCheck, product: Product, plan: &Plan) -> Result<bool> {
+pub fn multiply(
+    queue: &Queue,
+    check: &SelfCheck,
+    product: Product,
+    plan: &ProductArgs,
+) -> Result<bool> {
     let (Some(instructions), dtype) = (queue.gpu.instructions, product.left.dtype()) else {
         return Ok(false);
     };
@@ -124,14 +129,15 @@ pub fn multiply(queue: &Queue, check: &SelfCheck, product: Product, plan: &Plan)
     }
     let left = in_chunks(queue, product.left, is_ready[0])?;
     let right = in_chunks(queue, product.right, is_ready[1])?;
-    let plan = Plan::of(Product { left: &left, right: &right, ..product });
+    let plan = ProductArgs::of(Product { left: &left, right: &right, ..product });
     // A copy can change which batch axes join the rows, and with them how the other operand runs.
     if is_ready[0] && !is_in_chunks(&plan.left, plan.m, plan.k) {
         return Ok(false);
     }
     let shape = Shape::choose(&plan, queue.device(), instructions);
     let constants = shape.constants(instructions, dtype, &plan);
-    let trial = || trial(queue, dtype, &plan, |it| shape.launch(queue, constants, Plan::of(it)));
+    let trial =
+        || trial(queue, dtype, &plan, |it| shape.launch(queue, constants, ProductArgs::of(it)));
     let path = "the product on matrix instructions";
     if instructions != Instructions::Mma && !check.allows(path, &constants, trial)? {
         return Ok(false);

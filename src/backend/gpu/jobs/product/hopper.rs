@@ -5,7 +5,7 @@
 
 use std::ptr::null_mut;
 
-use super::plan::{LONGEST_RUN, Plan, Product, Tiling};
+use super::plan::{LONGEST_RUN, Product, ProductArgs, Tiling};
 use super::{halves, portable};
 use crate::backend::gpu::driver::{Address, TensorMap};
 use crate::backend::gpu::jobs::boxes::{is_hopper, map_of};
@@ -61,8 +61,8 @@ struct PiecesArgs {
     length: usize,
 }
 
-/// The best of [`SHAPES`], and its cost in the units of [`Plan::cost`].
-fn shape(plan: &Plan, units: usize, pieces: usize) -> ([usize; 3], u128) {
+/// The best of [`SHAPES`], and its cost in the units of [`ProductArgs::cost`].
+fn shape(plan: &ProductArgs, units: usize, pieces: usize) -> ([usize; 3], u128) {
     let cost = |[columns, cluster, speed]: [usize; 3]| {
         let tiling = Tiling { rows: 128 * cluster, columns, blocks: 1, depth: usize::MAX, speed };
         let overhead = OVERHEAD_TERMS * (2 * 128 * columns / speed) as u128;
@@ -73,7 +73,7 @@ fn shape(plan: &Plan, units: usize, pieces: usize) -> ([usize; 3], u128) {
 }
 
 /// Says whether it took the product.
-pub fn multiply(queue: &Queue, product: Product, plan: &Plan) -> Result<bool> {
+pub fn multiply(queue: &Queue, product: Product, plan: &ProductArgs) -> Result<bool> {
     let [left, item, output] = [product.left, product.right, product.result].map(|it| it.dtype());
     let is_cut = [left, item, output] == [DType::F32, DType::Bf16, DType::F32];
     let is_ours = is_cut || is_half(item) && left == item && [item, DType::F32].contains(&output);
@@ -92,7 +92,7 @@ pub fn multiply(queue: &Queue, product: Product, plan: &Plan) -> Result<bool> {
     }
     let left = as_dense(queue, product.left, DType::F32)?;
     let product = Product { left: &left, ..product };
-    let plan = Plan::of(product);
+    let plan = ProductArgs::of(product);
     Ok(plan.left.has_chunks && launch(queue, product, &plan, shape, pieces)?)
 }
 
@@ -100,11 +100,11 @@ pub fn multiply(queue: &Queue, product: Product, plan: &Plan) -> Result<bool> {
 fn launch(
     queue: &Queue,
     product: Product,
-    plan: &Plan,
+    plan: &ProductArgs,
     [columns, cluster, _]: [usize; 3],
     pieces: usize,
 ) -> Result<bool> {
-    let &Plan { m, n, k, .. } = plan;
+    let &ProductArgs { m, n, k, .. } = plan;
     let ((count, steps), output) = (plan.batch.fastest(), product.result.dtype());
     let tiles = count * m.div_ceil(128 * cluster) * n.div_ceil(columns);
     let fits = plan.batch.rank() <= 1 && m.max(n).max(k).max(pieces * tiles) <= MOST;

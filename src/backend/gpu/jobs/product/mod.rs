@@ -11,7 +11,7 @@ mod plan;
 mod portable;
 mod quantized;
 
-pub use self::plan::{Plan, Product};
+pub use self::plan::{Product, ProductArgs};
 use super::matrix::transposed;
 use super::operands::resident;
 use super::self_check::SelfCheck;
@@ -52,7 +52,7 @@ fn multiply(queue: &Queue, product: Product) -> Result<()> {
     if product.right.dtype().is_quantized() {
         return quantized::multiply(queue, product);
     }
-    let plan = Plan::of(product);
+    let plan = ProductArgs::of(product);
     if gemv::suits(queue, product, &plan) {
         return gemv::multiply(queue, &plan);
     }

@@ -23,7 +23,7 @@ pub struct Product<'a> {
 /// The `Args` of `product.cuh`. Where `right` is shared, batch axes have become further rows.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Plan {
+pub struct ProductArgs {
     pub left: Matrix,
     pub right: Matrix,
     pub result: Matrix,
@@ -59,7 +59,7 @@ const PART_STEP: usize = 64;
 const PARTS: Kernel<2> = Kernel { name: "gemm_parts", constants: ["WORKING", "TEAM"] };
 const RUN_THREADS: usize = 128;
 
-impl Plan {
+impl ProductArgs {
     pub fn of(Product { left, right, bias, result }: Product) -> Self {
         let row_axis = result.rank() - 2;
         let rows_and_batch = Walk::new((0..=row_axis).rev().map(|axis| {

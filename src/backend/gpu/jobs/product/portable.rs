@@ -1,6 +1,6 @@
 //! Products of any dtype, on plain arithmetic.
 
-use super::plan::{Plan, Product, Tiling};
+use super::plan::{Product, ProductArgs, Tiling};
 use crate::backend::gpu::jobs::matrix::readable;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
@@ -41,7 +41,7 @@ fn working(result: DType, k: usize) -> DType {
 }
 
 /// Whether a thread for each element does better than tiles, which would be mostly empty.
-pub fn is_tiny(plan: &Plan) -> bool {
+pub fn is_tiny(plan: &ProductArgs) -> bool {
     let area = plan.m * plan.n;
     match plan.k {
         0 => true,
@@ -52,7 +52,7 @@ pub fn is_tiny(plan: &Plan) -> bool {
     }
 }
 
-pub fn multiply(queue: &Queue, product: Product, plan: Plan) -> Result<()> {
+pub fn multiply(queue: &Queue, product: Product, plan: ProductArgs) -> Result<()> {
     let working = working(product.result.dtype(), plan.k);
     if is_tiny(&plan) {
         let input = product.left.dtype();
@@ -64,7 +64,7 @@ pub fn multiply(queue: &Queue, product: Product, plan: Plan) -> Result<()> {
     }
     let left = readable(queue, product.left, working)?;
     let right = readable(queue, product.right, working)?;
-    let plan = Plan::of(Product { left: &left, right: &right, ..product });
+    let plan = ProductArgs::of(Product { left: &left, right: &right, ..product });
     let (tiling, [height, width]) = shape(&plan, queue.device().units, working);
     let blocks = tiling.blocks * 4 / working.item_bytes();
     // Only the large tile of f32 is worth a variant for each layout.
@@ -90,11 +90,11 @@ pub fn multiply(queue: &Queue, product: Product, plan: Plan) -> Result<()> {
 }
 
 /// That of the best tile, in f32.
-pub fn cost(plan: &Plan, units: usize) -> u128 {
+pub fn cost(plan: &ProductArgs, units: usize) -> u128 {
     plan.cost(units, shape(plan, units, DType::F32).0)
 }
 
-fn shape(plan: &Plan, units: usize, working: DType) -> Shape {
+fn shape(plan: &ProductArgs, units: usize, working: DType) -> Shape {
     // The large tile's slabs of 8-byte values would not fit 64 KiB.
     let shapes = &[LARGE, MEDIUM, SMALL][usize::from(working.item_bytes() == 8)..];
     shapes.iter().copied().min_by_key(|shape| plan.cost(units, shape.0)).expect("some")

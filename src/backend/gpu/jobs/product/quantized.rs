@@ -1,7 +1,7 @@
 //! Products with quantized weights, on activations that are rounded to 8 bits.
 
 use super::decoded;
-use super::plan::{Plan, Product};
+use super::plan::{Product, ProductArgs};
 use crate::backend::gpu::driver::{Address, Vendor};
 use crate::backend::gpu::jobs::copy::cast;
 use crate::backend::gpu::jobs::matrix::{CHUNK, Matrix, has_mma, is_short_float};
@@ -53,7 +53,7 @@ fn is_readable(weights: &Tensor) -> bool {
 /// Copies whichever operand is in a form that the kernels don't take, which is rare.
 pub fn multiply(queue: &Queue, product: Product) -> Result<()> {
     let Product { left, right, bias, result } = product;
-    let (plan, format) = (Plan::of(product), right.dtype());
+    let (plan, format) = (ProductArgs::of(product), right.dtype());
     let has_rows = plan.batch.count == 1;
     if !is_short_float(result) || !has_rows && !result.is_dense() {
         let write = |result: &Tensor| multiply(queue, Product { result, ..product });
@@ -97,8 +97,8 @@ struct GemvArgs {
 }
 
 /// `None` if the rows are too many, or too long for shared memory.
-fn few_rows(queue: &Queue, format: DType, plan: &Plan) -> Option<Result<()>> {
-    let (device, &Plan { m, n, k, .. }) = (queue.device(), plan);
+fn few_rows(queue: &Queue, format: DType, plan: &ProductArgs) -> Option<Result<()>> {
+    let (device, &ProductArgs { m, n, k, .. }) = (queue.device(), plan);
     let (rows, sharing) = if m == 1 { (1, 2) } else { (FEW_ROWS, 1) };
     let (most_threads, team) = match (device.vendor, k) {
         (Vendor::Amd, _) => (256, 16),
@@ -160,8 +160,8 @@ struct GemmArgs {
     part_steps: usize,
 }
 
-fn many_rows(queue: &Queue, format: DType, plan: &Plan) -> Result<()> {
-    let &Plan { m, n, k, .. } = plan;
+fn many_rows(queue: &Queue, format: DType, plan: &ProductArgs) -> Result<()> {
+    let &ProductArgs { m, n, k, .. } = plan;
     // A `Panel` of `activations.cuh` has a sum for each group with a minimum, in 64 values.
     let with_minimums = format.block_format().filter(|it| it.minimum_at.is_some());
     let sums = with_minimums.map_or(0, |it| 64 / it.group_length());

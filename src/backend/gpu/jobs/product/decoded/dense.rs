@@ -6,7 +6,7 @@ use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::copy::cast;
 use crate::backend::gpu::jobs::matrix::Matrix;
 use crate::backend::gpu::jobs::product;
-use crate::backend::gpu::jobs::product::plan::{Plan, Product};
+use crate::backend::gpu::jobs::product::plan::{ProductArgs, Product};
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::lineage::is_new;
 use crate::backend::gpu::queue::Queue;
@@ -45,7 +45,7 @@ fn rates(queue: &Queue) -> Option<[f64; 3]> {
     })
 }
 
-fn is_faster(queue: &Queue, plan: &Plan, slices: usize) -> bool {
+fn is_faster(queue: &Queue, plan: &ProductArgs, slices: usize) -> bool {
     let Some([integers, halves, bytes]) = rates(queue) else { return false };
     let [m, n, k, units] = [plan.m, plan.n, plan.k, queue.device().units].map(|it| it as f64);
     // The passes that the integers do without. A small device has more of the memory for each unit.
@@ -55,8 +55,8 @@ fn is_faster(queue: &Queue, plan: &Plan, slices: usize) -> bool {
 }
 
 /// Says whether it took the product, which it does not if the temporaries have no room.
-pub fn multiply(queue: &Queue, product: Product, plan: &Plan) -> Result<bool> {
-    let &Plan { m, n, k, .. } = plan;
+pub fn multiply(queue: &Queue, product: Product, plan: &ProductArgs) -> Result<bool> {
+    let &ProductArgs { m, n, k, .. } = plan;
     let slices = n.div_ceil((SLICE_BYTES / (2 * k).max(4 * m)).max(LEAST_LINES));
     if !is_faster(queue, plan, slices) {
         return Ok(false);

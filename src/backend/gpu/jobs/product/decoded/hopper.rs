@@ -4,7 +4,7 @@
 use super::operands::{Activations, Operands};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::CHUNK;
-use crate::backend::gpu::jobs::product::plan::Plan;
+use crate::backend::gpu::jobs::product::plan::ProductArgs;
 use crate::backend::gpu::jobs::split::{Cuts, Split};
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
@@ -30,19 +30,19 @@ struct Args {
     part_steps: usize,
 }
 
-fn tiles(plan: &Plan, rows: usize) -> usize {
+fn tiles(plan: &ProductArgs, rows: usize) -> usize {
     plan.m.div_ceil(rows) * plan.n.div_ceil(LINES)
 }
 
 /// With tiles of so many `rows`, and the inner axis in so many `parts`.
-fn time(plan: &Plan, units: usize, [rows, parts]: [usize; 2]) -> usize {
+fn time(plan: &ProductArgs, units: usize, [rows, parts]: [usize; 2]) -> usize {
     let tile = plan.k.div_ceil(256).div_ceil(parts) * (760 + 17 * rows / 2) + 1000 + 20 * rows;
     let joining = if parts > 1 { 2000 + 15 * parts * rows } else { 0 };
     3000 + (tiles(plan, rows) * parts).div_ceil(units) * tile + joining
 }
 
 /// That of `quant_gemm.cu`.
-fn time_in_integers(plan: &Plan, units: usize) -> usize {
+fn time_in_integers(plan: &ProductArgs, units: usize) -> usize {
     let [rows, start, step] = match plan.m {
         ..=16 => [16, 7000, 1900],
         17..=32 => [32, 9500, 2600],
@@ -52,7 +52,7 @@ fn time_in_integers(plan: &Plan, units: usize) -> usize {
 }
 
 /// Says whether it took the product.
-pub fn multiply(queue: &Queue, plan: &Plan, pitch: usize) -> Result<bool> {
+pub fn multiply(queue: &Queue, plan: &ProductArgs, pitch: usize) -> Result<bool> {
     let device = queue.device();
     let shapes = [32, 64, 128, 256].into_iter().flat_map(|rows| {
         let most = (device.units / tiles(plan, rows)).clamp(1, MOST_PARTS);

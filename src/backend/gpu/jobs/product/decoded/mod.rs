@@ -7,7 +7,7 @@ mod dense;
 mod hopper;
 mod operands;
 
-use super::plan::{Plan, Product};
+use super::plan::{ProductArgs, Product};
 use crate::backend::gpu::jobs::boxes::is_hopper;
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
@@ -20,7 +20,7 @@ const MOST: usize = 1 << 27;
 
 /// Says whether it took the product, which it does if it should be faster than `quant_gemm.cu`. The
 /// operands are in the form that that takes, and 256 weights fill `pitch` chunks of shared memory.
-pub fn multiply(queue: &Queue, product: Product, plan: &Plan, pitch: usize) -> Result<bool> {
+pub fn multiply(queue: &Queue, product: Product, plan: &ProductArgs, pitch: usize) -> Result<bool> {
     if plan.work() < LEAST_WORK || plan.m.max(plan.n).max(plan.k) > MOST {
         return Ok(false);
     }

@@ -2,7 +2,7 @@
 
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::Matrix;
-use crate::backend::gpu::jobs::product::plan::Plan;
+use crate::backend::gpu::jobs::product::plan::ProductArgs;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
@@ -38,8 +38,8 @@ pub struct Activations {
 
 impl Activations {
     /// In plain rows, or in the whole tiles and steps of `quant_hopper.cu`.
-    pub fn of(queue: &Queue, plan: &Plan, tile_rows: Option<usize>) -> Result<Self> {
-        let &Plan { left: x, m, k, .. } = plan;
+    pub fn of(queue: &Queue, plan: &ProductArgs, tile_rows: Option<usize>) -> Result<Self> {
+        let &ProductArgs { left: x, m, k, .. } = plan;
         let shape =
             tile_rows.map_or([m, k], |it| [m.next_multiple_of(it), k.next_multiple_of(256)]);
         let halves = queue.temporary(DType::F16, &shape[..].into())?;
@@ -59,7 +59,7 @@ impl Activations {
     }
 
     /// For `count` lines of the weights, from `first` on.
-    pub fn operands(&self, plan: &Plan, first: usize, count: usize) -> Operands {
+    pub fn operands(&self, plan: &ProductArgs, first: usize, count: usize) -> Operands {
         let from = |matrix: Matrix, step: isize| Matrix {
             data: matrix.data.wrapping_byte_offset(first as isize * step),
             ..matrix
