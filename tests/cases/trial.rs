@@ -158,7 +158,7 @@ impl<'a> Trial<'a> {
         let drawn = rng.below(32);
         for bits in if is_product { 0..8 } else { drawn..drawn + 1 } {
             self.strided(threads, None, &mut |place, dtype, rank| {
-                Layout::matrix(rng, dtype, rank, bits >> place & 1 == 1)
+                Layout::matrix(rng, dtype, rank, bits >> place.min(31) & 1 == 1)
             })?;
         }
 

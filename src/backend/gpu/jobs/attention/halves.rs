@@ -1,6 +1,6 @@
 //! Flash attention for f16 or bf16, on matrix instructions.
 
-use super::plan::{LONGEST_MMA_RUN, Plan, has_wide_mask};
+use super::plan::{AttentionArgs, LONGEST_MMA_RUN, has_wide_mask};
 use super::{hopper, portable};
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
@@ -55,7 +55,7 @@ impl Shape {
         device: &Device,
         instructions: Instructions,
         job: &Attention,
-        plan: &Plan,
+        plan: &AttentionArgs,
     ) -> Option<Self> {
         let rounded = |dim| DIMS.into_iter().find(|&rounded| dim <= rounded);
         let dims = [rounded(plan.dim)?, rounded(plan.value_dim)?];
@@ -103,7 +103,7 @@ impl Shape {
     }
 
     fn launch(&self, queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
-        let plan = Plan::of(job, result);
+        let plan = AttentionArgs::of(job, result);
         let blocks = plan.blocks(self.queries(), self.dims[1]);
         let grid = Grid::of_blocks(blocks, self.waves * queue.device().wave);
         let grid = Grid { shared_bytes: self.shared_bytes(), ..grid };
@@ -144,7 +144,7 @@ pub fn attend(queue: &Queue, check: &SelfCheck, job: Attention, result: &Tensor)
     if !is_half(dtype) || [job.q, job.k, job.v].iter().any(|x| x.dtype() != dtype) {
         return Ok(false);
     }
-    let (plan, device) = (Plan::of(job, result), queue.device());
+    let (plan, device) = (AttentionArgs::of(job, result), queue.device());
     let is_ready = [job.q, job.k, job.v].map(has_rows_of_chunks);
     let least_work = if is_ready == [true; 3] { 1 } else { device.units * WORTH_A_COPY };
     let is_ours = plan.work() >= least_work && plan.queries.max(plan.keys) <= MOST;

@@ -1,7 +1,7 @@
 //! Flash attention for f16 or bf16 on Hopper's own matrix instructions, with no mask but the causal
 //! one.
 
-use super::plan::{LONGEST_MMA_RUN, Plan};
+use super::plan::{AttentionArgs, LONGEST_MMA_RUN};
 use crate::backend::gpu::driver::TensorMap;
 use crate::backend::gpu::jobs::boxes::{is_hopper, map_over};
 use crate::backend::gpu::jobs::matrix::{CHUNK, Matrix};
@@ -26,7 +26,7 @@ const SPEED_OF_THREE: usize = 118;
 #[repr(C)]
 struct Args {
     maps: [TensorMap; 4],
-    plan: Plan,
+    plan: AttentionArgs,
     heads: u32,
     sharing: u32,
     paired_heads: u32,
@@ -34,7 +34,7 @@ struct Args {
 }
 
 /// The groups of 64 queries in a tile. There are registers for three only with a dim of 64.
-fn groups(plan: &Plan, dim: usize, is_causal: bool, units: usize) -> usize {
+fn groups(plan: &AttentionArgs, dim: usize, is_causal: bool, units: usize) -> usize {
     let time = |groups| {
         let rows = 64 * groups;
         let mean_keys = if is_causal { plan.keys - plan.queries / 2 + rows } else { plan.keys };
@@ -44,7 +44,7 @@ fn groups(plan: &Plan, dim: usize, is_causal: bool, units: usize) -> usize {
 }
 
 /// With less, the smaller tiles of `mma.sync` were as fast on an H200, or faster.
-fn is_large(plan: &Plan, units: usize) -> bool {
+fn is_large(plan: &AttentionArgs, units: usize) -> bool {
     plan.keys >= 256 || plan.queries > 64 && plan.blocks(128, plan.value_dim) >= units
 }
 
@@ -53,7 +53,7 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<bool> {
     if !is_hopper(queue) || job.mask.is_some() || !(1e-30..1e30).contains(&job.scale) {
         return Ok(false);
     }
-    let (plan, units) = (Plan::of(job, result), queue.device().units);
+    let (plan, units) = (AttentionArgs::of(job, result), queue.device().units);
     let dim = plan.dim.max(plan.value_dim).next_multiple_of(64);
     let sees_keys = !job.causal || plan.queries <= plan.keys;
     let fits = dim <= 128 && plan.keys <= LONGEST_MMA_RUN && plan.blocks(1, dim) <= MOST;

@@ -15,7 +15,7 @@ pub const LONGEST_MMA_RUN: usize = 1 << 17;
 
 /// The `Args` of `attention.cuh`.
 #[repr(C)]
-pub struct Plan {
+pub struct AttentionArgs {
     q: Matrix,
     k: Matrix,
     v: Matrix,
@@ -31,7 +31,7 @@ pub struct Plan {
     heads: Walk<5>,
 }
 
-impl Plan {
+impl AttentionArgs {
     /// No operand is a weak scalar, and the mask is a [`readable_mask`].
     pub fn of(Attention { q, k, v, mask, scale, causal }: Attention, result: &Tensor) -> Self {
         let head_axis = q.rank() - 3;

@@ -6,7 +6,7 @@ use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::copy::cast;
 use crate::backend::gpu::jobs::matrix::Matrix;
 use crate::backend::gpu::jobs::product;
-use crate::backend::gpu::jobs::product::plan::{ProductArgs, Product};
+use crate::backend::gpu::jobs::product::plan::{Product, ProductArgs};
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::lineage::is_new;
 use crate::backend::gpu::queue::Queue;

@@ -7,7 +7,7 @@ mod dense;
 mod hopper;
 mod operands;
 
-use super::plan::{ProductArgs, Product};
+use super::plan::{Product, ProductArgs};
 use crate::backend::gpu::jobs::boxes::is_hopper;
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
