@@ -13,7 +13,8 @@ import torch
 from device import Tenon
 
 ROOT = Path(__file__).resolve().parents[2]
-TINY, DECODING = "tiny add, host time", "decoding a model of SmolLM2's shape"
+TINY = "tiny add, host time"
+DECODING, PROMPT = "decoding a model of SmolLM2's shape", "a prompt of 2048 for a 1B model in bf16"
 
 
 def parse_options() -> argparse.Namespace:
@@ -28,9 +29,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     wanted = options.only or ([] if options.case else [""])
-    names = [
-        name for name in [*single_ops.ROWS, TINY, DECODING] if any(it in name for it in wanted)
-    ]
+    rows = [*single_ops.ROWS, TINY, DECODING, PROMPT]
+    names = [name for name in rows if any(it in name for it in wanted)]
     torch.manual_seed(0)
 
     @cache
@@ -38,11 +38,12 @@ def main() -> int:
         return Tenon(options.backend, level)
 
     def measure(name: str) -> timing.Row:
-        if name == DECODING:
-            # Only this row needs transformers.
-            import decoding
+        if name in (DECODING, PROMPT):
+            # Only these rows need transformers.
+            import models
 
-            return decoding.measure(options.generate, options.backend)
+            row = models.decoding if name == DECODING else models.prompt
+            return row(options.generate, options.backend)
         tenon = tenon_at("matrix" if name.endswith(" own") else "blas")
         try:
             if name == TINY:

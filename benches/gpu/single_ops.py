@@ -56,6 +56,8 @@ ROWS = [
     "linear q6_k 512x4096x14336",
     "linear q8_0 64x4096x14336",
     "linear q8_0 512x4096x14336",
+    "wide_linear bf16 16x4096x14336",
+    "wide_linear bf16 512x4096x14336",
     "matmul f32 4096x4096x4096",
     "matmul bf16 4096x4096x4096",
     "matmul f32 4096x4096x4096 own",
@@ -134,6 +136,14 @@ def linear(tenon: Tenon, dtype: str, rows: int, inner: int, outer: int) -> Work:
     return Work("linear", [*ours], [*theirs], amount, unit, tolerance(dense))
 
 
+def wide_linear(tenon: Tenon, dtype: str, rows: int, inner: int, outer: int) -> Work:
+    """Our activations are f32, and PyTorch's have the dtype of the weights."""
+    work = linear(tenon, dtype, rows, inner, outer)
+    x = tenon.cast(work.ours[0][0], "f32")
+    work.ours = [(x, *rest) for _, *rest in work.ours]
+    return work
+
+
 def matmul(tenon: Tenon, dtype: str, rows: int, inner: int, columns: int) -> Work:
     a, b = random(dtype, rows, inner), random(dtype, inner, columns)
     operations = 2 * rows * inner * columns
@@ -182,8 +192,9 @@ def work_of(tenon: Tenon, name: str) -> Work:
     """`name` is an op, a dtype and sizes. A product's are rows, inner size and columns."""
     op, dtype, sizes_text = name.split()[:3]
     shape = [int(size) for size in sizes_text.split("x")]
-    if op in ("linear", "matmul"):
-        return (linear if op == "linear" else matmul)(tenon, dtype, *shape)
+    products = {it.__name__: it for it in [linear, wide_linear, matmul]}
+    if op in products:
+        return products[op](tenon, dtype, *shape)
     if op in ("causal_attention", "full_attention"):
         return attention(tenon, dtype, shape, op == "causal_attention")
     if op == "decode_attention":
