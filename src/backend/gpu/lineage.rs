@@ -5,7 +5,7 @@
 //! and they are dropped. Otherwise the failure taints its result, and spreads as the data did:
 //! - A new result has no values. Reads of it, and of what came of it, fail until it is overwritten.
 //! - An `into` kept its old values, as it does on the CPU. Its own reads fail only until the host has
-//!   been told of the failure. What came of it before that is as a new result.
+//!   been told of the failure. Those of a new result that came of it before then go on failing.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -264,7 +264,7 @@ impl Books {
                 self.untold.push(failure.clone());
                 causes = vec![Cause { failure, lasts: step.is_new }];
             }
-            _ => causes.iter_mut().for_each(|cause| cause.lasts = true),
+            _ => causes.iter_mut().for_each(|cause| cause.lasts |= step.is_new),
         }
         let region = step.result;
         let (_, taints) = self.taints.entry(region.owner).or_insert((step.owner, Vec::new()));

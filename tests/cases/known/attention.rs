@@ -150,7 +150,7 @@ fn keeps_wide_masks(backend: Backend) {
             (F64, f64::MIN, f64::MIN, mean),
             (F64, -1e300, -2e300, 3.0),
             (F64, 2e300, 1e300, 3.0),
-            (F64, -1e9 + 30.0, -1e9, 3.0),
+            (F64, -1e12 + 1000.0, -1e12, 3.0),
             (F32, least, least, mean),
             (F32, -least, 1e38, 3.0),
         ] {

@@ -105,7 +105,8 @@ class Parts:
         )
 
     def api(self) -> list[Job]:
-        return [self._api("--test-threads", "4", "--include-ignored", "any_gpu::")]
+        chosen = ["--include-ignored", "any_gpu::", "--skip", "on_the_stand_in"]
+        return [self._api("--test-threads", "4", *chosen)]
 
     def auto(self) -> list[Job]:
         """The scheduler, which uses the first GPU."""

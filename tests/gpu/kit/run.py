@@ -43,7 +43,7 @@ def options() -> argparse.Namespace:
 
 
 def is_routine(line: str) -> bool:
-    return not line or line.startswith(("ran ", "tenon: "))
+    return not line or line.startswith(("ran ", "tenon: ")) or line.endswith(" ... ok")
 
 
 def report(name: str, outcomes: list[jobs.Outcome], logs: Path) -> bool:
