@@ -5,6 +5,7 @@ use tenon::ffi::DType::{self, *};
 use tenon::ffi::{Op, tenon_attention_options};
 
 use crate::common::abi::{Tensor, cpu, set_threads};
+use crate::common::number::{Facts, QUANTIZED};
 use crate::common::rng::Rng;
 
 pub const CHECKS: &[(&str, fn())] = &[
@@ -14,6 +15,7 @@ pub const CHECKS: &[(&str, fn())] = &[
     ("products_of_normal_values", products_of_normal_values),
     ("bf16_products", bf16_products),
     ("deep_bf16_products", deep_bf16_products),
+    ("tall_quantized_products", tall_quantized_products),
     ("transposes", transposes),
     ("streamed_casts", streamed_casts),
     ("product_of_alternating_rows", product_of_alternating_rows),
@@ -156,6 +158,24 @@ fn deep_bf16_products() {
     let w = matrix(Bf16, 33, k, |row, col| item(row + 1000, col + 1));
     let want = x.cast(F32).unwrap().linear(&w).unwrap().cast(Bf16).unwrap();
     assert_eq!(x.linear(&w).unwrap().values(), want.values());
+}
+
+/// Many rows take other kernels than two do, AMX's among them, which do the same arithmetic. The
+/// weights start and end inside a panel of the whole's copy.
+fn tall_quantized_products() {
+    let rough = |row, col| item(row, col) * (1.0 + ((row + col / 16) % 7) as f64 / 3.0) + 0.3;
+    for &dtype in QUANTIZED {
+        for (m, k) in [(37, 32), (259, 1056)] {
+            let k = usize::next_multiple_of(k, dtype.item_length());
+            let (x, whole) = (matrix(F32, m, k, rough), matrix(dtype, 69, k, rough));
+            let rows = |start, end| x.slice(0, start, end, 1).unwrap();
+            rows(0, 1).linear(&whole).unwrap();
+            let (w, bias) = (whole.slice(0, 29, 69, 1).unwrap(), cpu().counting(F32, &[40]));
+            let linear = |x: Tensor| compute!(tenon_linear(x.0, w.0, bias.0)).unwrap().values();
+            let in_twos = (0..m as i64).step_by(2).flat_map(|row| linear(rows(row, row + 2)));
+            assert!(in_twos.eq(linear(rows(0, m as i64))), "{dtype:?}, {m} x {k}");
+        }
+    }
 }
 
 /// Rows that are a power of two apart, on either side, and a result that is written past the cache.

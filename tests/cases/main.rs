@@ -52,8 +52,8 @@ pub struct Run {
 }
 
 const AS_CHILD: &str = "--as-child";
-/// It differs from `avx2` only in products, so it runs the checks with these in their names.
-const TWIN: (&str, [&str; 4]) = ("amx-twin", ["matmul", "linear", "products", "large_weights"]);
+/// Only its products are its own, so it runs the checks with these in their names.
+const TWIN: (&str, [&str; 4]) = ("amx-twin", ["matmul", "linear", "products", "weights"]);
 
 /// Runs named checks, and goes on after one that panics.
 struct Checks {

@@ -4,14 +4,30 @@
 use tenon_base::DType;
 use tenon_dtypes::{Format, with_format};
 
+#[cfg(target_arch = "x86_64")]
+use super::amx::{self, TileKernel};
 use super::panel::{Packing, Parts};
 use super::round::{Record, round};
 use super::tile::{Kernel, MOST_ROWS, Tile, VECTORS};
+use crate::machine::Machine;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::dot::amx::Tiled;
 use crate::simd::dot::{self, Bytes, Dot};
 use crate::simd::{MAX_LANES, Vector};
-use crate::tier::{ByteDots, Family, Tier};
+use crate::tier::{ByteDots, Family, Tier, Tiles};
 
 pub const MOST_PANEL_ROWS: usize = VECTORS * MAX_LANES;
+
+/// The most rows of activations in any tile.
+pub const MOST_TILE_ROWS: usize = 16;
+
+/// For kernels that take a panel in another form, and always a full tile of rows.
+#[derive(Clone, Copy)]
+pub struct Spreading {
+    pub slab_bytes: usize,
+    /// Takes the panel, its number of blocks, and the room.
+    pub run: unsafe fn(*const u8, usize, *mut u8),
+}
 
 type TileFunction = unsafe fn(&Tile);
 
@@ -28,12 +44,14 @@ pub struct Kernels {
     /// The rows of a tile's records are rounded up to a multiple of this.
     pub rows_together: usize,
     pub round: unsafe fn(&[f32], *mut i32, usize, usize),
+    pub spreading: Option<Spreading>,
 }
 
 impl Kernels {
     pub fn get(tier: Tier, dtype: DType) -> &'static Self {
         match (tier.family(), tier.byte_dots) {
             (Family::Scalar, _) => Self::of::<dot::Portable>(dtype),
+            _ if tier.tiles == Tiles::Twin => Self::of::<dot::Portable>(dtype),
             #[cfg(target_arch = "x86_64")]
             (Family::Avx2, ByteDots::None) => Self::of::<dot::x86::Avx2>(dtype),
             #[cfg(target_arch = "x86_64")]
@@ -73,6 +91,38 @@ impl Kernels {
             record_words: Record::of::<D>(format).words,
             rows_together: if D::PAIRS { 2 } else { 1 },
             round: round::<D, FORMAT>,
+            spreading: None,
+        }
+    }
+
+    /// As [`get`](Self::get) and with its packing, but on AMX if that suits activations of
+    /// this shape.
+    #[inline]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub fn for_rows(cpu: &Machine, dtype: DType, [rows, depth]: [usize; 2]) -> &'static Self {
+        match cpu.tier.tiles {
+            #[cfg(target_arch = "x86_64")]
+            Tiles::Amx if amx::is_worth_it(dtype, rows, depth) && cpu.may_use_tiles() => {
+                with_format!(dtype, FORMAT => &const { Self::tiled::<dot::x86::Avx512Vnni, FORMAT>() })
+            }
+            #[cfg(target_arch = "x86_64")]
+            Tiles::Twin if rows > super::tile::STREAMED_ROWS => {
+                with_format!(dtype, FORMAT => &const { Self::tiled::<dot::Portable, FORMAT>() })
+            }
+            _ => Self::get(cpu.tier, dtype),
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    const fn tiled<D: Tiled, const FORMAT: u8>() -> Self {
+        let (slab_bytes, run) =
+            (TileKernel::<D, FORMAT>::SLAB_BYTES, TileKernel::<D, FORMAT>::spread);
+        Self {
+            rows: amx::ROWS,
+            rows_together: amx::ROWS,
+            tiles: [TileKernel::<D, FORMAT>::run; 4],
+            spreading: Some(Spreading { slab_bytes, run }),
+            ..Self::new::<D, FORMAT>()
         }
     }
 

@@ -1,6 +1,8 @@
 //! Quantized data: the blocks of each format, casts to and from them, their packed form, and the
 //! tiles that multiply that form.
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 mod blocks;
 mod cast;
 pub(crate) mod encode;

@@ -210,7 +210,7 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize, const TWINS: bool>
 
     /// One word of quants, for the rows of weights in vector `v`.
     #[inline(always)]
-    unsafe fn weights(slab: *const u8, word: usize, v: usize) -> D::Bytes {
+    pub unsafe fn weights(slab: *const u8, word: usize, v: usize) -> D::Bytes {
         // SAFETY: the caller's promise.
         unsafe {
             let slab = slab.add(4 * v * Self::LANES);
@@ -302,7 +302,12 @@ impl<D: Dot, const FORMAT: u8, const HEIGHT: usize, const TWINS: bool>
 
     /// What a step of a group's quants is worth, and the value of the quant `RECORD.centre`.
     #[inline(always)]
-    unsafe fn line(block: *const u8, slab: *const u8, group: usize, v: usize) -> [D::Floats; 2] {
+    pub unsafe fn line(
+        block: *const u8,
+        slab: *const u8,
+        group: usize,
+        v: usize,
+    ) -> [D::Floats; 2] {
         let (parts, lane) = (Self::PARTS, v * Self::LANES);
         let has_groups = const { !matches!(Self::LAYOUT.groups, Groups::One) };
         // SAFETY: the caller's promise.

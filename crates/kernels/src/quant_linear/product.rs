@@ -12,10 +12,10 @@ use crate::copy::{copy, fill_zeros, staged};
 use crate::generate::bias_alone;
 use crate::grid::{Grid, SINGLE, piece, pieces};
 use crate::machine::{Allocation, Machine};
-use crate::quant::kernels::{Kernels, MOST_PANEL_ROWS};
+use crate::quant::kernels::{Kernels, MOST_PANEL_ROWS, MOST_TILE_ROWS};
 use crate::quant::packed::{Panels, Place};
 use crate::quant::panel::SLAB;
-use crate::quant::tile::{MOST_ROWS, STREAMED_ROWS, STREAMS, Tile};
+use crate::quant::tile::{STREAMED_ROWS, STREAMS, Tile};
 use crate::scratch::{Scratch, Stack};
 use crate::simd::stream::LINE;
 use crate::walk::Walk;
@@ -57,7 +57,9 @@ pub fn linear(
     result: &Strided,
     kept: Kept,
 ) -> Result<()> {
-    let (weights, kernels) = (Grid::matrix(w, 0), Kernels::get(cpu.tier, w.dtype()));
+    let rows = x.layout().shape[..x.rank() - 1].iter().product();
+    let (weights, kernels) =
+        (Grid::matrix(w, 0), Kernels::for_rows(cpu, w.dtype(), [rows, last_axis(x).0]));
     if weights.cols() == 0 {
         return bias_alone(cpu, bias, result);
     }
@@ -128,6 +130,11 @@ impl Linear<'_> {
         let rows = walk.count();
         let count = rows.next_multiple_of(kernels.rows_together) * self.slabs;
         let records = self.cpu.allocate(count.saturating_mul(4 * kernels.record_words))?;
+        if kernels.spreading.is_some() && rows % kernels.rows != 0 {
+            let (last, stride) = self.records_of(&records, &(rows - rows % kernels.rows..rows));
+            // SAFETY: those are the last group's records. Its spare rows could hold slow subnormals.
+            unsafe { last.write_bytes(0, stride * self.slabs) };
+        }
         self.cpu.ranges(rows, (self.slabs * SLAB) as f32 * 0.3, 0, &|range, _| {
             const STAGED: usize = 32 * SLAB;
             let mut stack = Stack::<{ 4 * STAGED }>::new();
@@ -173,6 +180,7 @@ impl Product<'_> {
         let products = (band_rows.min(rows) * kernels.packing.rows) as f32 * (slabs * SLAB) as f32;
         let nanos = panel_bytes as f32 * NANOS_PER_BYTE + products * NANOS_PER_PRODUCT;
         let scratch = if self.packed.is_some() { 0 } else { panel_bytes };
+        let scratch = scratch + kernels.spreading.map_or(0, |it| slabs * it.slab_bytes);
 
         cpu.ranges(rows.div_ceil(band_rows) * panels, nanos, scratch, &|mut units, mut scratch| {
             // Only whole panels are streamed, which the first may not be.
@@ -261,8 +269,14 @@ impl Product<'_> {
             unsafe { kernels.packing.fill(weights.some_rows(cols.clone()), room) };
             room
         });
+        let panel = kernels.spreading.map_or(panel, |spreading| {
+            let room = scratch.slice::<u8>(slabs * spreading.slab_bytes).as_mut_ptr();
+            // SAFETY: the room has that size, and is this task's own.
+            unsafe { (spreading.run)(panel, weights.cols(), room) };
+            room
+        });
         let is_direct = self.result.has_rows_of(DType::F32) && cols.len() == kernels.packing.rows;
-        let mut stack = Stack::<{ 4 * MOST_ROWS * MOST_PANEL_ROWS }>::new();
+        let mut stack = Stack::<{ 4 * MOST_TILE_ROWS * MOST_PANEL_ROWS }>::new();
         let spare = stack.scratch();
         let tall_tiles = (rows.len() / kernels.rows).max(1);
         let lead = if number == 0 { self.linear.lead } else { 0 };
@@ -273,11 +287,13 @@ impl Product<'_> {
         };
         for group in pieces(rows, kernels.rows) {
             let target = self.result.part(group.clone(), cols.clone());
+            let height = if kernels.spreading.is_some() { kernels.rows } else { group.len() };
+            let is_direct = is_direct && height == group.len();
             let sums = match is_direct {
                 true => target,
-                false => spare.strided(DType::F32, group.len(), lead + cols.len(), MOST_PANEL_ROWS),
+                false => spare.strided(DType::F32, height, lead + cols.len(), MOST_PANEL_ROWS),
             };
-            let (mut tile, mut left) = (self.tile(panel, number, &group, sums), group.len());
+            let (mut tile, mut left) = (self.tile(panel, number, &group, sums), height);
             let is_due = following.is_some_and(|start| next < start.wrapping_add(panel_bytes));
             (tile.next, tile.next_lines) = (next, if is_due { next_lines } else { 0 });
             next = next.wrapping_add(LINE * slabs * next_lines);
@@ -291,7 +307,7 @@ impl Product<'_> {
                 (left, tile.next_lines) = (left - height, 0);
             }
             if !is_direct {
-                copy(cpu.tier, sums.some_cols(lead..sums.cols()), target);
+                copy(cpu.tier, sums.part(0..group.len(), lead..sums.cols()), target);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! AMX's tile instructions, and a twin of them in plain Rust for testing on CPUs that lack them.
 //!
-//! There are eight tile registers, each set up here as 16 rows of 64 bytes. The compiler never uses
+//! There are eight tile registers, each of up to 16 rows of 64 bytes. The compiler never uses
 //! them, so a value stays in one from one `asm!` to the next.
 
 use std::arch::asm;
@@ -11,21 +11,44 @@ use super::avx2::Avx2;
 use super::avx512::Avx512;
 use crate::element::{Bf16, Element};
 
-/// One thread's tile registers. Strides are in bytes, and pointers are valid for all 16 rows.
+/// The size of each register, as `ldtilecfg` reads it.
+#[repr(C, align(64))]
+pub struct Shapes {
+    palette: [u8; 16],
+    row_bytes: [u16; 16],
+    rows: [u8; 16],
+}
+
+impl Shapes {
+    /// Four registers of sums, two for the left, and two for the right, with a depth of `bytes`.
+    pub const fn of_depth(bytes: u8) -> Self {
+        let (left, right) = (bytes as u16, bytes / 4);
+        Self {
+            palette: 1u128.to_le_bytes(),
+            row_bytes: [64, 64, 64, 64, left, left, 64, 64, 0, 0, 0, 0, 0, 0, 0, 0],
+            rows: [16, 16, 16, 16, 16, 16, right, right, 0, 0, 0, 0, 0, 0, 0, 0],
+        }
+    }
+}
+
+/// One thread's tile registers. Strides are in bytes, and pointers are valid for all the rows.
+/// A product's three registers are of the kinds that [`Shapes::of_depth`] says.
 #[allow(clippy::missing_safety_doc)]
 pub trait Registers {
     /// The vectors that come with them.
     type Isa: Isa;
 
     /// The process may use them, and this thread has not taken them already.
-    unsafe fn take() -> Self;
+    unsafe fn take(shapes: &'static Shapes) -> Self;
     fn zero<const T: usize>(&mut self);
     /// With `ONCE`, the rows displace little in the level 1 cache.
     unsafe fn load<const T: usize, const ONCE: bool>(&mut self, from: *const u8, stride: usize);
     unsafe fn store<const T: usize>(&mut self, to: *mut u8, stride: usize);
     /// `C += A B`, in f32. A row of `A` is 32 bf16, and a row of `B` has two rows of bf16 interleaved.
-    /// Subnormal operands and sums count as zero.
-    fn multiply<const C: usize, const A: usize, const B: usize>(&mut self);
+    /// Subnormal operands and sums count as zero. It needs a depth of 64 bytes.
+    unsafe fn multiply<const C: usize, const A: usize, const B: usize>(&mut self);
+    /// The same in i32, for signed bytes, of which a row of `B` has four rows.
+    unsafe fn multiply_bytes<const C: usize, const A: usize, const B: usize>(&mut self);
 
     /// Makes a row of `B` for two tiles, from two rows of 32 items. It needs [`Isa`](Self::Isa).
     unsafe fn interleave(rows: [*const u16; 2], to: *mut u16);
@@ -34,19 +57,6 @@ pub trait Registers {
 }
 
 pub struct Amx(());
-
-#[repr(C, align(64))]
-struct Shapes {
-    palette: [u8; 16],
-    row_bytes: [u16; 16],
-    rows: [u8; 16],
-}
-
-static SHAPES: Shapes = Shapes {
-    palette: [1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
-    row_bytes: [64, 64, 64, 64, 64, 64, 64, 64, 0, 0, 0, 0, 0, 0, 0, 0],
-    rows: [16, 16, 16, 16, 16, 16, 16, 16, 0, 0, 0, 0, 0, 0, 0, 0],
-};
 
 macro_rules! instruction {
     ($($parts:tt)*) => {
@@ -59,8 +69,8 @@ impl Registers for Amx {
     type Isa = Avx512;
 
     #[inline(always)]
-    unsafe fn take() -> Self {
-        instruction!("ldtilecfg [{}]", in(reg) &SHAPES);
+    unsafe fn take(shapes: &'static Shapes) -> Self {
+        instruction!("ldtilecfg [{}]", in(reg) shapes);
         Self(())
     }
 
@@ -84,7 +94,12 @@ impl Registers for Amx {
     }
 
     #[inline(always)]
-    fn multiply<const C: usize, const A: usize, const B: usize>(&mut self) {
+    unsafe fn multiply_bytes<const C: usize, const A: usize, const B: usize>(&mut self) {
+        instruction!("tdpbssd tmm{}, tmm{}, tmm{}", const C, const A, const B);
+    }
+
+    #[inline(always)]
+    unsafe fn multiply<const C: usize, const A: usize, const B: usize>(&mut self) {
         instruction!("tdpbf16ps tmm{}, tmm{}, tmm{}", const C, const A, const B);
     }
 
@@ -125,7 +140,7 @@ impl Drop for Amx {
     }
 }
 
-pub struct Twin([[[u32; 16]; 16]; 8]);
+pub struct Twin([[[u32; 16]; 16]; 8], &'static Shapes);
 
 #[inline(always)]
 fn flushed(value: f32) -> f32 {
@@ -135,8 +150,8 @@ fn flushed(value: f32) -> f32 {
 impl Registers for Twin {
     type Isa = Avx2;
 
-    unsafe fn take() -> Self {
-        Self([[[0; 16]; 16]; 8])
+    unsafe fn take(shapes: &'static Shapes) -> Self {
+        Self([[[0; 16]; 16]; 8], shapes)
     }
 
     fn zero<const T: usize>(&mut self) {
@@ -144,22 +159,37 @@ impl Registers for Twin {
     }
 
     unsafe fn load<const T: usize, const ONCE: bool>(&mut self, from: *const u8, stride: usize) {
-        for (i, row) in self.0[T].iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
-            *row = unsafe { from.add(i * stride).cast::<[u32; 16]>().read_unaligned() };
+        let bytes = self.1.row_bytes[T].into();
+        for (i, row) in self.0[T][..self.1.rows[T].into()].iter_mut().enumerate() {
+            // SAFETY: the caller's promise, and no shape is wider than a row.
+            unsafe { from.add(i * stride).copy_to(row.as_mut_ptr().cast(), bytes) };
         }
     }
 
     unsafe fn store<const T: usize>(&mut self, to: *mut u8, stride: usize) {
-        for (i, row) in self.0[T].into_iter().enumerate() {
-            // SAFETY: the caller's promise.
-            unsafe { to.add(i * stride).cast::<[u32; 16]>().write_unaligned(row) };
+        let bytes = self.1.row_bytes[T].into();
+        for (i, row) in self.0[T][..self.1.rows[T].into()].iter().enumerate() {
+            // SAFETY: the caller's promise, and no shape is wider than a row.
+            unsafe { to.add(i * stride).copy_from(row.as_ptr().cast(), bytes) };
+        }
+    }
+
+    unsafe fn multiply_bytes<const C: usize, const A: usize, const B: usize>(&mut self) {
+        let byte = |word: u32, number: usize| i32::from((word >> (8 * number)) as i8);
+        let (a, b) = (self.0[A], self.0[B]);
+        for (c, a) in self.0[C].iter_mut().zip(a) {
+            for (a, b) in a.into_iter().zip(&b[..self.1.rows[B].into()]) {
+                for i in 0..16 {
+                    let term = |number| byte(a, number) * byte(b[i], number);
+                    c[i] = c[i].wrapping_add_signed(term(0) + term(1) + term(2) + term(3));
+                }
+            }
         }
     }
 
     /// As the instruction does, it sums the even and the odd terms apart, and then adds them to `C`.
     #[inline(always)]
-    fn multiply<const C: usize, const A: usize, const B: usize>(&mut self) {
+    unsafe fn multiply<const C: usize, const A: usize, const B: usize>(&mut self) {
         let even = |pair: u32| flushed(f32::from_bits(pair << 16));
         let odd = |pair: u32| flushed(f32::from_bits(pair & 0xffff_0000));
         let (a, b) = (self.0[A], self.0[B]);

@@ -12,7 +12,7 @@ use super::pack::{Feed, SIDE, SQUARE_BYTES, packed_bytes};
 use crate::copy::copy;
 use crate::grid::{Grid, piece, pieces};
 use crate::scratch::Scratch;
-use crate::simd::amx::Registers;
+use crate::simd::amx::{Registers, Shapes};
 use crate::simd::stream::LINE;
 use crate::simd::{Isa, opaque, prefetch_far, transpose};
 use crate::tier::Tier;
@@ -33,6 +33,8 @@ pub struct Cuts {
     pub layer: usize,
     /// The rows of the streamed operand that are packed together.
     pub band: usize,
+    /// Whether bands on the left are read where they lie, if they can be.
+    pub in_place: bool,
 }
 
 impl Cuts {
@@ -88,11 +90,13 @@ impl Chores {
     }
 }
 
-/// Sets `sums` to the product of two strips of `steps` squares, or adds that to them.
+/// Sets `sums` to the product of two strips of `steps` squares, or adds that to them. The left
+/// one's rows and squares are so many bytes apart.
 #[inline(always)]
 unsafe fn multiply<R: Registers, const LEFT: bool, const RIGHT: bool>(
     tiles: &mut R,
     [mut left, mut right]: [*const u8; 2],
+    [left_row, left_step]: [usize; 2],
     steps: usize,
     (sums, adds): (*mut Sums, bool),
     chores: &mut Chores,
@@ -114,15 +118,15 @@ unsafe fn multiply<R: Registers, const LEFT: bool, const RIGHT: bool>(
             tiles.zero::<3>();
         }
         for _ in 0..steps {
-            tiles.load::<4, RIGHT>(left, LINE);
+            tiles.load::<4, RIGHT>(left, left_row);
             tiles.load::<6, LEFT>(right, ROW);
             tiles.multiply::<0, 4, 6>();
             tiles.load::<7, LEFT>(right.add(LINE), ROW);
             tiles.multiply::<1, 4, 7>();
-            tiles.load::<5, RIGHT>(left.add(16 * LINE), LINE);
+            tiles.load::<5, RIGHT>(left.add(16 * left_row), left_row);
             tiles.multiply::<2, 5, 6>();
             tiles.multiply::<3, 5, 7>();
-            (left, right) = (left.add(SQUARE_BYTES), right.add(SQUARE_BYTES));
+            (left, right) = (left.add(left_step), right.add(SQUARE_BYTES));
             chores.step::<R>(LEFT);
         }
         tiles.store::<0>(corners[0], ROW);
@@ -201,7 +205,12 @@ impl Block<'_> {
         unsafe {
             R::Isa::enable(
                 #[inline(always)]
-                || self.layers::<R, LEFT, RIGHT>(&mut R::take(), scratch),
+                || {
+                    self.layers::<R, LEFT, RIGHT>(
+                        &mut R::take(&const { Shapes::of_depth(64) }),
+                        scratch,
+                    )
+                },
             )
         }
     }
@@ -227,16 +236,34 @@ impl Block<'_> {
         let part = |number: usize| {
             streamed.part(piece(c.rows(), cuts.band, number % bands), layer_of(number / bands))
         };
+        let is_in_place = |part: Grid| {
+            let is_whole = part.rows() == SIDE && part.cols().is_multiple_of(SIDE);
+            let is_aligned = part.at::<u8>(0, 0).addr().is_multiple_of(LINE)
+                && part.row_stride() > 0
+                && part.row_stride() % SIDE as isize == 0;
+            LEFT && cuts.in_place && part.col_stride() == 1 && is_whole && is_aligned
+        };
+        let feed = |number: usize, to: *mut u8| {
+            let to = (to, !is_in_place(part(number)));
+            // SAFETY: each band has room for a part, and the caller vouches for the CPU.
+            unsafe { Feed::new::<R>(tier, LEFT, part(number), part(number + 1), to) }
+        };
         let (mut last, mut spare) = (Aligned([[0.0; SIDE]; SIDE]), Aligned([[0.0; SIDE]; SIDE]));
 
-        // SAFETY: each band has room for a part, each strip is inside its band or the kept operand,
-        // and there are sums for each two strips. The rest is the caller's promise.
+        // SAFETY: each strip is inside its band or its operand, and there are sums for each two
+        // strips. The rest is the caller's promise.
         unsafe {
-            let mut feed = Feed::new::<R>(tier, LEFT, part(0), part(1), ready);
-            while feed.advance::<R>(LEFT) {}
+            let mut first = feed(0, ready);
+            while first.advance::<R>(LEFT) {}
             let fetch = kept;
-            let mut chores =
-                Chores { feed, feed_rate: 0, feed_due: 0, fetch, fetch_rate: 0, fetch_due: fetch };
+            let mut chores = Chores {
+                feed: first,
+                feed_rate: 0,
+                feed_due: 0,
+                fetch,
+                fetch_rate: 0,
+                fetch_due: fetch,
+            };
             for (number, layer) in pieces(0..depth, cuts.layer).enumerate() {
                 let steps = layer.len().div_ceil(SIDE);
                 let strip_bytes = steps * SQUARE_BYTES;
@@ -251,13 +278,17 @@ impl Block<'_> {
                 let (is_last, has_totals) = (layer.end == depth, number > in_group);
 
                 for (band, rows) in pieces(0..c.rows(), cuts.band).enumerate() {
-                    let next = number * bands + band + 1;
-                    chores.feed = Feed::new::<R>(tier, LEFT, part(next), part(next + 1), filling);
+                    let own = part(number * bands + band);
+                    let (start, spacing) = match is_in_place(own) {
+                        true => (own.at(0, 0), [2 * own.row_stride() as usize, LINE]),
+                        false => (ready, [LINE, SQUARE_BYTES]),
+                    };
+                    chores.feed = feed(number * bands + band + 1, filling);
                     chores.feed_rate = rate(chores.feed.length() * 256, rows.len());
                     for (i, rows) in pieces(rows, SIDE).enumerate() {
                         for (j, cols) in pieces(0..c.cols(), SIDE).enumerate() {
                             let pair = [
-                                ready.add(i * strip_bytes).cast_const(),
+                                start.add(i * strip_bytes).cast_const(),
                                 this.add(j * strip_bytes),
                             ];
                             let pair = if LEFT { pair } else { [pair[1], pair[0]] };
@@ -270,7 +301,14 @@ impl Block<'_> {
                                 fetch_target(c.part(rows.clone(), cols.clone()));
                             }
                             let target = (sums, in_group > 0);
-                            multiply::<R, LEFT, RIGHT>(tiles, pair, steps, target, &mut chores);
+                            multiply::<R, LEFT, RIGHT>(
+                                tiles,
+                                pair,
+                                spacing,
+                                steps,
+                                target,
+                                &mut chores,
+                            );
 
                             let totals = all_totals.cast::<Sums>().wrapping_add(at);
                             if (is_last || ends_group) && has_totals {

@@ -47,12 +47,17 @@ const MOST_KEPT: usize = 512;
 const SLAB_BYTES: usize = 16 << 20;
 const LEAST_ROWS: usize = 8;
 const LEAST_TERMS: usize = 1 << 16;
+const NANOS_PER_SQUARE: f32 = 250.0;
 const TERMS_PER_NANO: f32 = 500.0;
 /// What bringing in a row of either operand costs, in rows of arithmetic.
 const ROW_COST: f32 = 64.0;
 
 fn even(size: usize, parts: usize) -> usize {
     size.div_ceil(parts).next_multiple_of(SIDE)
+}
+
+fn squares(grid: Grid) -> usize {
+    grid.rows().div_ceil(SIDE) * grid.cols().div_ceil(SIDE)
 }
 
 impl Tiling {
@@ -94,6 +99,8 @@ impl Tiling {
             (false, ..=256) => (512, 256),
             (false, _) => (256, 384),
         };
+        // A strip that is used only once is not worth its copy.
+        let in_place = kept <= SIDE;
         let (least_down, least_across) =
             (kept.div_ceil(MOST_KEPT), streamed.div_ceil(most_streamed));
         let cost = |&[down, across]: &[usize; 2]| {
@@ -109,7 +116,7 @@ impl Tiling {
         let [kept, streamed] =
             shapes.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("neither range is empty");
         let band = if streams_left { SIDE } else { streamed };
-        Cuts { kept, streamed, layer: even(depth, depth.div_ceil(layer)), band }
+        Cuts { kept, streamed, layer: even(depth, depth.div_ceil(layer)), band, in_place }
     }
 
     fn oriented<'a>(&self, product: Product<'a>) -> Product<'a> {
@@ -133,26 +140,24 @@ impl Tiling {
         Scratch::size(&self.cuts.buffers(self.sizes[2]))
     }
 
-    /// Packs these strips of `a` into `kept`, numbered along the depth first, and measures them.
-    fn keep(&self, a: Grid, strips: Range<usize>, kept: Grid) -> Sizes {
-        let layers = a.cols().div_ceil(self.cuts.layer);
+    /// Packs these squares of `a` into `kept`, numbered along the depth first, and measures them.
+    fn keep(&self, a: Grid, mut squares: Range<usize>, kept: Grid) -> Sizes {
         let pack = if self.tier.tiles == Tiles::Twin { pack::<Twin> } else { pack::<Amx> };
-        let each = strips.map(|number| {
-            let rows = piece(a.rows(), SIDE, number / layers);
-            let layer = piece(a.cols(), self.cuts.layer, number % layers);
-            let start = Cuts::offset(a.rows(), rows.start, &layer);
-            let to = kept.some_cols(start / 2..(start + packed_bytes(SIDE, layer.len())) / 2);
-            // SAFETY: the tier has those vectors, and `to` is this strip's own room.
-            unsafe {
-                pack(self.tier, !self.streams_left, a.part(rows, layer), [0; 2], to.at(0, 0))
-            };
-            Sizes::of(self.tier, to)
-        });
-        each.fold(Sizes::EMPTY, Sizes::join)
-    }
-
-    fn strips(&self, a: Grid) -> usize {
-        a.rows().div_ceil(SIDE) * a.cols().div_ceil(self.cuts.layer)
+        let (across, mut sizes) = (a.cols().div_ceil(SIDE), Sizes::EMPTY);
+        while !squares.is_empty() {
+            let rows = piece(a.rows(), SIDE, squares.start / across);
+            let col = squares.start % across * SIDE;
+            let layer = piece(a.cols(), self.cuts.layer, col / self.cuts.layer);
+            let cols = col..layer.end.min(col + squares.len() * SIDE);
+            squares.start += cols.len().div_ceil(SIDE);
+            let start =
+                Cuts::offset(a.rows(), rows.start, &layer) + packed_bytes(SIDE, col - layer.start);
+            let to = kept.some_cols(start / 2..(start + packed_bytes(SIDE, cols.len())) / 2);
+            // SAFETY: the tier has those vectors, and `to` is these squares' own room.
+            unsafe { pack(self.tier, !self.streams_left, a.part(rows, cols), [0; 2], to.at(0, 0)) };
+            sizes = sizes.join(Sizes::of(self.tier, to));
+        }
+        sizes
     }
 
     /// `product` is a slab, and `kept` is its `a`, packed and measured.
@@ -186,7 +191,7 @@ impl Tiling {
         let items = self.kept_bytes() / 2;
         let kept = scratch.take(DType::Bf16, items).grid(DType::Bf16, 1, items);
         for product in self.slabs(product) {
-            let kept = (kept, self.keep(product.a, 0..self.strips(product.a), kept));
+            let kept = (kept, self.keep(product.a, 0..squares(product.a), kept));
             for rows in pieces(0..product.c.rows(), self.cuts.kept) {
                 for cols in pieces(0..self.sizes[1], self.cuts.streamed) {
                     self.block(product, kept, [rows.clone(), cols], redo, scratch.reborrow());
@@ -211,9 +216,8 @@ impl Tiling {
         let mut rooms = cpu.rooms(threads, self.scratch().max(redo_scratch))?;
         for product in products.flat_map(|product| self.slabs(product)) {
             let sizes = Mutex::new(Sizes::EMPTY);
-            let nanos = (SIDE * self.cuts.layer) as f32 / 4.0;
-            cpu.ranges(self.strips(product.a), nanos, 0, &|strips, _| {
-                let found = self.keep(product.a, strips, kept);
+            cpu.ranges(squares(product.a), NANOS_PER_SQUARE, 0, &|squares, _| {
+                let found = self.keep(product.a, squares, kept);
                 let mut sizes = sizes.lock().expect("joining does not panic");
                 *sizes = sizes.join(found);
             })?;

@@ -121,6 +121,8 @@ pub struct Feed {
     /// How far `to` moves for a line along a run.
     per_line: usize,
     lines_left: usize,
+    /// If not, it only prefetches.
+    copies: bool,
     runs: Runs,
 }
 
@@ -138,7 +140,7 @@ struct Runs {
 
 impl Feed {
     /// Packs at once what is not whole squares in runs that suit the side. `after` is the part that
-    /// will be packed next.
+    /// will be packed next. Unless it `copies`, `from` is whole squares that will be read in place.
     ///
     /// # Safety
     /// As for [`pack`], for as long as the feed lives.
@@ -148,7 +150,7 @@ impl Feed {
         is_left: bool,
         from: Grid,
         after: Grid,
-        to: *mut u8,
+        (to, copies): (*mut u8, bool),
     ) -> Self {
         let runs = if is_left { from } else { from.transposed() };
         let whole = |size: usize| if runs.col_stride() == 1 { size - size % SIDE } else { 0 };
@@ -165,7 +167,16 @@ impl Feed {
         let ahead = (AHEAD_BYTES / LINE).div_ceil(lines.max(1)).next_multiple_of(2).min(count);
         let starts = [from.at::<u8>(0, 0).cast_const(), after.at::<u8>(0, 0)];
         let runs = Runs { starts, target: to, per_side, lines, next: 0, count, ahead };
-        Self { from: starts[0], to, ahead: starts[0], stride, per_line, lines_left: 0, runs }
+        Self {
+            from: starts[0],
+            to,
+            ahead: starts[0],
+            stride,
+            per_line,
+            lines_left: 0,
+            copies,
+            runs,
+        }
     }
 
     /// How many calls of [`advance`](Self::advance) a new feed has work for.
@@ -195,8 +206,10 @@ impl Feed {
         }
         prefetch_far(self.ahead);
         prefetch_far(self.ahead.wrapping_offset(self.stride));
-        // SAFETY: the lines are in a whole square of the part, and the maker vouched for the target.
-        unsafe { two_lines::<R>(!is_left, self.from, self.stride, self.to) };
+        if !is_left || self.copies {
+            // SAFETY: the lines are in a whole square of the part, and the maker vouched for `to`.
+            unsafe { two_lines::<R>(!is_left, self.from, self.stride, self.to) };
+        }
         self.from = self.from.wrapping_add(LINE);
         self.ahead = self.ahead.wrapping_add(LINE);
         self.to = self.to.wrapping_add(self.per_line);

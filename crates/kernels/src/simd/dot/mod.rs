@@ -3,6 +3,8 @@
 //! Each lane belongs to one row of weights. A step multiplies its four weights by the same four
 //! activations, which are within ±127, and at most eight steps make a sum.
 
+#[cfg(target_arch = "x86_64")]
+pub mod amx;
 #[cfg(target_arch = "aarch64")]
 pub mod arm;
 #[cfg(target_arch = "x86_64")]
