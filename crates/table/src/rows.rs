@@ -12,7 +12,7 @@ macro_rules! ops {
         #[repr(C)]
         pub enum Op { $($(#[doc = $doc])+ $op = $number),* }
 
-        pub const ROWS: &[Row] = &[$(Row {
+        pub static ROWS: &[Row] = &[$(Row {
             op: Op::$op,
             name: $name,
             name_with_nul: concat!($name, "\0"),

@@ -11,7 +11,7 @@ use crate::backend::Op;
 use crate::tensor::DType;
 
 /// Each file's name and text.
-const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kernel_files.rs"));
+static FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kernel_files.rs"));
 
 /// How `map.cu` computes an op.
 #[derive(Clone, Copy, PartialEq)]
