@@ -13,11 +13,14 @@ pub mod job;
 #[cfg(feature = "mlx")]
 pub mod mlx;
 pub mod primitive;
+/// cbindgen:ignore
+pub mod program;
 
 use std::ffi::{CStr, CString};
 
 pub use job::Job;
 pub use primitive::{Primitive, reduction_of};
+pub use program::{Fused, Program};
 pub use tenon_table::Op;
 use tenon_table::{Family, Shaped};
 
@@ -59,6 +62,12 @@ pub trait Backend: Allocator {
     }
 
     fn execute(&self, job: Job) -> Result<()>;
+
+    /// Prepares to run a program, each of whose steps the backend can take as a job. `None` if it
+    /// would rather have those jobs.
+    fn fuse(&self, _program: &Program) -> Result<Option<Box<dyn Fused>>> {
+        Ok(None)
+    }
 
     /// A copy of `w` in the form that `linear` prefers, if that is not the plain one.
     fn pack(&self, _w: &Tensor) -> Result<Option<Tensor>> {
