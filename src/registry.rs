@@ -189,8 +189,6 @@ fn first_gpu() -> Result<&'static dyn Backend> {
     Err(error!(Unavailable, "no GPU is usable: {}", reasons.join("; ")))
 }
 
-static AUTO: OnceBox<Auto> = OnceBox::new();
-
 fn start_auto() -> Result<&'static Auto> {
     let gpu = match first_gpu() {
         Ok(gpu) => Some((gpu, label(gpu.id()))),
@@ -200,10 +198,10 @@ fn start_auto() -> Result<&'static Auto> {
         }
         Err(error) => return Err(error),
     };
-    AUTO.get_or_try_init(|| Auto::new(gpu).map(Box::new))
+    Auto::start(gpu)
 }
 
 /// The scheduler, for the calls that only it has.
 pub fn auto() -> Result<&'static Auto> {
-    get(BackendId::AUTO).map(|_| AUTO.get().expect("it has started"))
+    get(BackendId::AUTO).map(|_| Auto::get())
 }

@@ -88,7 +88,8 @@ pub struct Program {
 impl Program {
     /// The domain, with size 1 on each axis that is reduced.
     pub fn row_shape(&self) -> Shape {
-        let size = |(axis, &size): (usize, &usize)| if self.axes >> axis & 1 == 1 { 1 } else { size };
+        let size =
+            |(axis, &size): (usize, &usize)| if self.axes >> axis & 1 == 1 { 1 } else { size };
         self.shape.iter().enumerate().map(size).collect()
     }
 }

@@ -1,10 +1,10 @@
 //! The last decisions, and the totals for each side.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::choices::Reason;
 use super::work::Work;
-use crate::backend::Job;
 use crate::error::{Result, ensure, error};
 use crate::sys::fork::CacheLock;
 use crate::tensor::{DType, MAX_RANK, Shape, Tensor};
@@ -50,11 +50,21 @@ pub struct Timing {
 /// A record has the shapes of the first four inputs, and of the first result.
 const OPERANDS: usize = 5;
 
-/// In this order, so that a record of small ranks touches two cache lines.
+/// What a decision was about.
 #[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub inputs: &'a [&'a Tensor],
+    pub result: &'a Tensor,
+    pub group: Option<&'a Arc<str>>,
+}
+
+/// In this order, so that a record of small ranks touches few cache lines.
+#[derive(Clone)]
 #[repr(C)]
 pub struct Record {
     pub decision: Decision,
+    /// The name of a fused group.
+    pub group: Option<Arc<str>>,
     operands: u8,
     ranks: [u8; OPERANDS],
     sizes: [usize; OPERANDS * MAX_RANK],
@@ -62,11 +72,12 @@ pub struct Record {
 
 impl Record {
     fn new(decision: Decision) -> Self {
-        Self { decision, operands: 0, ranks: [0; OPERANDS], sizes: [0; OPERANDS * MAX_RANK] }
+        let (ranks, sizes) = ([0; OPERANDS], [0; OPERANDS * MAX_RANK]);
+        Self { decision, group: None, operands: 0, ranks, sizes }
     }
 
     #[inline]
-    fn set_shapes(&mut self, job: Job) {
+    fn describe(&mut self, subject: Subject) {
         let (mut operands, mut end) = (0, 0);
         let mut add = |x: &Tensor| {
             for &size in x.layout().shape.iter() {
@@ -77,15 +88,20 @@ impl Record {
             }
             (self.ranks[operands], operands) = (x.rank() as u8, operands + 1);
         };
-        job.inputs.iter().take(OPERANDS - 1).for_each(|x| add(x));
-        add(job.results[0]);
+        subject.inputs.iter().take(OPERANDS - 1).for_each(|x| add(x));
+        add(subject.result);
+        self.group = subject.group.cloned();
         self.operands = operands as u8;
     }
 
-    pub fn of(decision: Decision, job: Job) -> Self {
+    pub fn of(decision: Decision, subject: Subject) -> Self {
         let mut record = Self::new(decision);
-        record.set_shapes(job);
+        record.describe(subject);
         record
+    }
+
+    pub fn name(&self) -> &str {
+        self.group.as_deref().unwrap_or(self.decision.work.op.name())
     }
 
     /// The inputs', then the result's.
@@ -138,7 +154,7 @@ impl Log {
     }
 
     #[inline]
-    pub fn add(&self, decision: Decision, job: Job) {
+    pub fn add(&self, decision: Decision, subject: Subject) {
         let ring = &mut *self.ring.lock();
         self.decisions.store(self.now() + 1, Relaxed);
         let totals = &mut ring.totals[decision.side as usize];
@@ -151,7 +167,7 @@ impl Log {
         }
         if let Some(record) = ring.records.get_mut(ring.next) {
             record.decision = decision;
-            record.set_shapes(job);
+            record.describe(subject);
             ring.next += 1;
         }
     }
@@ -183,7 +199,7 @@ impl Log {
             Index,
             "number is {number}, and the log has {first} up to {end}"
         );
-        Ok(ring.records[(ring.next + (number - first) as usize) % held])
+        Ok(ring.records[(ring.next + (number - first) as usize) % held].clone())
     }
 
     /// Empties the log and the totals. A `capacity` of 0 is the default.

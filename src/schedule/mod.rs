@@ -15,11 +15,17 @@ mod copies;
 /// cbindgen:ignore
 mod device;
 /// cbindgen:ignore
+mod fused;
+/// cbindgen:ignore
+mod group;
+/// cbindgen:ignore
 mod host_access;
 /// cbindgen:ignore
 mod log;
 /// cbindgen:ignore
 mod needs;
+/// cbindgen:ignore
+mod order;
 /// cbindgen:ignore
 mod place;
 /// cbindgen:ignore
@@ -29,6 +35,8 @@ mod report;
 /// cbindgen:ignore
 mod run;
 /// cbindgen:ignore
+mod task;
+/// cbindgen:ignore
 mod watch;
 /// cbindgen:ignore
 mod work;
@@ -37,15 +45,20 @@ use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use once_cell::race::OnceBox;
+
 pub use self::choices::{Reason, Strategy};
 use self::device::Device;
+use self::fused::Scheduled;
+use self::group::Group;
 use self::log::Log;
 pub use self::log::Side;
 use self::rates::Rates;
 pub use self::rates::Summary;
 use self::report::Names;
+use self::task::Task;
 use crate::backend::cpu::Cpu;
-use crate::backend::{Backend, Capability, Description, Job, MemoryStats, Op};
+use crate::backend::{Backend, Capability, Description, Fused, Job, MemoryStats, Op, Program};
 use crate::error::Result;
 use crate::sys::env;
 use crate::sys::fork::CacheLock;
@@ -71,9 +84,21 @@ pub struct Auto {
     started: Instant,
 }
 
+/// cbindgen:ignore
+static AUTO: OnceBox<Auto> = OnceBox::new();
+
 impl Auto {
     /// `gpu` is the one to use, with its name.
-    pub fn new(gpu: Option<(&'static dyn Backend, &'static str)>) -> Result<Self> {
+    pub fn start(gpu: Option<(&'static dyn Backend, &'static str)>) -> Result<&'static Self> {
+        AUTO.get_or_try_init(|| Self::new(gpu).map(Box::new))
+    }
+
+    /// The only one, which has been started.
+    pub fn get() -> &'static Self {
+        AUTO.get().expect("it has started")
+    }
+
+    fn new(gpu: Option<(&'static dyn Backend, &'static str)>) -> Result<Self> {
         let (cpu, log) = (Cpu::get()?, &*Box::leak(Box::default()));
         let joined = |part: fn(&Description) -> &CString| {
             let mut text = part(cpu.description()).as_bytes().to_vec();
@@ -163,7 +188,12 @@ impl Backend for Auto {
     }
 
     fn execute(&self, job: Job) -> Result<()> {
-        self.place(job)
+        self.place(Task::of(job)).map(drop)
+    }
+
+    fn fuse(&self, program: &Program) -> Result<Option<Box<dyn Fused>>> {
+        let group = Group::new(program, self.cpu, self.device.as_ref().map(Device::gpu))?;
+        Ok(group.map(|group| Box::new(Scheduled { auto: Self::get(), group }) as _))
     }
 
     /// Beside a GPU a weight stays plain, since it may move there.

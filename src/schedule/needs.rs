@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::copies::{replaces_all, residence};
 use super::log::Side;
-use crate::backend::Job;
+use crate::backend::Op;
 use crate::tensor::{Residence, Tensor};
 
 /// An entry for each tensor of a job. Few jobs have so many that it takes an allocation.
@@ -43,11 +43,10 @@ impl<'a> Needs<'a> {
 
     /// The inputs', and a result's if some of its old values stay, or may.
     #[inline]
-    pub fn new(job: Job<'a>) -> Self {
-        let mut needs = Self::of_inputs(job.inputs);
-        for x in job.results {
-            if !replaces_all(x) || residence(x).has(Residence::WRITTEN) && job.op().takes_indices()
-            {
+    pub fn new(op: Op, inputs: &[&'a Tensor], results: &[&'a Tensor]) -> Self {
+        let mut needs = Self::of_inputs(inputs);
+        for x in results {
+            if !replaces_all(x) || residence(x).has(Residence::WRITTEN) && op.takes_indices() {
                 needs.add(x);
             }
         }

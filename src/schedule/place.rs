@@ -7,37 +7,41 @@ use super::copies::residence;
 use super::device::Device;
 use super::log::{Decision, Side};
 use super::needs::{Needs, is_on, lost, set_lost};
+use super::order::{self, Order};
 use super::run::{Placing, write_on_host};
-use super::work::Work;
+use super::task::Task;
 use super::{Auto, Reason, Strategy};
-use crate::backend::{Backend, Job};
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, ensure};
 use crate::tensor::{Residence, Tensor};
 
 impl Auto {
+    /// Runs the task, unless it is a group whose side wants it as jobs. Then it gives their order.
     #[inline]
-    pub(super) fn place(&self, job: Job) -> Result<()> {
+    pub(super) fn place(&self, task: Task) -> Result<Option<Order>> {
         let decision = Decision {
-            work: Work::of(job),
+            work: task.work(),
             side: Side::Cpu,
             reason: Reason::NoGpu,
-            dtype: job.results[0].dtype(),
+            dtype: task.results[0].dtype(),
             estimates: [f32::NAN; 2],
             moved: 0,
             timing: None,
         };
-        let placing = &mut Placing { job, decision };
+        let placing = &mut Placing { task, decision, is_declined: false };
         let is_watched = self.is_watched();
         if is_watched || self.device.is_some() {
             self.ensure_rates()?;
         }
         match &self.device {
             _ if is_watched => self.place_watched(placing)?,
-            None => self.cpu.execute(job)?,
+            None => task.run(Side::Cpu, self.cpu)?,
             Some(device) => self.place_beside(device, placing)?,
         }
-        self.log.add(placing.decision, job);
-        Ok(())
+        if placing.is_declined {
+            return Ok(Some((placing.decision.side, placing.decision.reason)));
+        }
+        self.log.add(placing.decision, task.subject());
+        Ok(None)
     }
 
     #[inline]
@@ -57,30 +61,45 @@ impl Auto {
         let is_plain = |x: &Tensor| {
             !residence(x).has(Residence::ON_DEVICE | Residence::JUST_FILLED) && lost(x) == 0.0
         };
+        let (task, order) = (placing.task, order::current());
+        let (side, reason) = order.unwrap_or((Side::Cpu, Reason::Cheapest));
         if self.strategy() == Strategy::Automatic
-            && placing.job.inputs.iter().chain(placing.job.results).all(|x| is_plain(x))
+            && side == Side::Cpu
+            && task.inputs.iter().chain(task.results).all(|x| is_plain(x))
+            && !task.is_declined_by(side)
         {
             let seconds = self.rates[Side::Cpu as usize].run(&placing.decision.work);
             if seconds <= self.rates[Side::Gpu as usize].launch() {
-                (placing.decision.reason, placing.decision.estimates[0]) =
-                    (Reason::Cheapest, seconds);
-                let write = &mut || self.cpu.execute(placing.job);
-                return write_on_host(device, placing.job.results, &mut 0, write);
+                (placing.decision.reason, placing.decision.estimates[0]) = (reason, seconds);
+                let write = &mut || task.run(side, self.cpu);
+                return write_on_host(device, task.written, &mut 0, write);
             }
         }
-        self.weigh(device, placing)
+        self.weigh(device, placing, order)
     }
 
     #[inline(never)]
-    fn weigh(&self, device: &Device, placing: &mut Placing) -> Result<()> {
+    fn weigh(&self, device: &Device, placing: &mut Placing, order: Option<Order>) -> Result<()> {
         let (strategy, now, number) = (self.strategy(), device.clock(), device.copies.next_use());
-        let (model, needs) = (self.model(Some(device), now), Needs::new(placing.job));
-        let results = placing.job.results;
+        let Task { inputs, results, .. } = placing.task;
+        let needs = Needs::new(placing.decision.work.op, inputs, results);
+        let model = self.model(Some(device), now);
         let offer = Offer::new(&model, &placing.decision.work, &needs, results[0]);
         placing.decision.estimates = [offer.estimates[0].total(), offer.estimates[1].total()];
         self.learn_destinations(device, &model, &needs, &offer);
 
-        let (mut side, mut reason) = self.choose(device, &model, &offer, placing);
+        // A graph's ops were checked under the strategy of their recording.
+        let is_within_gpu = placing.task.is_within(device.gpu());
+        ensure!(
+            is_within_gpu || strategy != Strategy::GpuOnly || order.is_none(),
+            Unsupported,
+            "the strategy is GPU only, and {} can't run {} on these dtypes or sizes",
+            self.names.sides[Side::Gpu as usize],
+            placing.task.group().map_or(placing.decision.work.op.name(), |group| &group.name)
+        );
+        let chosen = self.bound_side(device, strategy, is_within_gpu).or(order);
+        let (mut side, mut reason) =
+            chosen.unwrap_or_else(|| self.choose(device, &model, &offer, placing));
         // Only what has been idle since the last use of all that would replace it may be evicted.
         // Otherwise a loop over more than fits would evict each tensor just before it is needed.
         let is_urgent = strategy != Strategy::Automatic || reason == Reason::Cheapest;
@@ -95,6 +114,10 @@ impl Auto {
 
         let is_bound = matches!(strategy, Strategy::GpuOnly | Strategy::CpuOnly);
         let mut run = |side| match side {
+            _ if placing.task.is_declined_by(side) => {
+                placing.is_declined = true;
+                Ok(())
+            }
             Side::Cpu => self.run_on_host(device, placing, offer.estimates[0].run()),
             Side::Gpu => self.run_on_device(device, &needs, placing, now, idle_since),
         };
@@ -110,6 +133,9 @@ impl Auto {
         }
 
         (placing.decision.side, placing.decision.reason) = (side, reason);
+        if placing.is_declined {
+            return Ok(());
+        }
         let ran_on_device = if side == Side::Gpu { Residence::LAST_RAN_ON_DEVICE } else { 0 };
         let inherited = offer.settle(&needs, side);
         for x in needs.all() {
@@ -128,6 +154,24 @@ impl Auto {
         Ok(())
     }
 
+    /// The side for a task, if that does not depend on costs.
+    #[inline]
+    pub(super) fn bound_side(
+        &self,
+        device: &Device,
+        strategy: Strategy,
+        is_within_gpu: bool,
+    ) -> Option<Order> {
+        Some(match strategy {
+            Strategy::GpuOnly => (Side::Gpu, Reason::Strategy),
+            _ if !is_within_gpu => (Side::Cpu, Reason::Unsupported),
+            Strategy::PreferCpu | Strategy::CpuOnly => (Side::Cpu, Reason::Strategy),
+            _ if device.is_broken() => (Side::Cpu, Reason::Failure),
+            Strategy::PreferGpu => (Side::Gpu, Reason::Strategy),
+            Strategy::Automatic => return None,
+        })
+    }
+
     #[inline]
     fn choose(
         &self,
@@ -136,23 +180,10 @@ impl Auto {
         offer: &Offer,
         placing: &Placing,
     ) -> (Side, Reason) {
-        let strategy = self.strategy();
-        let (dtypes, elements) = placing.job.demands();
-        let terms = device.gpu().capability(placing.decision.work.op, dtypes);
-        match strategy {
-            Strategy::GpuOnly => return (Side::Gpu, Reason::Strategy),
-            _ if terms.is_none_or(|terms| elements > terms.max_elements) => {
-                return (Side::Cpu, Reason::Unsupported);
-            }
-            Strategy::PreferCpu | Strategy::CpuOnly => return (Side::Cpu, Reason::Strategy),
-            _ if device.is_broken() => return (Side::Cpu, Reason::Failure),
-            Strategy::PreferGpu => return (Side::Gpu, Reason::Strategy),
-            Strategy::Automatic => {}
-        }
         let side = offer.cheaper();
         if side == Side::Gpu
             && offer.is_better_unqueued(|| {
-                model.move_time(side, placing.job.results[0].storage().bytes)
+                model.move_time(side, placing.task.results[0].storage().bytes)
             })
         {
             if !device.gpu().is_idle() {

@@ -32,7 +32,7 @@ fn shapes(record: &Record) -> String {
 
 pub fn in_words(record: &Record, names: Names) -> String {
     let decision = &record.decision;
-    let (op, side) = (decision.work.op.name(), names.sides[decision.side as usize]);
+    let (op, side) = (record.name(), names.sides[decision.side as usize]);
     let mut text =
         format!("{op}{} on {side}, because {}", shapes(record), because(decision.reason));
     for (name, seconds) in names.sides.iter().zip(decision.estimates) {
@@ -62,9 +62,10 @@ pub fn write_trace(
     });
     write(&format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{cpu},\n{gpu}"))?;
     for record in records {
-        let Decision { work, side, reason, estimates, moved, timing, .. } = record.decision;
+        let Decision { side, reason, estimates, moved, timing, .. } = record.decision;
         let Some(Timing { start, seconds, thread }) = timing else { continue };
-        let (name, process) = (work.op.name(), side as u32 + 1);
+        let (name, process) = (record.name(), side as u32 + 1);
+        let category = if record.group.is_some() { "group" } else { "op" };
         // JSON has no infinity, which is the estimate for a GPU that could not be measured.
         let [start, time, estimate] =
             [start, seconds.into(), estimates[side as usize].min(f32::MAX).into()]
@@ -75,7 +76,7 @@ pub fn write_trace(
             format!(r#""reason":"{reason}","estimate_us":{estimate:.3},"bytes_moved":{moved}"#);
         let details = format!(r#""args":{{"shapes":"{shapes}",{why}}}"#);
         write(",\n")?;
-        write(&format!(r#"{{"ph":"X","cat":"op","name":"{name}",{span},{details}}}"#))?;
+        write(&format!(r#"{{"ph":"X","cat":"{category}","name":"{name}",{span},{details}}}"#))?;
     }
     write("\n]}\n")
 }

@@ -7,27 +7,29 @@ use super::Auto;
 use super::device::Device;
 use super::log::{Decision, Side};
 use super::needs::{ForEach, Needs, is_on};
-use crate::backend::{Backend, Job};
+use super::task::Task;
 use crate::error::{ErrorKind, Result, error};
 use crate::tensor::Tensor;
 
 /// An op on the CPU is timed, to correct its estimate, if reading the clock adds under 2%.
 const WORTH_TIMING: f32 = 3e-6;
 
-/// A job on its way to one side.
+/// A task on its way to one side.
 pub struct Placing<'a> {
-    pub job: Job<'a>,
+    pub task: Task<'a>,
     pub decision: Decision,
+    /// The side in the decision wants the task as jobs, so nothing has run.
+    pub is_declined: bool,
 }
 
 impl Auto {
     /// `estimate` is in seconds.
     pub(super) fn run_on_cpu(&self, placing: &Placing, estimate: f32) -> Result<()> {
         if estimate < WORTH_TIMING || self.is_profiling.load(Relaxed) {
-            return self.cpu.execute(placing.job);
+            return placing.task.run(Side::Cpu, self.cpu);
         }
         let start = Instant::now();
-        self.cpu.execute(placing.job)?;
+        placing.task.run(Side::Cpu, self.cpu)?;
         self.learn(Side::Cpu, &placing.decision.work, start.elapsed().as_secs_f32());
         Ok(())
     }
@@ -40,8 +42,8 @@ impl Auto {
     ) -> Result<()> {
         let mut moved = 0;
         // Not the results, which `write_on_host` fetches unless they are wholly replaced.
-        placing.job.inputs.iter().try_for_each(|x| device.copies.to_host(x, &mut moved))?;
-        write_on_host(device, placing.job.results, &mut moved, &mut || {
+        placing.task.inputs.iter().try_for_each(|x| device.copies.to_host(x, &mut moved))?;
+        write_on_host(device, placing.task.written, &mut moved, &mut || {
             self.run_on_cpu(placing, estimate)
         })?;
         if moved > 0 {
@@ -60,10 +62,10 @@ impl Auto {
         now: f64,
         idle_since: u64,
     ) -> Result<()> {
-        let (copies, job) = (&device.copies, placing.job);
+        let (copies, task) = (&device.copies, placing.task);
         let bytes_of = |is_counted: fn(&Tensor) -> bool| {
             let bytes = |x: &Tensor| if is_counted(x) { x.storage().bytes } else { 0 };
-            let fresh = job.results.iter().filter(|x| !needs.has(x));
+            let fresh = task.written.iter().filter(|x| !needs.has(x));
             needs.all().iter().chain(fresh).map(|x| bytes(x)).sum::<usize>()
         };
         let missing = || bytes_of(|x| !is_on(x, Side::Gpu));
@@ -82,7 +84,7 @@ impl Auto {
                 in_use = device.gpu().memory().in_use;
             }
             let (needed, moved) = (missing(), &mut placing.decision.moved);
-            match launch(device, job, needs, moved) {
+            match launch(device, task, needs, moved) {
                 // Rounding, a kernel's scratch memory and other processes all take room unseen.
                 Err(error) if error.kind() == ErrorKind::Memory => {
                     let less = (in_use + needed).min(capacity);
@@ -116,9 +118,9 @@ pub fn write_on_host(
 }
 
 #[inline]
-fn launch(device: &Device, job: Job, needs: &Needs, moved: &mut usize) -> Result<()> {
+fn launch(device: &Device, task: Task, needs: &Needs, moved: &mut usize) -> Result<()> {
     let mut there = ForEach::new();
-    for &x in job.inputs {
+    for &x in task.inputs {
         there.push(if x.weak().is_some() {
             x.clone()
         } else {
@@ -126,24 +128,33 @@ fn launch(device: &Device, job: Job, needs: &Needs, moved: &mut usize) -> Result
         });
     }
     let inputs: ForEach<_> = there.iter().collect();
-    launch_into(device, Job { inputs: &inputs, ..job }, &[], needs, moved)
+    launch_into(device, Task { inputs: &inputs, ..task }, &[], needs, moved)
 }
 
-/// `ready` has the GPU's views of the job's first results.
+/// `ready` has the GPU's views of the first of those that the task has as `written`.
 fn launch_into(
     device: &Device,
-    job: Job,
+    task: Task,
     ready: &[&Tensor],
     needs: &Needs,
     moved: &mut usize,
 ) -> Result<()> {
-    let Some(next) = job.results.get(ready.len()) else {
-        return device.gpu().execute(Job { results: ready, ..job });
+    let Some(next) = task.written.get(ready.len()) else {
+        if task.group().is_none() {
+            return Task { results: ready, ..task }.run(Side::Gpu, device.gpu());
+        }
+        let over_its_copy = |x: &&Tensor| {
+            let place = task.written.iter().position(|it| std::ptr::eq(it.storage(), x.storage()));
+            x.over_copy(ready[place.expect("each storage is there")].shared_storage().clone())
+        };
+        let there: ForEach<_> = task.results.iter().map(over_its_copy).collect();
+        let results: ForEach<_> = there.iter().collect();
+        return Task { results: &results, ..task }.run(Side::Gpu, device.gpu());
     };
     let mut more = 0;
     let outcome = device.copies.write_on_device(next, needs.has(next), moved, |there| {
         let ready: ForEach<_> = ready.iter().copied().chain([there]).collect();
-        launch_into(device, job, &ready, needs, &mut more)
+        launch_into(device, task, &ready, needs, &mut more)
     });
     *moved += more;
     outcome

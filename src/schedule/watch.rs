@@ -28,6 +28,9 @@ impl Auto {
                 self.run_on_cpu(placing, placing.decision.estimates[0])?;
             }
         }
+        if placing.is_declined {
+            return Ok(());
+        }
         if is_profiling {
             let decision = &mut placing.decision;
             if decision.side == Side::Gpu {
@@ -44,7 +47,7 @@ impl Auto {
             }
         }
         if self.explains {
-            let record = Record::of(placing.decision, placing.job);
+            let record = Record::of(placing.decision, placing.task.subject());
             env::note(format_args!("auto: {}", report::in_words(&record, self.names)));
         }
         Ok(())

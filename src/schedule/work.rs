@@ -2,8 +2,9 @@
 
 use tenon_table::{Cost, Shaped};
 
-use crate::backend::{Job, Op};
-use crate::tensor::{DType, Shape, Tensor, broadcast_shapes};
+use crate::backend::program::{NodeId, Operand, Source};
+use crate::backend::{Job, Op, Primitive, Program};
+use crate::tensor::{DType, DTypeSet, Shape, Tensor, broadcast_shapes};
 
 /// The things that a device does at rates of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +74,67 @@ fn size_from_end(inputs: &[&Tensor], number: usize, back: usize) -> usize {
     x.layout().shape[axis] * if back == 1 { x.dtype().item_elements() } else { 1 }
 }
 
+/// The op of each job that `program` stands for, with the dtypes that a capability must cover. One
+/// that only stores its inputs is a copy.
+pub fn jobs_of(program: &Program) -> impl Iterator<Item = (Op, DTypeSet)> {
+    let with = |dtypes: DTypeSet, &id: &NodeId| match program.nodes[id].source {
+        Source::Number(_) => dtypes,
+        _ => dtypes.with(program.nodes[id].dtype),
+    };
+    let jobs = program.nodes.iter().filter_map(move |node| {
+        let own = DTypeSet::default().with(node.dtype);
+        Some(match &node.source {
+            Source::Input(_) | Source::Number(_) => return None,
+            Source::Product => {
+                let product = program.product.as_ref()?;
+                let op =
+                    if product.primitive == Primitive::Linear { Op::Linear } else { Op::Matmul };
+                let inputs = &program.inputs[product.inputs.clone()];
+                (op, inputs.iter().fold(own, |dtypes, x| dtypes.with(x.dtype)))
+            }
+            Source::Cast(operand) => (Op::Cast, with(own, operand)),
+            Source::Map { op, working, operands } => {
+                let own = if *working == DType::F64 { own.with(*working) } else { own };
+                (*op, operands.iter().fold(own, with))
+            }
+            Source::Reduce { op, operand } => (*op, with(own, operand)),
+        })
+    });
+    let stored = program.results.iter().fold(DTypeSet::default(), |all, it| all.with(it.1.dtype));
+    let copy = jobs.clone().next().is_none().then_some((Op::Copy, stored));
+    jobs.chain(copy)
+}
+
 impl Work {
+    /// Only its inputs and results pass through memory. It goes by the name of its product, or else
+    /// of its last op.
+    pub fn of_program(program: &Program) -> Self {
+        let operands = program.inputs.iter().chain(program.results.iter().map(|it| &it.1));
+        let size = |x: &Operand| x.layout.distinct().count() as f32 * x.dtype.item_bytes() as f32;
+        let (bytes, elements) = (operands.map(size).sum(), program.shape.iter().product::<usize>());
+        let ops = || jobs_of(program).map(|job| job.0);
+        let op = ops().find(|op| op.row().cost == Cost::Product).or(ops().last());
+        let rows: usize = program.row_shape().iter().product();
+        let functions = program.nodes.iter().map(|node| match node.source {
+            Source::Map { op, .. } if op.row().cost == Cost::Function => {
+                (if node.is_per_row { rows } else { elements }) as f32
+            }
+            _ => 0.0,
+        });
+        let result = program.nodes.iter().find(|node| node.source == Source::Product);
+        let (kind, amount) = match (program.product.as_ref().zip(result), functions.sum()) {
+            (Some((product, result)), _) => {
+                let [a, b] = [0, 1].map(|number| &program.inputs[product.inputs.start + number]);
+                let inner = a.layout.shape.last().map_or(1, |size| size * a.dtype.item_elements());
+                (product_kind(b.dtype, result.dtype), 2.0 * elements as f32 * inner as f32)
+            }
+            // This amount only tells long chains from short ones, for their corrections.
+            (None, 0.0) => (Kind::Memory, elements as f32 * ops().count() as f32),
+            (None, functions) => (Kind::Function, functions),
+        };
+        Self { op: op.expect("a program stands for a job"), kind, amount, bytes }
+    }
+
     #[inline]
     pub fn of(job: Job) -> Self {
         Self::new(job.op(), job.inputs, job.results[0].dtype(), job.results[0].elements())
@@ -156,12 +217,17 @@ fn attention(inputs: &[&Tensor], dtype: DType, elements: f32) -> (Kind, f32) {
 
 #[inline(never)]
 fn product(inputs: &[&Tensor], dtype: DType, elements: f32) -> (Kind, f32) {
-    let kind = match dtype {
-        _ if inputs.get(1).is_some_and(|w| w.dtype().is_quantized()) => Kind::QuantizedProduct,
+    let kind = product_kind(inputs.get(1).map_or(dtype, |w| w.dtype()), dtype);
+    (kind, 2.0 * elements * size_from_end(inputs, 0, 1) as f32)
+}
+
+/// `dtype` is that of the result.
+fn product_kind(weights: DType, dtype: DType) -> Kind {
+    match dtype {
+        _ if weights.is_quantized() => Kind::QuantizedProduct,
         _ if dtype.working() != dtype => Kind::HalfProduct,
         DType::F32 => Kind::SingleProduct,
         DType::F64 => Kind::DoubleProduct,
         _ => Kind::IntegerProduct,
-    };
-    (kind, 2.0 * elements * size_from_end(inputs, 0, 1) as f32)
+    }
 }

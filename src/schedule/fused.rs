@@ -1,0 +1,111 @@
+//! Running a fused group: whole on the side that is chosen, or there as its jobs.
+
+use super::Auto;
+use super::group::Group;
+use super::needs::ForEach;
+use super::order::Ordered;
+use super::task::{Action, Task};
+use crate::backend::program::{NodeId, Source};
+use crate::backend::{Backend, Fused, Job, Primitive, Program};
+use crate::error::Result;
+use crate::tensor::{Layout, Residence, Scalar, Shape, Tensor};
+
+pub struct Scheduled {
+    pub auto: &'static Auto,
+    pub group: Group,
+}
+
+impl Fused for Scheduled {
+    fn run(&self, inputs: &[&Tensor], results: &[&Tensor]) -> Result<()> {
+        let mut written = ForEach::from_slice(results);
+        if self.auto.device.is_some() {
+            written.sort_unstable_by_key(|x| &raw const *x.storage());
+            written.dedup_by_key(|x| &raw const *x.storage());
+        }
+        let task = Task { action: Action::Group(&self.group), inputs, results, written: &written };
+        let Some(order) = self.auto.place(task)? else { return Ok(()) };
+        let _ordered = Ordered::new(Some(order));
+        self.run_jobs(inputs, results)
+    }
+}
+
+fn operands(source: &Source) -> &[NodeId] {
+    match source {
+        Source::Input(_) | Source::Number(_) | Source::Product => &[],
+        Source::Cast(operand) | Source::Reduce { operand, .. } => std::slice::from_ref(operand),
+        Source::Map { operands, .. } => operands,
+    }
+}
+
+/// For each node, the last that uses it. A node that is stored is used after all of them.
+fn last_uses(program: &Program) -> Vec<NodeId> {
+    let mut last = vec![0; program.nodes.len()];
+    for (id, node) in program.nodes.iter().enumerate() {
+        operands(&node.source).iter().for_each(|&operand| last[operand] = id);
+    }
+    program.results.iter().for_each(|&(id, _)| last[id] = usize::MAX);
+    last
+}
+
+impl Scheduled {
+    fn weak(&self, value: Scalar) -> Result<Tensor> {
+        let mut x = Tensor::allocate(self.auto.cpu, value.dtype(), &Shape::default())?;
+        value.store(x.unshared_bytes());
+        Ok(x.into_weak(value))
+    }
+
+    /// A result that the host can see is written only after every node has been computed, since it
+    /// may be an input, and a job may fail.
+    #[cold]
+    fn run_jobs(&self, inputs: &[&Tensor], results: &[&Tensor]) -> Result<()> {
+        let (auto, program) = (self.auto, &self.group.program);
+        let run = |primitive, inputs: &[&Tensor], result: Tensor| {
+            auto.execute(Job::new(&primitive, inputs, &[&result])).map(|()| result)
+        };
+        let stores = || program.results.iter().map(|stored| stored.0).zip(results.iter().copied());
+        let (last_uses, row_shape) = (last_uses(program), program.row_shape());
+        let mut values: Vec<Option<Tensor>> = Vec::with_capacity(program.nodes.len());
+        for (id, node) in program.nodes.iter().enumerate() {
+            let shape = if node.is_per_row { &row_shape } else { &program.shape };
+            let is_its_place = |&(stored, x): &(NodeId, &Tensor)| {
+                let is_unseen = !x.storage().residence.has(Residence::WRITTEN);
+                stored == id && x.layout().shape == *shape && is_unseen
+            };
+            let room = || match stores().find(is_its_place) {
+                Some((_, result)) => Ok(result.clone()),
+                None => Tensor::allocate(auto, node.dtype, shape),
+            };
+            let used = operands(&node.source);
+            let known = |&id: &NodeId| values[id].as_ref().expect("this node uses it");
+            let x: ForEach<_> = used.iter().map(known).collect();
+            let value = match node.source {
+                Source::Input(number) if last_uses[id] != usize::MAX => inputs[number].clone(),
+                Source::Input(number) => run(Primitive::Cast, &[inputs[number]], room()?)?,
+                Source::Number(value) => self.weak(value)?,
+                Source::Product => {
+                    let product = program.product.as_ref().expect("a node is its result");
+                    let whole = Tensor::allocate(auto, node.dtype, &product.shape)?;
+                    let whole = run(product.primitive, &inputs[product.inputs.clone()], whole)?;
+                    whole.view(Layout::dense(program.shape))
+                }
+                Source::Cast(_) => run(Primitive::Cast, &x, room()?)?,
+                Source::Map { op, working, .. } => {
+                    run(Primitive::Map { op, working }, &x, room()?)?
+                }
+                Source::Reduce { op, .. } => {
+                    run(Primitive::Reduce { op, axes: program.axes }, &x, room()?)?
+                }
+            };
+            drop(x);
+            values.push(Some(value));
+            used.iter().filter(|&&it| last_uses[it] == id).for_each(|&it| values[it] = None);
+        }
+        for (id, result) in stores() {
+            let value = values[id].as_ref().expect("it is stored");
+            if !value.is_same_view(result) {
+                run(Primitive::Cast, &[value], result.clone())?;
+            }
+        }
+        Ok(())
+    }
+}
