@@ -387,7 +387,8 @@ enum {
    */
   TENON_OP_SWIGLU = 215,
   /**
-   * The values `v`, weighted by the softmax of the products of `q` and `k`, plus `mask`.
+   * The values `v`, weighted by the softmax of the products of `q` and `k`, plus `mask`. Only the
+   * first `filled` keys count.
    */
   TENON_OP_ATTENTION = 216,
   /**
@@ -849,6 +850,12 @@ typedef struct {
    * Non-zero hides later keys, aligned so that the last query sees every key.
    */
   uint64_t causal;
+  /**
+   * How many keys of a cache are filled: one integer, or integers that broadcast to [batch..].
+   * The result is that of `k`, `v` and `mask` cut to so many keys, whatever the rest holds. It is
+   * clamped to the range from 0 to keys. Default: all.
+   */
+  tenon_tensor filled;
 } tenon_attention_options;
 
 /**

@@ -31,7 +31,7 @@ struct Shared {
 
 /// Scales the scores of the keys from `first` on, and applies both masks.
 DEVICE void finish_scores(const Args &a, const Work &work, i64 first, int rows, Scores &scores) {
-    const int keys = places_left(a.keys, first, KEYS), column = scores.column(0);
+    const int keys = places_left(work.keys(a), first, KEYS), column = scores.column(0);
     const int horizon = int(most<i64>(-TILE_ROWS, least<i64>(KEYS, work.horizon - first)));
     const auto each = [&](auto change) {
         UNROLL for (int i = 0; i < HEIGHT; ++i) UNROLL for (int j = 0; j < 4; ++j) {
@@ -84,7 +84,7 @@ KERNEL(THREADS) {
         SlabReader<T, TILE_COLUMNS, THREADS> values(a.v, work.v, columns);
 
         NO_UNROLL for (i64 first = 0; first < work.end; first += KEYS) {
-            const int keys = places_left(a.keys, first, KEYS);
+            const int keys = places_left(work.keys(a), first, KEYS);
             Scores scores(y, x);
             scores.add_all(SlabReader<T, TILE_ROWS, THREADS>(a.q, work.q, rows),
                            SlabReader<T, KEYS, THREADS>(a.k, work.k + first * a.k.row_step, keys),

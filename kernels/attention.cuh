@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention_careful.cuh"
+#include "filled.cuh"
 #include "scores.cuh"
 #include "walk.cuh"
 
@@ -14,8 +15,9 @@ struct Args {
     /// NaN if f32 can't be trusted with it.
     float quick_scale;
     i32 is_causal;
-    /// Offsets in the five matrices.
-    Walk<5> heads;
+    Filled filled;
+    /// Offsets in the five matrices and in `filled`.
+    Walk<6> heads;
 };
 
 /// Good to 22 bits, and weights are rounded to 11 at most.
@@ -36,6 +38,8 @@ struct Share {
     i64 end;
     /// Its first query sees the keys before this one, and each later query sees one more.
     i64 horizon;
+    /// Only if FILLED.
+    i64 filled;
     const char *q, *k, *v, *mask;
     char *out;
 
@@ -43,6 +47,9 @@ struct Share {
         return (a.queries + ROWS - 1) / ROWS * ((a.value_dim + COLUMNS - 1) / COLUMNS) *
                a.heads.count;
     }
+
+    /// Those of its batch entry.
+    DEVICE i64 keys(const Args &a) const { return FILLED ? filled : a.keys; }
 
     DEVICE Share(const Args &a, u64 number) {
         const u64 down = (a.queries + ROWS - 1) / ROWS;
@@ -58,10 +65,11 @@ struct Share {
     }
 
     DEVICE Share(const Args &a, u64 head, i64 query, i64 column) : query(query), column(column) {
-        horizon = a.is_causal ? query + 1 + a.keys - a.queries : a.keys;
-        end = least(a.keys, horizon + ROWS - 1);
-        i64 at[5];
+        i64 at[6];
         a.heads.locate(head, at);
+        filled = FILLED ? a.filled.at(at[5], a.keys) : 0;
+        horizon = a.is_causal ? query + 1 + keys(a) - a.queries : keys(a);
+        end = least(keys(a), horizon + ROWS - 1);
         q = a.q.at(at[0], query, 0), k = a.k.at(at[1], 0, 0), v = a.v.at(at[2], column, 0);
         mask = a.mask.at(at[3], query, 0), out = a.result.at(at[4], query, column);
     }
@@ -84,7 +92,7 @@ DEVICE void redo_share(const Args &a, const Share<ROWS, COLUMNS> &work, int firs
                                     line(work.out, a.result),
                                     a.k.row_step,
                                     a.v.column_step,
-                                    least(a.keys, work.horizon + row),
+                                    least(work.keys(a), work.horizon + row),
                                     a.dim,
                                     places_left(a.value_dim, work.column, COLUMNS),
                                     a.scale};

@@ -136,6 +136,8 @@ KERNEL_SHARING(THREADS, ROWS == 1 ? 2 : 1) {
     bool is_doubtful = false;
     NO_UNROLL for (i64 number = blockIdx.x; number < a.blocks.count; number += gridDim.x) {
         const Share share(a, number);
+        if (share.is_idle())
+            continue;
         Running running[ROWS];
         attend(share, running);
         UNROLL for (int r = 0; r < ROWS; ++r) {

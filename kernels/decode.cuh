@@ -9,6 +9,7 @@
 
 #include "arithmetic.cuh"
 #include "attention_careful.cuh"
+#include "filled.cuh"
 #include "scores.cuh"
 #include "split.cuh"
 #include "stream.cuh"
@@ -26,7 +27,7 @@ struct Args {
     /// With several parts, room for the records of every block.
     Pack<float, 4> *partial;
     i64 keys;
-    /// The keys in a part. The grid's y counts those parts.
+    /// The keys in a part. The grid's y counts those parts. If FILLED, the keys of one step.
     i64 part_keys;
     /// Those of one head, and of all the heads that share a key head.
     u32 queries, rows;
@@ -37,8 +38,9 @@ struct Args {
     float quick_scale;
     /// Neither dim is more than 2^this, which is from 32 to 256.
     i16 width_shift, is_causal;
-    /// Offsets in the five matrices, and a block's first row.
-    Walk<6> blocks;
+    Filled filled;
+    /// Offsets in the five matrices, a block's first row, and an offset in `filled`.
+    Walk<7> blocks;
 };
 
 using S = Stored<CACHE>;
@@ -61,13 +63,29 @@ struct Row {
 /// One block's rows and keys.
 struct Share {
     const Args &a;
-    i64 number, at[6], origin;
+    i64 number, at[7], origin;
     int keys;
+    /// Only if FILLED: the keys of its batch entry, and the parts that they make.
+    u32 filled = 0, used_parts = 0;
 
     DEVICE Share(const Args &a, i64 number) : a(a), number(number) {
         a.blocks.locate(number, at);
-        origin = blockIdx.y * a.part_keys, keys = int(least(a.part_keys, a.keys - origin));
+        i64 part_keys = a.part_keys;
+        if constexpr (FILLED) {
+            // The grid is cut for the capacity. What is filled is cut again, by the host's rule.
+            const auto runs = [](u32 count, u32 each) { return (count + each - 1) / each; };
+            const u32 step = u32(a.part_keys);
+            filled = u32(a.filled.at(at[6], a.keys));
+            const u32 each = step * (filled < 3 * step ? 3 : runs(runs(filled, gridDim.y), step));
+            part_keys = each, used_parts = most(runs(filled, each), 1u);
+        }
+        origin = blockIdx.y * part_keys, keys = int(least(part_keys, all_keys() - origin));
     }
+
+    DEVICE i64 all_keys() const { return FILLED ? filled : a.keys; }
+    DEVICE u32 parts() const { return FILLED ? used_parts : gridDim.y; }
+    /// Whether the block's part lies past what is filled.
+    DEVICE bool is_idle() const { return FILLED && blockIdx.y >= used_parts; }
 
     DEVICE Row row(int r) const { return Row(a, u32(at[5]) + r); }
     DEVICE const char *query(int r, int column) const {
@@ -80,7 +98,7 @@ struct Share {
     /// The row sees the keys before this one.
     DEVICE int horizon(int r) const {
         const i64 hidden = a.is_causal ? a.queries - 1 - row(r).query : 0;
-        return places_left(a.keys - hidden, origin, keys);
+        return places_left(all_keys() - hidden, origin, keys);
     }
 };
 
@@ -158,8 +176,9 @@ struct Merger {
 /// here.
 SELDOM void redo_with_care(const Args &a) {
     NO_UNROLL for (i64 number = blockIdx.x; number < a.blocks.count; number += gridDim.x) {
-        i64 at[6];
+        i64 at[7];
         a.blocks.locate(number, at);
+        const i64 keys = FILLED ? a.filled.at(at[6], a.keys) : a.keys;
         const int end = places_left(a.rows, at[5], ROWS);
         NO_UNROLL for (int r = uniform_wave_number(); r < end; r += THREADS / WAVE) {
             const Row row(a, u32(at[5]) + r);
@@ -173,7 +192,7 @@ SELDOM void redo_with_care(const Args &a) {
                                         line(a.result, at[4], a.result_step),
                                         a.k.row_step,
                                         a.v.row_step,
-                                        a.keys - (a.is_causal ? a.queries - 1 - row.query : 0),
+                                        keys - (a.is_causal ? a.queries - 1 - row.query : 0),
                                         a.dim,
                                         a.value_dim,
                                         a.scale};
@@ -187,12 +206,12 @@ SELDOM void redo_with_care(const Args &a) {
 /// this thread stored one that is not finite.
 DEVICE bool finish(const Share &share, const Four *records, int teams) {
     const Args &a = share.a;
-    const int pitch = fours_in_record(a), parts = gridDim.y;
+    const int pitch = fours_in_record(a), parts = share.parts();
     Merger own(a);
     __syncthreads();
     own.merge(records, teams, pitch);
     if (parts > 1) {
-        Four *partial = a.partial + share.number * parts * ROWS * pitch;
+        Four *partial = a.partial + share.number * int(gridDim.y) * ROWS * pitch;
         Four *record = partial + (blockIdx.y * ROWS + own.row) * pitch;
         if (own.member == 0)
             record[1 + own.four] = own.sums;

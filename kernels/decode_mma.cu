@@ -134,6 +134,8 @@ KERNEL_SHARING(THREADS, 128 / WIDTH) {
     bool is_doubtful = false;
     NO_UNROLL for (i64 number = blockIdx.x; number < a.blocks.count; number += gridDim.x) {
         const Share share(a, number);
+        if (share.is_idle())
+            continue;
         attend(share, records[wave_number()]);
         is_doubtful |= finish(share, records[0], WAVES);
     }

@@ -2,16 +2,9 @@
 // jobs/indices.rs.
 #pragma once
 
+#include "dtype.cuh"
 #include "fault.cuh"
 #include "walk.cuh"
-
-/// The `bytes` at `from`, which are 1, 2, 4 or 8, as an unsigned number.
-DEVICE u64 load_bits(const char *from, int bytes) {
-    if (bytes >= 4)
-        return bytes == 8 ? *reinterpret_cast<const u64 *>(from)
-                          : *reinterpret_cast<const u32 *>(from);
-    return bytes == 2 ? *reinterpret_cast<const u16 *>(from) : *reinterpret_cast<const u8 *>(from);
-}
 
 struct Indices {
     const char *data;

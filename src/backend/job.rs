@@ -100,9 +100,10 @@ impl<'a> Job<'a> {
     }
 
     #[inline]
-    pub fn attention(&self, scale: f64, causal: bool) -> Attention<'a> {
-        let (x, mask) = (self.inputs, self.inputs.get(3).copied());
-        Attention { q: x[0], k: x[1], v: x[2], mask, scale, causal }
+    pub fn attention(&self, scale: f64, causal: bool, has_mask: bool) -> Attention<'a> {
+        let x = self.inputs;
+        let (mask, filled) = (has_mask.then(|| x[3]), x.get(3 + usize::from(has_mask)).copied());
+        Attention { q: x[0], k: x[1], v: x[2], mask, filled, scale, causal }
     }
 
     /// [`Primitive::TopK`] as two simpler jobs, each of which goes to `run`.
@@ -120,4 +121,24 @@ impl<'a> Job<'a> {
 
 pub type Norm<'a> = attributes::Norm<&'a Tensor>;
 pub type Rope<'a> = attributes::Rope<&'a Tensor>;
-pub type Attention<'a> = attributes::Attention<&'a Tensor>;
+
+/// As [`attributes::Attention`], over keys and values that may be only partly filled.
+#[derive(Clone, Copy)]
+pub struct Attention<'a> {
+    pub q: &'a Tensor,
+    pub k: &'a Tensor,
+    pub v: &'a Tensor,
+    pub mask: Option<&'a Tensor>,
+    /// `[batch..]`, of integers. Each entry has only this many keys, clamped to from none to all.
+    pub filled: Option<&'a Tensor>,
+    pub scale: f64,
+    pub causal: bool,
+}
+
+impl<'a> Attention<'a> {
+    #[inline(always)]
+    pub fn over_all_keys(self) -> attributes::Attention<&'a Tensor> {
+        let Self { q, k, v, mask, scale, causal, .. } = self;
+        attributes::Attention { q, k, v, mask, scale, causal }
+    }
+}

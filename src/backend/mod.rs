@@ -6,6 +6,8 @@
 /// cbindgen:ignore
 pub mod cpu;
 /// cbindgen:ignore
+mod filled;
+/// cbindgen:ignore
 pub mod gpu;
 /// cbindgen:ignore
 pub mod job;

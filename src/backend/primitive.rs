@@ -80,6 +80,7 @@ pub enum Primitive {
     Attention {
         scale: f64,
         causal: bool,
+        has_mask: bool,
     },
 }
 

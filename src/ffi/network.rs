@@ -40,6 +40,10 @@ pub struct tenon_attention_options {
     pub mask: tenon_tensor,
     /// Non-zero hides later keys, aligned so that the last query sees every key.
     pub causal: u64,
+    /// How many keys of a cache are filled: one integer, or integers that broadcast to [batch..].
+    /// The result is that of `k`, `v` and `mask` cut to so many keys, whatever the rest holds. It is
+    /// clamped to the range from 0 to keys. Default: all.
+    pub filled: tenon_tensor,
 }
 
 /// `exp(x)` over its sum along `axis`, computed without overflow. A row of only minus infinity is
@@ -174,10 +178,11 @@ pub unsafe extern "C" fn tenon_attention(
 ) -> tenon_status {
     compute("attention", into, out, |into| {
         let (q, k, v) = (tensor("q", q)?, tensor("k", k)?, tensor("v", v)?);
-        let tenon_attention_options { scale, mask, causal, .. } = args::options(options)?;
-        let mask = optional_tensor("mask", mask)?;
+        let tenon_attention_options { scale, mask, causal, filled, .. } = args::options(options)?;
+        let (mask, filled) = (optional_tensor("mask", mask)?, optional_tensor("filled", filled)?);
+        let (mask, filled) = (mask.as_deref(), filled.as_deref());
         network::attention(
-            Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), scale, causal: causal != 0 },
+            Attention { q: &q, k: &k, v: &v, mask, filled, scale, causal: causal != 0 },
             into,
         )
     })

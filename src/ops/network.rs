@@ -76,8 +76,8 @@ fn split_heads(name: &str, x: &Tensor) -> Result<(Shape, [usize; 3])> {
 
 /// A `scale` of zero stands for `1 / sqrt(dim)`.
 pub fn attention(attention: Attention, into: Option<&Tensor>) -> Output {
-    let Attention { q, k, v, mask, scale, causal } = attention;
-    let operands = [Some(q), Some(k), Some(v), mask];
+    let Attention { q, k, v, mask, filled, scale, causal } = attention;
+    let operands = [Some(q), Some(k), Some(v), mask, filled];
     let checked = Checked::new(Op::Attention, &operands, into)?;
     let (q_batch, [heads, queries, dim]) = split_heads("q", q)?;
     let (k_batch, [key_heads, keys, key_dim]) = split_heads("k", k)?;
@@ -104,15 +104,19 @@ pub fn attention(attention: Attention, into: Option<&Tensor>) -> Output {
 
     let batched = |last: [usize; 3]| Shape::joined(&[&batch, &last]);
     let mask = optional("mask", mask, &batched([heads, queries, keys])?)?;
+    // One length serves the whole batch, whatever its rank.
+    let as_scalar = |x: &Tensor| x.layout().reshaped(&Shape::default()).map(|it| x.repeated(it));
+    let alone = filled.filter(|x| x.elements() == 1).and_then(as_scalar);
+    let filled = optional("filled", alone.as_ref().or(filled), &batch)?;
     let has_heads = [q, k, v].iter().any(|x| x.rank() > 2);
     let shape = batched([heads, queries, value_dim])?;
     checked.produce(&shape[usize::from(!has_heads)..].into(), |result| {
         let q = &broadcast_to("q", q, &batched([heads, queries, dim])?)?;
         let k = &broadcast_to("k", k, &batched([key_heads, keys, dim])?)?;
         let v = &broadcast_to("v", v, &batched([key_heads, keys, value_dim])?)?;
-        let inputs = present([Some(q), Some(k), Some(v), mask.as_ref()]);
+        let inputs = present([Some(q), Some(k), Some(v), mask.as_ref(), filled.as_ref()]);
         checked.send(
-            &Primitive::Attention { scale, causal },
+            &Primitive::Attention { scale, causal, has_mask: mask.is_some() },
             &inputs,
             &broadcast_to("into", result, &shape)?,
         )

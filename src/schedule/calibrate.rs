@@ -191,7 +191,7 @@ impl Sample {
             (Kind::Random, _) => Self::RANDOM,
             (_, 1) => Primitive::Argsort { axis: 1, descending: false },
             (_, 2) => Primitive::Linear,
-            (_, 3) => Primitive::Attention { scale: 0.125, causal: false },
+            (_, 3) => Primitive::Attention { scale: 0.125, causal: false, has_mask: false },
             _ => return None,
         };
         Some(body(Job::new(&primitive, &inputs, &[&self.result])))

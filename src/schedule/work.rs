@@ -137,7 +137,15 @@ impl Work {
 
     #[inline]
     pub fn of(job: Job) -> Self {
-        Self::new(job.op(), job.inputs, job.results[0].dtype(), job.results[0].elements())
+        let (inputs, result) = (job.inputs, job.results[0]);
+        // In place, a scatter touches only what it updates.
+        let (inputs, elements) = match job.primitive {
+            Primitive::Scatter { .. } if inputs[0].is_same_view(result) => {
+                (&inputs[1..], inputs[2].elements())
+            }
+            _ => (inputs, result.elements()),
+        };
+        Self::new(job.op(), inputs, result.dtype(), elements)
     }
 
     /// `dtype` and `elements` are those of the result.

@@ -117,6 +117,14 @@ fn attention_and_rope_check_their_shapes() {
     fails(attend([&[3, 1, 4], &[0, 2, 4], &[0, 2, 4]], 0), Shape, "must divide");
     fails(attend([&[2, 1, 1, 4], &[3, 1, 2, 4], &[3, 1, 2, 4]], 0), Shape, "the batch of q");
     fails(attend([&[1, 4], &[2, 4], &[2, 4]], floats(&[3]).0), Shape, "mask is [3]");
+    let over = |filled: Tensor| {
+        let x = floats(&[2, 1, 1, 4]);
+        let options =
+            tenon_attention_options { filled: filled.0, ..sized!(tenon_attention_options) };
+        compute!(tenon_attention(x.0, x.0, x.0, &options))
+    };
+    fails(over(floats(&[3]).cast(I32).unwrap()), Shape, "filled is [3]");
+    fails(over(floats(&[2])), Dtype, "filled is f32");
 
     let (x, wrong, defaults) = (floats(&[2, 4]), floats(&[3]), || sized!(tenon_rope_options));
     let rope = |options| compute!(tenon_rope(x.0, &options));

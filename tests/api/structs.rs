@@ -18,7 +18,7 @@ fn first_row(words: &[u64]) -> Result<f64> {
 
 #[test]
 fn fields_past_an_older_size_are_not_read() {
-    assert_eq!(first_row(&[32, 0, 0, 1]).unwrap(), 0.0);
+    assert_eq!(first_row(&[32, 0, 0, 1, !0]).unwrap(), 0.0);
     assert_eq!(first_row(&[24, 0, 0, 1]).unwrap(), 1.0);
     assert_eq!(first_row(&[8, !0, !0, !0]).unwrap(), 1.0);
 }
@@ -26,7 +26,7 @@ fn fields_past_an_older_size_are_not_read() {
 #[test]
 fn newer_fields_are_fine_while_they_are_zero() {
     assert_eq!(first_row(&[48, 0, 0, 1, 0, 0]).unwrap(), 0.0);
-    fails(first_row(&[48, 0, 0, 1, 0, 1 << 63]), Argument, "fields past the 32 bytes");
+    fails(first_row(&[48, 0, 0, 1, 0, 1 << 63]), Argument, "fields past the 40 bytes");
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn the_fields_of_abi_1_stay_where_they_are() {
     assert_words!(tenon_capability: struct_size dtypes max_elements feature op);
     assert_words!(tenon_memory_info: struct_size in_use cached peak limit allocations cache_hits);
     assert_words!(tenon_borrow_options: struct_size release context strides offset flags);
-    assert_words!(tenon_attention_options: struct_size scale mask causal);
+    assert_words!(tenon_attention_options: struct_size scale mask causal filled);
     assert_words!(
         tenon_rope_options: struct_size offset base scale dim interleaved positions frequencies
     );

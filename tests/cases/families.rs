@@ -266,11 +266,17 @@ pub const ROPE: Family = Family {
 };
 
 pub const ATTENTION: Family = Family {
-    operands: &[FLOAT, FLOAT, FLOAT, Operand::control(MASKS).optional()],
+    operands: &[FLOAT, FLOAT, FLOAT, Operand::control(MASKS).optional(), INDICES.optional()],
     call: |c| {
         let (scale, mask, causal) = (c.real(0), c.x[3], c.flag().into());
-        let options =
-            tenon_attention_options { scale, mask, causal, ..sized!(tenon_attention_options) };
+        let filled = c.x.get(4).copied().unwrap_or(0);
+        let options = tenon_attention_options {
+            scale,
+            mask,
+            causal,
+            filled,
+            ..sized!(tenon_attention_options)
+        };
         compute!(tenon_attention(c.x[0], c.x[1], c.x[2], &options), c.into)
     },
     draw: attention::draw,

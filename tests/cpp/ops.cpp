@@ -289,4 +289,6 @@ TEST_CASE("each option of attention") {
     CHECK(holds(attention(q, k, v, options), {2, 4}));
     options.scale = std::log(3);
     CHECK(holds(attention(q, tensor({{0.f}, {0.f}, {1.f}}), v, options), {2, 5}));
+    options.filled = tensor({2});
+    CHECK(holds(attention(q, k, v, options), {0, 2}));
 }

@@ -160,5 +160,13 @@ impl Sampler {
                 compute!(tenon_attention(x[0].0, x[1].0, x[2].0, &options))
             });
         }
+        for (dtype, queries, keys) in [(Bf16, 70, 70), (F32, 1, 1100), (F16, 4, 4400)] {
+            let (q, kv): (&[_], &[_]) = (&[2, queries, 64], &[1, keys, 64]);
+            self.add("attention", &[(dtype, q), (dtype, kv), (I32, &[1])], |x| {
+                let filled = x[2].0;
+                let options = tenon_attention_options { filled, ..sized!(tenon_attention_options) };
+                compute!(tenon_attention(x[0].0, x[1].0, x[1].0, &options))
+            });
+        }
     }
 }

@@ -179,6 +179,8 @@ class Ops(Case):
         expected = softmax(np.where(keep, A @ (A + 1).T / 4, -np.inf)) @ (A * 2)
         self.same(tenon.attention(*operands, causal=True, scale=0.25), expected)
         self.same(tenon.attention(*operands, mask=from_dlpack(keep), scale=0.25), expected)
+        first = tenon.attention(*operands, filled=from_dlpack(np.array([1])))
+        self.same(first, np.stack([A[0] * 2] * 2))
 
     def test_what_ctypes_would_take_for_something_else_is_refused(self) -> None:
         for kind, attempt in [

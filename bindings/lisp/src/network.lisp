@@ -32,13 +32,15 @@ Only the first DIM elements of a row turn. INTERLEAVED pairs neighbours, and not
                           (frequencies (option-handle "frequencies" frequencies)))
       (call %rope x options (:into into)))))
 
-(defun tenon:attention (q k v &key scale mask causal into)
+(defun tenon:attention (q k v &key scale mask causal filled into)
   "softmax(SCALE * Q K' + MASK) V, each (batch... heads length dim). K and V may have fewer heads.
 SCALE defaults to 1 / sqrt(dim). A :BOOL MASK keeps where true. CAUSAL hides later keys, so that
-the last query sees them all."
-  (keeping-alive (mask)
+the last query sees them all. FILLED is a tensor that says how many keys of a cache count: one
+integer, or one for each batch entry."
+  (keeping-alive (mask filled)
     (with-struct (options tenon-attention-options
                           (scale (option-double "scale" scale))
                           (mask (option-handle "mask" mask))
-                          (causal (if causal 1 0)))
+                          (causal (if causal 1 0))
+                          (filled (option-handle "filled" filled)))
       (call %attention q k v options (:into into)))))

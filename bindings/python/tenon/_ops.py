@@ -90,10 +90,14 @@ def attention(
     mask: Tensor | None = None,
     causal: bool = False,
     scale: float = 0,
+    filled: Tensor | None = None,
     into: Tensor | None = None,
 ) -> Tensor:
     """`softmax(scale * q k^T + mask) v`. Each operand is [batch.., heads, length, dim], and `k` and
-    `v` may have fewer heads. A bool mask keeps where true. A `scale` of 0 is 1 / sqrt(dim)."""
-    mask = optional(mask)
-    options = c_api.AttentionOptions(scale=scale, mask=mask.handle, causal=bool(causal))
+    `v` may have fewer heads. A bool mask keeps where true. A `scale` of 0 is 1 / sqrt(dim).
+    `filled` says how many keys of a cache count: one integer, or one for each batch entry."""
+    mask, filled = optional(mask), optional(filled)
+    options = c_api.AttentionOptions(
+        scale=scale, mask=mask.handle, causal=bool(causal), filled=filled.handle
+    )
     return compute(into, "attention", operand(q), operand(k), operand(v), byref(options))

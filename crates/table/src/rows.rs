@@ -30,6 +30,8 @@ const FLOAT: DTypeSet = DTypeSet::FLOAT;
 const INDICES: Operand = Operand { is_index: true, ..control("indices", DTypeSet::INTEGER) };
 const WEIGHT: Operand = value("weight", DENSE).optional();
 const BIAS: Operand = value("bias", DENSE).optional();
+const MASK: Operand = control("mask", FLOAT.or(DTypeSet::BOOL)).optional();
+const FILLED: Operand = control("filled", DTypeSet::INTEGER).optional();
 const BOUND: Operand = A.optional();
 
 const FIRST_AXIS: Attribute = Attribute { name: "axis", default: Preset::Integer(0) };
@@ -213,9 +215,10 @@ ops! {
         &[value("gate", DENSE).in_place(), value("up", DENSE).in_place()],
         Float, Elementwise, Function,
     );
-    /// The values `v`, weighted by the softmax of the products of `q` and `k`, plus `mask`.
+    /// The values `v`, weighted by the softmax of the products of `q` and `k`, plus `mask`. Only
+    /// the first `filled` keys count.
     Attention = 216 "attention": own(
-        &[value("q", FLOAT), value("k", FLOAT), value("v", FLOAT), control("mask", FLOAT.or(DTypeSet::BOOL)).optional()],
+        &[value("q", FLOAT), value("k", FLOAT), value("v", FLOAT), MASK, FILLED],
         Common, Attended, Attention,
     ).by_hand();
     /// `x` with `updates` written at the places that `take` would read. Of equal indices the last

@@ -1,6 +1,7 @@
 //! The CPU backend: the memory, threads and caches that the kernels of `crates/kernels` run with, and
 //! the choice of a kernel for each job. `docs/cpu.md` describes the kernels.
 
+mod attention;
 mod kept;
 mod maps;
 mod memory;
@@ -227,8 +228,8 @@ impl Backend for Cpu {
             Rope { rotation, has_positions } => {
                 kernels::rope(cpu, job.rope(rotation, has_positions).dereferenced(), result)
             }
-            Attention { scale, causal } => {
-                kernels::attention(cpu, job.attention(scale, causal).dereferenced(), result)
+            Attention { scale, causal, has_mask } => {
+                self.attend(job.attention(scale, causal, has_mask), job.results[0])
             }
         }
     }

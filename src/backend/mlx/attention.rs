@@ -4,11 +4,13 @@
 use std::ops::Range;
 
 use super::convert::convert;
-use super::graph::{Array, PIECE};
+use super::graph::{Array, PIECE, fail};
 use super::store::Store;
 use super::table::Operation;
 use super::{normalize, product};
+use crate::backend::filled::{each_part, integers_in};
 use crate::backend::job::Attention;
+use crate::error::error;
 use crate::tensor::DType::{self, *};
 use crate::tensor::Tensor;
 
@@ -166,7 +168,31 @@ fn operand_dtype(
     if stays { result } else { result.working() }
 }
 
+/// MLX must know its arrays' shapes, so this waits for the lengths.
+fn over_filled<'g>(
+    store: &'g Store,
+    job: Attention,
+    filled: &Tensor,
+    result: &Tensor,
+) -> Array<'g> {
+    let (dtype, mut parts) = (filled.dtype(), Vec::new());
+    let read = |one: &Tensor| {
+        Ok(store.compact(one, dtype).with_bytes(|bytes| integers_in(bytes, dtype).sum()))
+    };
+    each_part(job, filled, result, read, |part, to| {
+        let mixed = convert(attention(store, part, to), to.dtype());
+        parts.try_reserve(1).map_err(|_| error!(Memory, "there is no memory for the batch"))?;
+        parts.push(mixed.broadcast(&to.shape()));
+        Ok(())
+    })
+    .unwrap_or_else(|error| fail(error));
+    store.graph.concatenate(&parts, 0).reshape(&result.shape())
+}
+
 pub fn attention<'g>(store: &'g Store, job: Attention, result: &Tensor) -> Array<'g> {
+    if let Some(filled) = job.filled {
+        return over_filled(store, job, filled, result);
+    }
     let (graph, shape) = (&store.graph, result.shape());
     let (batch, &[heads, queries, value_dim]) = shape.split_last_chunk().expect("rank 3 or more");
     let [key_heads, keys, dim] = *job.k.shape().last_chunk().expect("rank 3 or more");

@@ -5,19 +5,10 @@ use super::host::held_as;
 use super::quant;
 use super::store::Store;
 use super::table::Operation;
+use crate::backend::filled::integers_in;
 use crate::error::error;
 use crate::tensor::DType::{self, *};
-use crate::tensor::{Class, Tensor};
-
-/// The indices of `dtype` in `bytes`.
-pub fn index_values(bytes: &[u8], dtype: DType) -> impl Iterator<Item = i128> {
-    bytes.chunks_exact(dtype.item_bytes()).map(move |bytes| {
-        let is_negative = dtype.class() == Class::Signed && bytes[bytes.len() - 1] >= 0x80;
-        let mut wide = [if is_negative { 0xff } else { 0 }; 16];
-        wide[..bytes.len()].copy_from_slice(bytes);
-        i128::from_le_bytes(wide)
-    })
-}
+use crate::tensor::Tensor;
 
 /// The indices without their repeats, once each is known to fit `axis` of `x`. MLX follows any index
 /// at all, so this waits for them. Later writes to `indices` make a new array, and can't undo the check.
@@ -25,7 +16,7 @@ pub fn checked<'g>(store: &'g Store, indices: &Tensor, x: &Tensor, axis: usize) 
     let (dtype, size) = (indices.dtype(), x.shape()[axis] as i128);
     let array = store.compact(indices, dtype);
     let wrong =
-        array.with_bytes(|bytes| index_values(bytes, dtype).find(|i| !(-size..size).contains(i)));
+        array.with_bytes(|bytes| integers_in(bytes, dtype).find(|i| !(-size..size).contains(i)));
     if let Some(index) = wrong {
         let shape = x.shape();
         fail(error!(Index, "index {index} is out of range for axis {axis} of x, which is {shape}"));

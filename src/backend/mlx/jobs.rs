@@ -43,8 +43,8 @@ pub fn build<'g>(store: &'g Store, job: Job) -> Array<'g> {
         Rope { rotation, has_positions } => {
             rope::rope(store, job.rope(rotation, has_positions), working)
         }
-        Attention { scale, causal } => {
-            attention::attention(store, job.attention(scale, causal), result)
+        Attention { scale, causal, has_mask } => {
+            attention::attention(store, job.attention(scale, causal, has_mask), result)
         }
     };
     convert(values, dtype)

@@ -7,10 +7,11 @@
 use std::collections::HashMap;
 
 use super::graph::{Array, Kept, fail};
-use super::index::{checked, index_values};
+use super::index::checked;
 use super::range::{SHRINK, mended};
 use super::store::Store;
 use super::table::Operation::{self, AddAlong, PutAlong, Take};
+use crate::backend::filled::integers_in;
 use crate::error::error;
 use crate::tensor::DType::{self, *};
 use crate::tensor::Tensor;
@@ -108,7 +109,7 @@ fn collapsed<'g>(
         indices.with_bytes(|bytes| {
             let position =
                 |index: i128| (if index < 0 { index + size as i128 } else { index }) as i32;
-            joined.extend(index_values(bytes, indices.dtype).map(position));
+            joined.extend(integers_in(bytes, indices.dtype).map(position));
         });
         let mut updates = prepare(as_rows(updates, axis..axis + indices.rank()));
         if let Some(earlier) = held.take() {

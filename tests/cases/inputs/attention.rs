@@ -45,12 +45,17 @@ pub fn draw(source: &mut Source, dtypes: &[DType], shape: &[usize]) -> Case {
         key_outer = [source.narrowed(batch), vec![source.rng.pick(&divisors)]].concat();
     }
     let scores = source.narrowed(&[outer, &[queries, keys]].concat());
-    let operands = vec![
+    let mut operands = vec![
         finite(source, dtypes[0], &q, 3.0),
         finite(source, dtypes[1], &[&key_outer[..], &[keys, dim]].concat(), 1.0),
         finite(source, dtypes[2], &[&key_outer[..], &[keys, value_dim]].concat(), 1.0),
         mask(source, dtypes[3], &scores, &|_| false),
     ];
+    // Each dtype would be one more kernel for a GPU to compile, and `filled_caches` has others.
+    if dtypes[..3] == [F32; 3] && dtypes[3] != F64 && source.rng.one_in(2) {
+        let batch = source.narrowed(&outer[..outer.len().saturating_sub(1)]);
+        operands.push(source.array_of(dtypes[4], &batch, &|rng, _| rng.below(keys + 3) as f64));
+    }
     let scale = source.rng.pick(&[0.0, 0.0, 0.1, -0.05]);
     Case::of(operands).reals(&[scale]).flags(&[source.rng.one_in(2)])
 }
@@ -118,6 +123,7 @@ pub fn edges(suite: &mut Suite) {
     }
     halves(suite);
     uniform_tiles(suite);
+    filled_caches(suite);
     // Enough work that a GPU has the heads of a group share their reads.
     let shared = [(F16, [12, 2], 1, 3100, [128, 128]), (Bf16, [5, 1], 3, 2400, [40, 64])];
     for &(dtype, heads, queries, keys, dims) in &shared[..if suite.run.is_full { 2 } else { 0 }] {
@@ -128,6 +134,40 @@ pub fn edges(suite: &mut Suite) {
     }
     for queries in [1, 3, 40] {
         hard_scores(suite, Sizes { heads: [2, 1], queries, keys: 150, dims: [16, 16] });
+    }
+}
+
+/// Caches that hold NaN past their lengths, for the kernels of few queries, with the keys whole and
+/// split, and for those of many.
+fn filled_caches(suite: &mut Suite) {
+    let cases: [([DType; 2], usize, usize, DType, &[f64]); 9] = [
+        ([F32, F16], 1, 1700, I32, &[1601.0, 0.0, 770.0, 1.0]),
+        ([F32; 2], 3, 40, I8, &[-1.0, 2.0, 41.0, -128.0]),
+        ([Bf16; 2], 40, 150, I64, &[131.0, 17.0, 0.0, 64.0]),
+        ([F32; 2], 35, 140, U64, &[2f64.powi(63), 65.0, 3.0, 0.0]),
+        ([F32, F16], 1, 300, U8, &[200.0]),
+        ([F32, F16], 2, 2100, I16, &[1025.0]),
+        ([F16; 2], 4, 4400, U32, &[4100.0, 130.0]),
+        ([F64; 2], 5, 70, I64, &[-(2f64.powi(63)), 66.0]),
+        ([F32; 2], 1, 900, I64, &[2f64.powi(32) + 5.0, 385.0]),
+    ];
+    let count = if suite.run.is_full { cases.len() } else { 4 };
+    for (number, &([q, cache], queries, keys, dtype, lengths)) in cases[..count].iter().enumerate()
+    {
+        let (source, batch, dim) = (&mut suite.source, lengths.len(), 64);
+        let mut partly_filled = || {
+            source.array_of(cache, &[batch, 1, keys, dim], &|rng, i| {
+                let is_filled = ((i / dim % keys) as f64) < lengths[i / dim / keys];
+                if is_filled { rng.signed_unit() } else { f64::NAN }
+            })
+        };
+        let (k, v) = (partly_filled(), partly_filled());
+        let q = finite(source, q, &[batch, 2, queries, dim], 6.0);
+        let mask = mask(source, Bool, &[queries, keys], &|_| false);
+        let shape: &[usize] = if batch == 1 { &[1, 1] } else { &[batch] };
+        let case = Case::of(vec![q, k, v, mask, Array::of_reals(dtype, shape, lengths)]);
+        let case = case.reals(&[0.0]).flags(&[number % 4 != 3]);
+        suite.check(if number % 4 == 1 { case } else { case.without(3) });
     }
 }
 

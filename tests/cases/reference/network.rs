@@ -111,21 +111,27 @@ pub fn attention(case: &Case, dtype: DType) -> Expected {
         |operand, last| case.array(operand).spread_reals(&batched(last), dtype.computed_in());
     let (q, k, v) = (spread(0, q.1), spread(1, k.1), spread(2, v.1));
     let mask = case.optional(3).map(|mask| (mask.dtype, spread(3, [heads, queries, keys])));
+    let filled = case.optional(4).map(|it| match it.values.len() {
+        1 => vec![it.reals()[0]; count(&batch)],
+        _ => it.spread_reals(&batch, DType::F64),
+    });
     let scale = or_default(case.options.reals[0], (dim.max(1) as f64).sqrt().recip());
 
     let mut values = vec![0.0; count(&batched([heads, queries, value_dim]))];
     for (row, result) in values.chunks_mut(value_dim.max(1)).enumerate() {
         let first_key = row / queries / (heads / key_heads) * keys;
+        let length = |all: &Vec<f64>| keys.min(all[row / queries / heads] as usize);
+        let length = filled.as_ref().map_or(keys, length);
         let score = |key: usize| {
             let product = scale * dot(&q[row * dim..][..dim], &k[(first_key + key) * dim..][..dim]);
             match mask.as_ref().map(|(dtype, mask)| (*dtype, mask[row * keys + key])) {
-                _ if case.options.flags[0] && key + queries > row % queries + keys => HIDDEN,
+                _ if case.options.flags[0] && key + queries > row % queries + length => HIDDEN,
                 Some((DType::Bool, 0.0)) => HIDDEN,
                 Some((DType::Bool, _)) | None => product,
                 Some((_, bias)) => product + bias,
             }
         };
-        let mut weights: Vec<_> = (0..keys).map(score).collect();
+        let mut weights: Vec<_> = (0..length).map(score).collect();
         to_probabilities(&mut weights);
         for (key, weight) in weights.into_iter().enumerate() {
             let value = &v[(first_key + key) * value_dim..][..value_dim];

@@ -43,6 +43,8 @@ struct AttentionOptions {
     Tensor mask = {}; // NOLINT(readability-redundant-member-init)
     /// 0 means 1 / sqrt(dim).
     double scale = 0;
+    /// How many keys of a cache count: one integer, or one for each batch entry.
+    Tensor filled = {}; // NOLINT(readability-redundant-member-init)
 };
 
 /// Each operand is [batch.., heads, length, dim]. `k` and `v` may have fewer heads than `q`.
@@ -53,6 +55,7 @@ inline Tensor attention(const Tensor &q, const Tensor &k, const Tensor &v,
     raw.scale = options.scale;
     raw.mask = options.mask.handle();
     raw.causal = options.causal ? 1 : 0;
+    raw.filled = options.filled.handle();
     return detail::compute(out, tenon_attention, q.handle(), k.handle(), v.handle(), &raw);
 }
 

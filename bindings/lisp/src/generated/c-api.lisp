@@ -232,7 +232,8 @@
   (struct-size :size)
   (scale :double)
   (mask tenon-tensor)
-  (causal :uint64))
+  (causal :uint64)
+  (filled tenon-tensor))
 (cffi:defctype tenon-attention-options (:struct tenon-attention-options))
 
 (cffi:defctype tenon-file :uint64)

@@ -250,6 +250,7 @@ class AttentionOptions(Sized):
         ("scale", c.c_double),
         ("mask", Tensor),
         ("causal", c.c_uint64),
+        ("filled", Tensor),
     )
 
 File = c.c_uint64

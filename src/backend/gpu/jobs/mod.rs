@@ -63,8 +63,8 @@ pub fn run(queue: &Queue, job: Job) -> Result<()> {
         }
         Matmul => product::matmul(queue, x[0], x[1], result),
         Linear => product::linear(queue, x[0], x[1], x.get(2).copied(), result),
-        Attention { scale, causal } => {
-            attention::attend(queue, job.attention(scale, causal), result)
+        Attention { scale, causal, has_mask } => {
+            attention::attend(queue, job.attention(scale, causal, has_mask), result)
         }
     }
 }

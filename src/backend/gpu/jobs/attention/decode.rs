@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::plan::{LONGEST_MMA_RUN, has_wide_mask, quick_scale};
+use super::plan::{Filled, LONGEST_MMA_RUN, has_wide_mask, quick_scale};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_half};
 use crate::backend::gpu::jobs::operands::dense_copy;
@@ -14,10 +14,10 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const PLAIN: Kernel<4> =
-    Kernel { name: "decode", constants: ["CACHE", "ROWS", "LONGEST", "WIDE_MASK"] };
-const MMA: Kernel<4> =
-    Kernel { name: "decode_mma", constants: ["CACHE", "ROWS", "WIDTH", "WIDE_MASK"] };
+const PLAIN: Kernel<5> =
+    Kernel { name: "decode", constants: ["CACHE", "ROWS", "LONGEST", "WIDE_MASK", "FILLED"] };
+const MMA: Kernel<5> =
+    Kernel { name: "decode_mma", constants: ["CACHE", "ROWS", "WIDTH", "WIDE_MASK", "FILLED"] };
 const THREADS: usize = 256;
 /// The values of a key that one lane takes.
 const PACK: usize = 8;
@@ -47,7 +47,8 @@ struct Args {
     quick_scale: f32,
     width_shift: u16,
     is_causal: u16,
-    blocks: Walk<6>,
+    filled: Filled,
+    blocks: Walk<7>,
 }
 
 /// Heads, length and dim.
@@ -87,7 +88,7 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
 }
 
 fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
-    let (Attention { q, k, v, mask, .. }, cache) = (job, job.k.dtype());
+    let (Attention { q, k, v, mask, filled, .. }, cache) = (job, job.k.dtype());
     let ([heads, queries, dim], [key_heads, keys, value_dim]) = (sizes(q), sizes(v));
     let (group, head_axis) = (heads / key_heads, q.rank() - 3);
     let width = dim.max(value_dim).next_power_of_two();
@@ -106,13 +107,13 @@ fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     };
 
     let strides = |axis| {
-        [Some(q), Some(k), Some(v), mask, Some(result), None]
+        [Some(q), Some(k), Some(v), mask, Some(result), None, filled.filter(|_| axis < head_axis)]
             .map(|x| x.map_or(0, |x| stride(x, axis)))
     };
-    let ([in_q, in_k, in_v, in_mask, in_result, _], many) = (strides(head_axis), group as isize);
+    let ([in_q, in_k, in_v, in_mask, in_result, ..], many) = (strides(head_axis), group as isize);
     let own = [
-        ((group * queries).div_ceil(rows), [0, 0, 0, 0, 0, rows as isize]),
-        (key_heads, [in_q * many, in_k, in_v, in_mask * many, in_result * many, 0]),
+        ((group * queries).div_ceil(rows), [0, 0, 0, 0, 0, rows as isize, 0]),
+        (key_heads, [in_q * many, in_k, in_v, in_mask * many, in_result * many, 0, 0]),
     ];
     let batch = (0..head_axis).rev().map(|axis| (q.layout().shape[axis], strides(axis)));
     let blocks = Walk::new(own.into_iter().chain(batch));
@@ -131,7 +132,7 @@ fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
         head_steps: [in_q, in_mask, in_result],
         partial: split.partial(),
         keys,
-        part_keys: split.part_length,
+        part_keys: if filled.is_some() { step } else { split.part_length },
         queries: queries as u32,
         rows: (group * queries) as u32,
         dims: [dim as u32, value_dim as u32],
@@ -139,16 +140,19 @@ fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
         quick_scale: quick_scale(job.scale),
         width_shift: width.ilog2() as u16,
         is_causal: job.causal.into(),
+        filled: Filled::of(filled),
         blocks,
     };
     let (cache, rows, grid) = (cache as i32, rows as i32, split.grid(THREADS));
     let run = run_constant(split.part_length, THREADS * PACK / width * LONGEST_RUN);
-    let wide = has_wide_mask(&job, DType::F32).into();
+    let (wide, filled) = (has_wide_mask(&job, DType::F32).into(), filled.is_some().into());
     // SAFETY: the walk stays inside the tensors, and the kernels stop at their edges.
     unsafe {
         match uses_mma {
-            true => queue.launch_early(&MMA, [cache, rows, width as i32, wide], grid, &args),
-            false => queue.launch_early(&PLAIN, [cache, rows, run, wide], grid, &args),
+            true => {
+                queue.launch_early(&MMA, [cache, rows, width as i32, wide, filled], grid, &args)
+            }
+            false => queue.launch_early(&PLAIN, [cache, rows, run, wide, filled], grid, &args),
         }
     }
 }

@@ -4,6 +4,7 @@ use super::plan::{AttentionArgs, LONGEST_MMA_RUN, has_wide_mask};
 use super::{hopper, portable};
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
+use crate::backend::gpu::jobs::copy::fill;
 use crate::backend::gpu::jobs::matrix::{Matrix, in_chunks, is_half, is_in_chunks};
 use crate::backend::gpu::jobs::self_check::{SelfCheck, compare, sample};
 use crate::backend::gpu::jobs::split::run_constant;
@@ -11,9 +12,9 @@ use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::job::Attention;
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Scalar, Tensor};
 
-const ATTENTION: Kernel<10> = Kernel {
+const ATTENTION: Kernel<11> = Kernel {
     name: "attention_matrix",
     constants: [
         "INSTRUCTIONS",
@@ -26,6 +27,7 @@ const ATTENTION: Kernel<10> = Kernel {
         "KEYS",
         "LONGEST",
         "WIDE_MASK",
+        "FILLED",
     ],
 };
 
@@ -43,6 +45,7 @@ struct Shape {
     /// Whether scores are scaled and masked before their peak is taken.
     is_general: bool,
     has_wide_mask: bool,
+    has_filled: bool,
     dims: [usize; 2],
     wave_rows: usize,
     waves: usize,
@@ -67,6 +70,7 @@ impl Shape {
             dtype,
             is_general,
             has_wide_mask,
+            has_filled: job.filled.is_some(),
             dims,
             wave_rows: 16,
             waves: 4,
@@ -94,11 +98,11 @@ impl Shape {
         (self.queries() + self.keys) * row + self.keys * value_row
     }
 
-    fn constants(&self) -> [i32; 10] {
+    fn constants(&self) -> [i32; 11] {
         let Self { instructions, dtype, is_general, dims, wave_rows, waves, keys, run, .. } = *self;
         let kind = [instructions as usize, dtype as usize, is_general.into()];
-        let wide = self.has_wide_mask.into();
-        [kind[0], kind[1], kind[2], dims[0], dims[1], wave_rows, waves, keys, run as usize, wide]
+        let (run, wide, filled) = (run as usize, self.has_wide_mask.into(), self.has_filled.into());
+        [kind[0], kind[1], kind[2], dims[0], dims[1], wave_rows, waves, keys, run, wide, filled]
             .map(|it| it as i32)
     }
 
@@ -121,7 +125,13 @@ impl Shape {
         let mask_dtype = if self.has_wide_mask { DType::F64 } else { self.dtype };
         let mask = self.is_general.then(|| sample(queue, mask_dtype, &[1, queries, keys], 4));
         let mask = mask.transpose()?;
-        let job = Attention { q, k, v, mask: mask.as_ref(), scale: 1.0, causal: true };
+        let length = || {
+            let length = queue.temporary(DType::I64, &Default::default())?;
+            fill(queue, Scalar::Float(keys as f64 - 3.0), &length).map(|()| length)
+        };
+        let filled = self.has_filled.then(length).transpose()?;
+        let (mask, filled) = (mask.as_ref(), filled.as_ref());
+        let job = Attention { q, k, v, mask, filled, scale: 1.0, causal: true };
         compare(
             queue,
             (self.dtype, &[1, queries, value_dim]),

@@ -1,5 +1,5 @@
-//! Flash attention for f16 or bf16 on Hopper's own matrix instructions, with no mask but the causal
-//! one.
+//! Flash attention for f16 or bf16 on Hopper's own matrix instructions, over all the keys and with no
+//! mask but the causal one.
 
 use super::plan::{AttentionArgs, LONGEST_MMA_RUN};
 use crate::backend::gpu::driver::TensorMap;
@@ -12,8 +12,10 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
-const ATTENTION: Kernel<4> =
-    Kernel { name: "attention_hopper", constants: ["ITEM", "DIM", "GROUPS", "WIDE_MASK"] };
+const ATTENTION: Kernel<5> = Kernel {
+    name: "attention_hopper",
+    constants: ["ITEM", "DIM", "GROUPS", "WIDE_MASK", "FILLED"],
+};
 
 /// The kernel counts in 32 bits.
 const MOST: usize = 1 << 30;
@@ -50,7 +52,8 @@ fn is_large(plan: &AttentionArgs, units: usize) -> bool {
 
 /// Says whether it took the job. The operands have the result's dtype, and rows of chunks.
 pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<bool> {
-    if !is_hopper(queue) || job.mask.is_some() || !(1e-30..1e30).contains(&job.scale) {
+    let is_plain = job.mask.is_none() && job.filled.is_none();
+    if !is_hopper(queue) || !is_plain || !(1e-30..1e30).contains(&job.scale) {
         return Ok(false);
     }
     let (plan, units) = (AttentionArgs::of(job, result), queue.device().units);
@@ -92,7 +95,7 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<bool> {
     let shared_bytes = 3 * groups * 64 * dim * 2 + (128 << 10) + 256;
     let blocks = units.min(entries * heads * down);
     let grid = Grid { shared_bytes, ..Grid::of_blocks(blocks, 128 * (1 + groups)) };
-    let values = [result.dtype() as i32, dim as i32, groups as i32, 0];
+    let values = [result.dtype() as i32, dim as i32, groups as i32, 0, 0];
     // SAFETY: the maps keep every copy inside its tensor, as the plan does, and the kernel waits.
     unsafe { queue.launch_early(&ATTENTION, values, grid, &args) }.map(|()| true)
 }

@@ -15,7 +15,9 @@ use crate::tensor::Tensor;
 pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let (q, k, v) = (resident(queue, job.q)?, resident(queue, job.k)?, resident(queue, job.v)?);
     let mask = job.mask.map(|mask| resident(queue, mask)).transpose()?;
-    let job = Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), ..job };
+    let filled = job.filled.map(|filled| resident(queue, filled)).transpose()?;
+    let (mask, filled) = (mask.as_deref(), filled.as_deref());
+    let job = Attention { q: &q, k: &k, v: &v, mask, filled, ..job };
     if decode::suits(queue, job, result) {
         return decode::attend(queue, job, result);
     }

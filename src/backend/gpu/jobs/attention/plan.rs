@@ -2,16 +2,36 @@
 
 use std::borrow::Cow;
 
+use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, readable, transposed};
 use crate::backend::gpu::queue::Queue;
 use crate::backend::gpu::walk::{Walk, stride};
 use crate::backend::job::Attention;
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{Class, DType, Tensor};
 
 /// In keys. NVIDIA's instructions truncate as they add, which over this many equal terms can take an
 /// eighth of the tolerance.
 pub const LONGEST_MMA_RUN: usize = 1 << 17;
+
+/// The `Filled` of `filled.cuh`.
+#[repr(C)]
+pub struct Filled {
+    data: Address,
+    bytes: i32,
+    is_signed: i32,
+}
+
+impl Filled {
+    pub fn of(filled: Option<&Tensor>) -> Self {
+        let dtype = filled.map_or(DType::I64, |x| x.dtype());
+        Self {
+            data: filled.map_or(std::ptr::null_mut(), Tensor::address),
+            bytes: dtype.item_bytes() as i32,
+            is_signed: (dtype.class() == Class::Signed).into(),
+        }
+    }
+}
 
 /// The `Args` of `attention.cuh`.
 #[repr(C)]
@@ -28,24 +48,27 @@ pub struct AttentionArgs {
     scale: f64,
     quick_scale: f32,
     is_causal: i32,
-    heads: Walk<5>,
+    filled: Filled,
+    heads: Walk<6>,
 }
 
 impl AttentionArgs {
     /// No operand is a weak scalar, and the mask is a [`readable_mask`].
-    pub fn of(Attention { q, k, v, mask, scale, causal }: Attention, result: &Tensor) -> Self {
+    pub fn of(job: Attention, result: &Tensor) -> Self {
+        let Attention { q, k, v, mask, filled, scale, causal } = job;
         let head_axis = q.rank() - 3;
         let size = |x: &Tensor, axis: usize| x.layout().shape[head_axis + axis];
         let strides = |axis| {
-            [Some(q), Some(k), Some(v), mask, Some(result)]
+            [Some(q), Some(k), Some(v), mask, Some(result), filled.filter(|_| axis < head_axis)]
                 .map(|x| x.map_or(0, |x| stride(x, axis)))
         };
         // The heads that share keys are one axis, and the heads of the keys another.
         let group = size(q, 0) / size(k, 0);
-        let ([in_q, in_k, in_v, in_mask, in_result], many) = (strides(head_axis), group as isize);
+        let ([in_q, in_k, in_v, in_mask, in_result, _], many) =
+            (strides(head_axis), group as isize);
         let heads = [
-            (group, [in_q, 0, 0, in_mask, in_result]),
-            (size(k, 0), [in_q * many, in_k, in_v, in_mask * many, in_result * many]),
+            (group, [in_q, 0, 0, in_mask, in_result, 0]),
+            (size(k, 0), [in_q * many, in_k, in_v, in_mask * many, in_result * many, 0]),
         ];
         let batch = (0..head_axis).rev().map(|axis| (q.layout().shape[axis], strides(axis)));
         Self {
@@ -61,6 +84,7 @@ impl AttentionArgs {
             scale,
             quick_scale: quick_scale(scale),
             is_causal: causal.into(),
+            filled: Filled::of(filled),
             heads: Walk::new(heads.into_iter().chain(batch)),
         }
     }

@@ -10,9 +10,9 @@ use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
-const ATTENTION: Kernel<5> = Kernel {
+const ATTENTION: Kernel<6> = Kernel {
     name: "attention",
-    constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS", "LONGEST", "WIDE_MASK"],
+    constants: ["WORKING", "TILE_ROWS", "TILE_COLUMNS", "LONGEST", "WIDE_MASK", "FILLED"],
 };
 const THREADS: usize = 128;
 /// In keys, of which 64 make a term. Equal terms round alike, and 256 use up half the tolerance.
@@ -35,7 +35,8 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let rows = if is_single && is_long && !is_rdna { 64 } else { 32 };
     let grid = Grid::of_blocks(plan.blocks(rows, columns), THREADS);
     let (run, is_wide) = (run_constant(plan.keys, LONGEST_RUN), has_wide_mask(&job, working));
-    let values = [working as i32, rows as i32, columns as i32, run, is_wide.into()];
+    let filled = job.filled.is_some().into();
+    let values = [working as i32, rows as i32, columns as i32, run, is_wide.into(), filled];
     // SAFETY: the plan stays inside its tensors, and the kernel stops at their edges.
     unsafe { queue.launch(&ATTENTION, values, grid, &plan) }
 }
