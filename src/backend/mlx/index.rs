@@ -7,7 +7,7 @@ use super::store::Store;
 use super::table::Operation;
 use crate::backend::filled::integers_in;
 use crate::error::error;
-use crate::tensor::DType::{self, *};
+use crate::tensor::DType::*;
 use crate::tensor::Tensor;
 
 /// The indices without their repeats, once each is known to fit `axis` of `x`. MLX follows any index

@@ -185,7 +185,11 @@ impl Backend for Mlx {
         self.with_store(|store| {
             // First, so that a failure of earlier work leaves this job undone.
             store.pace();
-            store.write(job.results[0], jobs::build(store, job));
+            let write = |job: Job| store.write(job.results[0], jobs::build(store, job));
+            match scatter::as_copy(store, job) {
+                Some([from, to]) => write(Job::new(&Primitive::Cast, &[&from], &[&to])),
+                None => write(job),
+            }
         })
     }
 

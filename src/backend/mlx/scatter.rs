@@ -12,6 +12,7 @@ use super::range::{SHRINK, mended};
 use super::store::Store;
 use super::table::Operation::{self, AddAlong, PutAlong, Take};
 use crate::backend::filled::integers_in;
+use crate::backend::{Job, Primitive};
 use crate::error::error;
 use crate::tensor::DType::{self, *};
 use crate::tensor::Tensor;
@@ -23,6 +24,29 @@ const LONGEST_RUN: i32 = 2048;
 
 /// Updates as `[outer, positions, inner]`, with those positions.
 type Updates<'g> = (Array<'g>, Vec<i32>);
+
+/// If the job writes in place at neighbouring positions, as into a cache: the updates, and the view
+/// that they replace. Writing that costs nothing for the rest, even if `x` is itself a view.
+pub fn as_copy(store: &Store, job: Job) -> Option<[Tensor; 2]> {
+    let (Primitive::Scatter { axis, adds: false }, &[x, indices, updates]) =
+        (*job.primitive, job.inputs)
+    else {
+        return None;
+    };
+    let (count, size) = (indices.elements(), x.shape()[axis] as i128);
+    if !x.is_same_view(job.results[0]) || indices.rank() > 1 || count == 0 {
+        return None;
+    }
+    let first = checked(store, indices, x, axis).with_bytes(|bytes| {
+        let positions = || integers_in(bytes, indices.dtype()).map(|index| index.rem_euclid(size));
+        positions().next().filter(|&first| positions().eq(first..first + count as i128))
+    })?;
+    let slots = x.layout().sliced(axis, first as usize, count, 1);
+    Some([
+        updates.clone(),
+        x.view(if indices.rank() == 0 { slots.without_axis(axis) } else { slots }),
+    ])
+}
 
 pub fn scatter<'g>(
     store: &'g Store,

@@ -140,7 +140,7 @@ pub fn edges(suite: &mut Suite) {
 /// Caches that hold NaN past their lengths, for the kernels of few queries, with the keys whole and
 /// split, and for those of many.
 fn filled_caches(suite: &mut Suite) {
-    let cases: [([DType; 2], usize, usize, DType, &[f64]); 9] = [
+    let cases: [(_, _, _, _, &[f64]); 9] = [
         ([F32, F16], 1, 1700, I32, &[1601.0, 0.0, 770.0, 1.0]),
         ([F32; 2], 3, 40, I8, &[-1.0, 2.0, 41.0, -128.0]),
         ([Bf16; 2], 40, 150, I64, &[131.0, 17.0, 0.0, 64.0]),

@@ -10,6 +10,7 @@ use crate::common::number::power_of_two;
 pub const CHECKS: &[(&str, Check)] = &[
     ("masked_rows", masked_rows),
     ("causal_mask_with_a_cache", causal_mask_with_a_cache),
+    ("attention_over_scattered_slots", over_scattered_slots),
     ("attention_hides_later_values", hides_later_values),
     ("attention_hides_masked_values", hides_masked_values),
     ("attention_keeps_wide_masks", keeps_wide_masks),
@@ -44,6 +45,32 @@ fn masked_rows(backend: Backend) {
 fn causal_mask_with_a_cache(backend: Backend) {
     assert_near(&even_attention(backend, 2, 0, 1), &[1.5, 3.0], 1e-6);
     assert_near(&even_attention(backend, 4, 0, 1), &[0.0, 1.0, 1.5, 3.0], 1e-6);
+}
+
+/// The cache is a view, and is written in place at one index, at a run of them and out of order.
+fn over_scattered_slots(backend: Backend) {
+    let layers = backend.full(F32, &[2, 6, 1], f64::NAN).unwrap();
+    let cache = layers.slice(0, 1, 2, 1).unwrap();
+    let q = backend.full(F32, &[1, 1], 0.0).unwrap();
+    let steps: [(&[usize], &[f64], f64); 4] = [
+        (&[], &[0.0], 1.0),
+        (&[2], &[1.0, -4.0], 3.0),
+        (&[1], &[3.0], 4.0),
+        (&[2], &[5.0, 4.0], 6.0),
+    ];
+    for (shape, slots, filled) in steps {
+        let values: Vec<_> = slots.iter().map(|slot| slot.rem_euclid(6.0) + 1.0).collect();
+        let values = backend.tensor(F32, &[shape, &[1]].concat(), &values);
+        let (slots, length) =
+            (backend.tensor(I32, shape, slots), backend.tensor(I32, &[], &[filled]));
+        compute!(tenon_scatter(cache.0, slots.0, values.0, 1), cache.0).unwrap();
+        let options =
+            tenon_attention_options { filled: length.0, ..sized!(tenon_attention_options) };
+        let mean = compute!(tenon_attention(q.0, cache.0, cache.0, &options)).unwrap();
+        assert_near(&mean.values(), &[(filled + 1.0) / 2.0], 1e-6);
+    }
+    assert_eq!(cache.values(), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    assert!(layers.values()[..6].iter().all(|it| it.is_nan()));
 }
 
 fn has(backend: Backend, dtype: DType) -> bool {

@@ -288,9 +288,10 @@ void attention() {
     const tenon_tensor v = operand({cache, shape(groups, keys, one_in(4) ? any_size(130) : dim)});
     const Form mask{one_in(2) ? dtype : TENON_BOOL, shape(heads, queries, keys)};
     const Form lengths{index_dtype(), batch};
-    const tenon_attention_options how{
-        sizeof how, real(0), one_in(2) ? spread(mask) : 0, below(2),
-        one_in(2) ? 0 : one_in(3) ? spread(lengths) : operand(lengths, keys + 1)};
+    const tenon_attention_options how{sizeof how, real(0), one_in(2) ? spread(mask) : 0, below(2),
+                                      one_in(2)   ? 0
+                                      : one_in(3) ? spread(lengths)
+                                                  : operand(lengths, keys + 1)};
     Shape of_q = form_of(q).shape, of_v = form_of(v).shape;
     const double scores = count_of(of_q) * double(size_along(of_v, -2));
     if (scores <= 256 * most_elements || count_of(of_v) == 0)
