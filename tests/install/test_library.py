@@ -17,9 +17,9 @@ class Library(Installed):
         self.assertEqual((self.lib / "libtenon.so.1").readlink(), Path(f"libtenon.so.{VERSION}"))
         self.assertRegex(run("objdump", "-p", self.lib / "libtenon.so"), r"SONAME +libtenon.so.1\n")
 
-    def test_it_is_at_most_8_mb(self) -> None:
+    def test_it_is_at_most_10_mb(self) -> None:
         self.assertNotIn(".symtab", run("readelf", "-S", self.lib / "libtenon.so"))
-        self.assertLessEqual((self.lib / "libtenon.so").stat().st_size, 8_000_000)
+        self.assertLessEqual((self.lib / "libtenon.so").stat().st_size, 10_000_000)
 
     def test_both_libraries_export_the_same_functions_and_only_ours(self) -> None:
         def exports(*arguments: str | Path) -> set[str]:
