@@ -439,6 +439,11 @@ enum {
 #define TENON_BORROW_CONSTANT 2
 
 /**
+ * A flag of `tenon_graph_options`: run one job for each op, as recorded, with nothing fused or dropped.
+ */
+#define TENON_GRAPH_UNFUSED 1
+
+/**
  * A flag of `tenon_file_options` that names the default: each tensor is copied as it is loaded, and
  * so owns its values, whatever later happens to the file.
  */
@@ -857,6 +862,22 @@ typedef struct {
    */
   tenon_tensor filled;
 } tenon_attention_options;
+
+/**
+ * The options of `tenon_graph_begin`.
+ */
+typedef struct {
+  size_t struct_size;
+  /**
+   * `TENON_GRAPH_*` flags.
+   */
+  uint64_t flags;
+} tenon_graph_options;
+
+/**
+ * Ops that were recorded, to be run again. Free it with `tenon_graph_free`.
+ */
+typedef uint64_t tenon_graph;
 
 /**
  * An open file of tensors. Free it with `tenon_file_free`.
@@ -1787,6 +1808,59 @@ tenon_status tenon_attention(tenon_tensor q,
                              const tenon_attention_options *options,
                              tenon_tensor into,
                              tenon_tensor *out);
+
+/**
+ * Starts recording this thread's ops, which also run as always. The `inputs`, and the views that
+ * are made of them from now on, are what a run replaces. They are distinct handles, and none is a
+ * weak scalar. Any other tensor that the ops use is held by reference. Until `tenon_graph_end`,
+ * this thread can't read a tensor's values or address: that is `TENON_ERR_UNSUPPORTED`.
+ */
+tenon_status tenon_graph_begin(const tenon_tensor *inputs,
+                               size_t count,
+                               const tenon_graph_options *options,
+                               tenon_graph *out);
+
+/**
+ * Ends the recording, on the thread that began it, and plans the runs. Each run gives what the
+ * `outputs` hold now. If this fails, the graph is still recording.
+ */
+tenon_status tenon_graph_end(tenon_graph graph, const tenon_tensor *outputs, size_t count);
+
+/**
+ * Does what the recorded calls would do with these inputs, which have the shapes, dtypes and
+ * backends of the recording's, and any strides. An element of `outputs` that is `TENON_NEW`
+ * receives a new tensor, and any other is written into. If an op fails, there is no output, and the
+ * writes before that op stay. Several threads may run one graph at once.
+ */
+tenon_status tenon_graph_run(tenon_graph graph,
+                             const tenon_tensor *inputs,
+                             size_t input_count,
+                             tenon_tensor *outputs,
+                             size_t output_count);
+
+/**
+ * Frees a graph, and lets go of the tensors that it holds. One that is recording is abandoned, from
+ * any thread. 0 does nothing.
+ */
+tenon_status tenon_graph_free(tenon_graph graph);
+
+/**
+ * Whether this thread is recording a graph. It can record only one at a time.
+ */
+tenon_status tenon_graph_is_recording(bool *out);
+
+/**
+ * The steps of a run as text for people, with the ops that each has fused. `*size` includes the NUL.
+ */
+tenon_status tenon_graph_summary(tenon_graph graph,
+                                 char *text,
+                                 size_t capacity,
+                                 size_t *size);
+
+/**
+ * As `tenon_graph_summary`, in the language of Graphviz, which `dot -Tsvg` draws.
+ */
+tenon_status tenon_graph_picture(tenon_graph graph, char *text, size_t capacity, size_t *size);
 
 /**
  * Opens a safetensors file or its shard index, a GGUF file or any part of a split one, a `.npy` or

@@ -7,8 +7,12 @@ pub mod ffi;
 
 mod formats;
 
+/// cbindgen:ignore
+mod graph;
+
 mod ops;
 
+/// cbindgen:ignore
 mod dispatch;
 
 mod registry;

@@ -5,6 +5,7 @@
 mod parse;
 #[path = "../../src/sys"]
 mod sys {
+    pub mod fallible;
     pub mod heap;
 }
 use tenon_base::{self as tensor, error};

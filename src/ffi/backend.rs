@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
+use super::graph::GRAPHS;
 use super::guard::guard;
 use super::objects::{self, backend_handle};
 use super::{args, c_bool, tenon_backend, tenon_backend_kind, tenon_dtype, tenon_op, tenon_status};
@@ -229,6 +230,7 @@ pub extern "C" fn tenon_memory_set_limit(backend: tenon_backend, bytes: u64) -> 
 pub extern "C" fn tenon_memory_trim(backend: tenon_backend) -> tenon_status {
     guard("memory_trim", || {
         objects::backend(backend)?.trim();
+        GRAPHS.trim();
         objects::trim();
         Ok(())
     })

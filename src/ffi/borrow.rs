@@ -8,6 +8,7 @@ use super::objects::{TENSORS, make, not_live};
 use super::release::Release;
 use super::tensor::inspect;
 use super::{args, tenon_dtype, tenon_status, tenon_tensor};
+use crate::dispatch;
 use crate::error::{ensure, error};
 use crate::registry;
 use crate::tensor::{BackendId, Block, Layout, Loan, Storage, Tensor};
@@ -104,6 +105,7 @@ pub unsafe extern "C" fn tenon_tensor_data(
             "tensor is on {}, and only one on cpu has an address; copy it there with tenon_to",
             registry::label(home)
         );
+        dispatch::reading(x)?;
         x.storage().expose()?;
         out.set(x.address().cast());
         Ok(())

@@ -30,6 +30,7 @@ pub enum Kind {
     Tensor = 2,
     File = 3,
     Value = 4,
+    Graph = 5,
 }
 
 /// What a table can hold.
@@ -77,7 +78,7 @@ pub fn permanent_token(kind: Kind, slot: u32) -> u64 {
 /// The kind that a token claims to be.
 pub fn kind_of(token: u64) -> Option<Kind> {
     let claimed = token >> (STAMP_BITS + SLOT_BITS);
-    [Kind::Backend, Kind::Tensor, Kind::File, Kind::Value]
+    [Kind::Backend, Kind::Tensor, Kind::File, Kind::Value, Kind::Graph]
         .into_iter()
         .find(|&kind| kind as u64 == claimed)
 }

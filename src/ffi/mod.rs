@@ -25,6 +25,8 @@ mod copy;
 mod math;
 mod network;
 
+mod graph;
+
 mod file;
 mod save;
 mod value;
@@ -33,7 +35,7 @@ mod dlpack;
 mod schedule;
 
 pub use self::{backend::*, borrow::*, copy::*, create::*, file::*, library::*};
-pub use self::{dlpack::*, save::*, schedule::*, value::*};
+pub use self::{dlpack::*, graph::*, save::*, schedule::*, value::*};
 pub use self::{math::*, network::*, tensor::*, view::*};
 pub use crate::backend::BackendKind;
 pub use crate::backend::Op;
@@ -50,6 +52,8 @@ pub type tenon_tensor = u64;
 pub type tenon_file = u64;
 /// A metadata value, which never changes. Free it with `tenon_value_free`.
 pub type tenon_value = u64;
+/// Ops that were recorded, to be run again. Free it with `tenon_graph_free`.
+pub type tenon_graph = u64;
 
 /// `TENON_OK`, or one of `TENON_ERR_*`.
 pub type tenon_status = i32;

@@ -1,12 +1,14 @@
 //! From handles to backends, tensors, files and values, and back.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use super::args::Out;
 use super::guard::quick_guard;
 use super::handle::{self, Kind, Object, Pinned, Reserved, Table};
 use super::{TENON_NEW, tenon_backend, tenon_status, tenon_tensor};
 use crate::backend::Backend;
+use crate::dispatch::{self, Listener};
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::{File, Value};
 use crate::ops::Output;
@@ -45,6 +47,7 @@ pub fn not_live(name: &str, handle: u64, wanted: Kind) -> Error {
         Kind::Tensor => "tensor",
         Kind::File => "file",
         Kind::Value => "value",
+        Kind::Graph => "graph",
     };
     let wanted_noun = noun(wanted);
     match handle::kind_of(handle) {
@@ -76,10 +79,19 @@ pub struct InUse(Pinned<'static, Tensor>);
 
 #[inline(always)]
 pub fn tensor(name: &str, handle: tenon_tensor) -> Result<InUse> {
-    let pinned = TENSORS.pin(handle).ok_or_else(|| not_live(name, handle, Kind::Tensor))?;
+    let mut pinned = TENSORS.pin(handle).ok_or_else(|| not_live(name, handle, Kind::Tensor))?;
+    if let Some(listener) = dispatch::listener() {
+        pinned = stand_in(listener, handle).unwrap_or(pinned);
+    }
     let usable = pinned.storage().loan().is_none_or(|loan| loan.enter());
     ensure!(usable, Handle, "{name} is a view of borrowed memory that has been revoked");
     Ok(InUse(pinned))
+}
+
+/// What a thread that is recording uses in place of one of its graph's inputs.
+#[cold]
+fn stand_in(listener: Arc<dyn Listener>, handle: tenon_tensor) -> Option<Pinned<'static, Tensor>> {
+    TENSORS.pin(listener.stand_in(handle)?)
 }
 
 /// 0 is none.

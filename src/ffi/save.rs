@@ -6,7 +6,8 @@ use std::ops::Deref;
 use super::guard::guard;
 use super::{args, objects, tenon_format, tenon_status, tenon_tensor, tenon_value, value};
 use crate::error::{Result, ensure, error};
-use crate::formats::{self, FileFormat, MAX_NAMES, fallible};
+use crate::formats::{self, FileFormat, MAX_NAMES};
+use crate::sys::fallible;
 
 /// The options of `tenon_save`.
 #[repr(C)]

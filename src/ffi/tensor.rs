@@ -6,6 +6,7 @@ use super::guard::quick_guard;
 use super::handle::Kind;
 use super::objects::{self, TENSORS, backend_handle, compute, make, not_live};
 use super::{TENON_NEW, args, c_bool, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
+use crate::dispatch;
 use crate::error::Result;
 use crate::ops::scalar::weak_scalar;
 use crate::ops::{create, summary, transfer, view};
@@ -217,6 +218,7 @@ pub unsafe extern "C" fn tenon_tensor_summary(
     size: *mut usize,
 ) -> tenon_status {
     inspect("tensor_summary", tensor, |x| {
-        args::answer_text(summary::summary(x)?, text, capacity, size)
+        dispatch::reading(x)?;
+        args::answer_text(dispatch::unheard(|| summary::summary(x))?, text, capacity, size)
     })
 }

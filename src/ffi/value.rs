@@ -7,7 +7,8 @@ use super::handle::{Kind, Pinned};
 use super::objects::{self, VALUES, not_live};
 use super::{args, tenon_dtype, tenon_status, tenon_tensor, tenon_value, tenon_value_kind};
 use crate::error::{Error, Result, error};
-use crate::formats::{Value, about, fallible, values};
+use crate::formats::{Value, about, values};
+use crate::sys::fallible;
 
 /// What `tenon_value_describe` fills.
 #[repr(C)]

@@ -6,9 +6,10 @@ use std::{fs, io};
 
 use memmap2::MmapOptions;
 
-use super::parse::{ReaderAt, Source, about, fallible, unreadable};
+use super::parse::{ReaderAt, Source, about, unreadable};
 use super::stamp::Stamp;
 use crate::error::{Result, ensure, error, quoted};
+use crate::sys::fallible;
 use crate::tensor::{Block, Loan, Storage};
 
 /// Up to this size, reading a whole file is far quicker than waiting for the clock to tick.

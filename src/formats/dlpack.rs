@@ -6,6 +6,7 @@ use std::ptr::{NonNull, null_mut};
 
 use crate::backend::BackendKind;
 use crate::backend::{Backend, Streams};
+use crate::dispatch;
 use crate::error::{Result, ensure, error};
 use crate::registry;
 use crate::tensor::item_shape;
@@ -225,6 +226,7 @@ impl Export {
         stream: Option<usize>,
         deleter: Deleter,
     ) -> Result<*mut Self> {
+        dispatch::reading(x)?;
         let (dtype, storage) = (x.dtype(), x.storage());
         let type_code = type_code(dtype)
             .ok_or_else(|| error!(Dtype, "tensor is {dtype}, which DLPack lacks; cast it first"))?;

@@ -7,6 +7,7 @@ use super::parse::detect::{self, Content};
 use super::parse::{Budget, Entry, Listing, Source, Value, gguf, npy, npz, safetensors};
 use super::{FileFormat, load, parts};
 use crate::backend::Backend;
+use crate::dispatch;
 use crate::error::{Result, ensure, error, quoted};
 use crate::ops::transfer;
 use crate::tensor::Tensor;
@@ -89,7 +90,7 @@ impl File {
                 member.bytes
             );
         }
-        let tensor = load::on_host(disk, entry, dtype, self.options.map)?;
-        transfer::give(tensor, backend)
+        let load = || load::on_host(disk, entry, dtype, self.options.map);
+        dispatch::filled(|| transfer::give(load()?, backend))
     }
 }

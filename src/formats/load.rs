@@ -3,10 +3,11 @@
 use std::sync::Mutex;
 
 use super::disk::Disk;
-use super::parse::{Entry, about, fallible};
+use super::parse::{Entry, about};
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::error::{Error, ErrorKind, Result, error, quoted};
+use crate::sys::fallible;
 use crate::sys::room::Claim;
 use crate::tensor::{DType, Layout, Shape, Tensor, check_rank, item_shape};
 

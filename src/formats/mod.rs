@@ -25,7 +25,7 @@ pub mod values;
 use std::ffi::CStr;
 
 pub use file::{File, OpenOptions};
-pub use parse::{MAX_NAMES, Value, about, fallible};
+pub use parse::{MAX_NAMES, Value, about};
 pub use save::{Replacement, save};
 
 /// The values of `tenon_format`.

@@ -7,8 +7,9 @@ use std::path::Path;
 
 use super::disk::Disk;
 use super::parse::detect::{self, Content};
-use super::parse::{Budget, Listing, Value, about, fallible, gguf, index, safetensors};
+use super::parse::{Budget, Listing, Value, about, gguf, index, safetensors};
 use crate::error::{Result, ensure, error, quoted};
+use crate::sys::fallible;
 
 /// Each stays open. The largest published models have a few hundred.
 const MAX_PARTS: u64 = 4096;

@@ -2,10 +2,11 @@
 
 use super::ValueKind;
 use super::parse::value::Type;
-use super::parse::{Value, about, fallible};
+use super::parse::{Value, about};
 use crate::error::{Result, ensure, error};
 use crate::ops::transfer;
 use crate::registry;
+use crate::sys::fallible;
 use crate::tensor::{BackendId, DType, Tensor};
 
 pub fn kind(value: &Value) -> ValueKind {

@@ -1,10 +1,13 @@
 //! The steps that every computing op shares: dtypes, backend, capability, and `into`.
 
+use std::fmt::Display;
+
 use tenon_table::{Row, Signature, Typed};
 
 use super::Output;
 use super::capability::{self, signature};
 use crate::backend::{Backend, Op, Primitive};
+use crate::dispatch::Event;
 use crate::error::{Result, ensure};
 use crate::tensor::{BackendId, DType, Shape, Tensor};
 use crate::{dispatch, registry};
@@ -86,7 +89,7 @@ impl<'a> Checked<'a> {
         inputs: &[&Tensor],
     ) -> Result<Tensor> {
         self.require(shape)?;
-        let result = Tensor::allocate(self.backend, dtype, shape)?;
+        let result = dispatch::allocate(self.backend, dtype, shape)?;
         if result.elements() > 0 {
             self.send(primitive, inputs, &result)?;
         }
@@ -112,6 +115,7 @@ impl<'a> Checked<'a> {
             let storage = Tensor::storage_for(self.backend, dtype, shape)?;
             let output = Ok(Some(Tensor::dense(storage, dtype, shape)));
             if let (Ok(Some(result)), 1..) = (&output, elements) {
+                dispatch::tell(Event::Made(result))?;
                 write(result)?;
             }
             return output;
@@ -126,23 +130,23 @@ impl<'a> Checked<'a> {
         write: impl FnOnce(&Tensor) -> Result<()>,
     ) -> Result<()> {
         let dtype = self.signature.result;
-        check_into("into", into, self.backend.id(), dtype, shape)?;
+        check_into(&"into", into, self.backend.id(), dtype, shape)?;
         if into.elements() == 0 {
             return Ok(());
         }
-        if self.collides_with(into) {
-            let separate = Tensor::allocate(self.backend, dtype, shape)?;
-            if self.row.op.takes_indices() && self.backend.id() != BackendId::CPU {
-                // The copy back is queued before a bad index is known, and must then change nothing.
-                self.send(&Primitive::Cast, &[into], &separate)?;
-            }
-            write(&separate)?;
-            self.send(&Primitive::Cast, &[&separate], into)?;
+        if self.collides_with(into) || self.row.op == Op::Concat && self.may_collide_later(into) {
+            write_apart(self.backend, self.row.op, into, write)?;
         } else {
             write(into)?;
         }
         into.storage().mark_written();
         Ok(())
+    }
+
+    /// A replay sees to the overlaps of each job, but not to those between the jobs of one op.
+    fn may_collide_later(&self, into: &Tensor) -> bool {
+        let mut operands = self.inputs.iter().flatten().copied().chain([into]);
+        dispatch::listener().is_some_and(|listener| operands.any(|x| listener.follows(x)))
     }
 
     fn collides_with(&self, into: &Tensor) -> bool {
@@ -153,6 +157,22 @@ impl<'a> Checked<'a> {
             })
         })
     }
+}
+
+/// Has `write` fill separate memory, and copies that to `into`.
+pub fn write_apart(
+    backend: &'static dyn Backend,
+    op: Op,
+    into: &Tensor,
+    write: impl FnOnce(&Tensor) -> Result<()>,
+) -> Result<()> {
+    let separate = &dispatch::allocate(backend, into.dtype(), &into.shape())?;
+    if op.takes_indices() && backend.id() != BackendId::CPU {
+        // The copy back is queued before a bad index is known, and must then change nothing.
+        dispatch::run(backend, &Primitive::Cast, &[into], &[separate])?;
+    }
+    write(separate)?;
+    dispatch::run(backend, &Primitive::Cast, &[separate], &[into])
 }
 
 /// The one backend that the inputs are on. If all are weak scalars, that of `into`, else the CPU.
@@ -194,7 +214,7 @@ pub fn check_range(name: &str, tensor: &Tensor, dtype: DType) -> Result<()> {
 }
 
 pub fn check_into(
-    name: &str,
+    name: &dyn Display,
     into: &Tensor,
     backend: BackendId,
     dtype: DType,
@@ -214,7 +234,7 @@ pub fn check_into(
     Ok(())
 }
 
-pub fn check_writable(name: &str, tensor: &Tensor) -> Result<()> {
+pub fn check_writable(name: &dyn Display, tensor: &Tensor) -> Result<()> {
     let layout = tensor.layout();
     ensure!(!tensor.storage().read_only, Argument, "{name} is read-only");
     let distinct = layout.is_dense() || !layout.may_overlap_itself();

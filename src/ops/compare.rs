@@ -11,6 +11,7 @@ use super::checked::Checked;
 use super::scalar::weak_scalar;
 use super::{Output, copy, fresh, transfer};
 use crate::backend::{Op, Primitive};
+use crate::dispatch;
 use crate::error::Result;
 use crate::tensor::{Class, DType, Scalar, Shape, Tensor};
 
@@ -72,7 +73,7 @@ fn rounded(value: &Tensor, real: f64, dtype: DType) -> Result<f64> {
     }
     // The CPU's cast rounds only once.
     let mut bytes = [0; 2];
-    transfer::read(&fresh(copy::cast(value, dtype, None))?, &mut bytes)?;
+    dispatch::unheard(|| transfer::read(&fresh(copy::cast(value, dtype, None))?, &mut bytes))?;
     let is_f16 = dtype == DType::F16;
     Ok(if is_f16 { f16::from_ne_bytes(bytes).into() } else { bf16::from_ne_bytes(bytes).into() })
 }

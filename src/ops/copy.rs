@@ -4,6 +4,7 @@ use super::axes::broadcast_to;
 use super::checked::{Checked, check_range};
 use super::{Output, fresh};
 use crate::backend::{Op, Primitive};
+use crate::dispatch::{self, Gives};
 use crate::error::Result;
 use crate::registry;
 use crate::tensor::{DType, Tensor};
@@ -22,7 +23,11 @@ pub fn copy(x: &Tensor, into: Option<&Tensor>) -> Output {
 
 /// A copy in the form that its backend prefers for `linear`.
 pub fn pack(w: &Tensor) -> Result<Tensor> {
-    registry::get(w.storage().backend)?.pack(w)?.map_or_else(|| fresh(copy(w, None)), Ok)
+    fresh(dispatch::call("pack", Gives::Copy, w, |w| {
+        registry::get(w.storage().backend)?
+            .pack(w)?
+            .map_or_else(|| copy(w, None), |it| Ok(Some(it)))
+    }))
 }
 
 /// NumPy's `into[...] = x`: drops spare leading axes of size 1, broadcasts and converts.

@@ -6,6 +6,7 @@ use super::scalar::weak_scalar;
 use super::{Output, elementwise, fresh, view};
 use crate::backend::primitive::{Distribution, Random};
 use crate::backend::{Backend, Op, Primitive};
+use crate::dispatch;
 use crate::error::{Result, ensure, error};
 use crate::tensor::{DType, Scalar, Shape, Tensor};
 
@@ -114,7 +115,7 @@ pub fn eye(backend: On, dtype: DType, shape: &Shape, into: Option<&Tensor>) -> O
     checked.produce(shape, |result| {
         // A fill may need memory and a copy does not, so only a copy follows the first write.
         let (one, diagonal) =
-            (Tensor::allocate(backend, dtype, &Shape::default())?, view::diagonal(result, 0)?);
+            (dispatch::allocate(backend, dtype, &Shape::default())?, view::diagonal(result, 0)?);
         checked.send(&Primitive::Fill(Scalar::Bool(true)), &[], &one)?;
         let ones = broadcast_to("one", &one, &diagonal.shape())?;
         checked.send(&Primitive::Fill(Scalar::Bool(false)), &[], result)?;

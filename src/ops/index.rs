@@ -5,6 +5,7 @@ use super::axes::{axis_of, broadcast_to, joint_shape};
 use super::checked::{Checked, check_range};
 use super::{Output, copy, fresh, transfer, view};
 use crate::backend::{Op, Primitive};
+use crate::dispatch::{self, Gives};
 use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{BackendId, DType, Shape, Tensor};
@@ -26,6 +27,12 @@ pub(super) fn check_unseen_positions(x: &Tensor, indices: &Tensor, axis: usize) 
         Index,
         "axis {axis} of x, which is {shape}, is empty, so every index is out of range"
     );
+    let x = x.clone();
+    let check = move |indices: &Tensor| check_on_host(&x, indices, axis).map(|()| None);
+    dispatch::call("check_indices", Gives::Nothing, indices, check).map(drop)
+}
+
+fn check_on_host(x: &Tensor, indices: &Tensor, axis: usize) -> Result<()> {
     let mut distinct = *indices.layout();
     for axis in (0..indices.rank()).filter(|&axis| indices.layout().strides[axis] == 0) {
         distinct.shape[axis] = 1;

@@ -21,11 +21,9 @@ pub mod summary;
 pub mod transfer;
 pub mod view;
 
-#[cfg(test)]
-mod replay_tests;
-
 use smallvec::SmallVec;
 
+pub use self::checked::{check_into, check_writable, write_apart};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
@@ -33,7 +31,7 @@ use crate::tensor::Tensor;
 pub type Output = Result<Option<Tensor>>;
 
 /// The result of an op that was given no `into`.
-fn fresh(output: Output) -> Result<Tensor> {
+pub fn fresh(output: Output) -> Result<Tensor> {
     Ok(output?.expect("an op without `into` makes a tensor"))
 }
 

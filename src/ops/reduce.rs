@@ -74,14 +74,15 @@ pub fn top_k(
     for ((name, dtype), into) in
         names.into_iter().zip([x.dtype(), checked.signature.result]).zip(into)
     {
-        into.map(|into| check_into(name, into, checked.backend.id(), dtype, &shape)).transpose()?;
+        into.map(|into| check_into(&name, into, checked.backend.id(), dtype, &shape))
+            .transpose()?;
     }
     if let [Some(values), Some(indices)] = into {
         ensure!(!values.may_overlap(indices), Argument, "values_into and indices_into overlap");
     }
     let elements = checked.require(&shape)?;
-    let values = Tensor::allocate(checked.backend, x.dtype(), &shape)?;
-    let indices = Tensor::allocate(checked.backend, checked.signature.result, &shape)?;
+    let values = dispatch::allocate(checked.backend, x.dtype(), &shape)?;
+    let indices = dispatch::allocate(checked.backend, checked.signature.result, &shape)?;
     if elements > 0 {
         dispatch::run(
             checked.backend,

@@ -4,6 +4,7 @@ use super::checked::check_writable;
 use super::copy::copy;
 use super::fresh;
 use crate::backend::Backend;
+use crate::dispatch::{self, Gives};
 use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{BackendId, DType, Shape, Tensor, dense_bytes, item_shape};
@@ -22,9 +23,10 @@ pub fn from_bytes(
     data: &[u8],
 ) -> Result<Tensor> {
     check_bytes(dtype, shape, data.len())?;
-    let tensor = Tensor::allocate(backend, dtype, shape)?;
-    backend.upload(data, &tensor)?;
-    Ok(tensor)
+    dispatch::filled(|| {
+        let tensor = Tensor::allocate(backend, dtype, shape)?;
+        backend.upload(data, &tensor).map(|()| tensor)
+    })
 }
 
 /// Whether the backend can move the tensor's bytes straight to or from the host's `buffer`, which
@@ -42,6 +44,7 @@ pub fn read(x: &Tensor, data: &mut [u8]) -> Result<()> {
 /// `data` may be written. It is no reference, since that would promise that `x` is elsewhere.
 pub unsafe fn read_to_host(x: &Tensor, data: *mut [u8]) -> Result<()> {
     check_bytes(x.dtype(), &x.shape(), data.len())?;
+    dispatch::reading(x)?;
     let backend = registry::get(x.storage().backend)?;
     let staged = (!moves_directly(x, data)).then(|| fresh(copy(x, None))).transpose()?;
     // SAFETY: the caller's promise, and what is read from here on lies elsewhere.
@@ -51,12 +54,12 @@ pub unsafe fn read_to_host(x: &Tensor, data: *mut [u8]) -> Result<()> {
 /// # Safety
 /// `data` may be read. As for [`read_to_host`], it may be the memory of `x`.
 pub unsafe fn write_from_host(x: &Tensor, data: *const [u8]) -> Result<()> {
-    check_writable("tensor", x)?;
+    check_writable(&"tensor", x)?;
     check_bytes(x.dtype(), &x.shape(), data.len())?;
     let backend = registry::get(x.storage().backend)?;
     // SAFETY: the caller's promise, and its last use comes before any write to it.
     let data = unsafe { &*data };
-    if !moves_directly(x, data) {
+    if !moves_directly(x, data) || dispatch::listener().is_some() {
         return copy(&from_bytes(backend, x.dtype(), &x.shape(), data)?, Some(x)).map(drop);
     }
     backend.upload(data, x)?;
@@ -69,6 +72,10 @@ pub fn to(x: &Tensor, backend: &'static dyn Backend) -> Result<Tensor> {
     if x.storage().backend == backend.id() {
         return fresh(copy(x, None));
     }
+    fresh(dispatch::call("to", Gives::Copy, x, move |x| across(x, backend).map(Some)))
+}
+
+fn across(x: &Tensor, backend: &'static dyn Backend) -> Result<Tensor> {
     if x.storage().backend == BackendId::CPU
         && x.is_dense()
         && x.storage().packed_row_items.is_none()

@@ -2,6 +2,7 @@
 
 use super::axes::{axes_of, axis_of, broadcast_to, check_min_rank};
 use super::{copy, fresh};
+use crate::dispatch::{self, Event, Gives};
 use crate::error::{Result, ensure};
 use crate::registry;
 use crate::tensor::{BackendId, Block, DType, Dims, Layout, Shape, Tensor, check_rank, item_shape};
@@ -32,7 +33,12 @@ pub fn reshape(x: &Tensor, sizes: &Dims<i64>) -> Result<Tensor> {
 }
 
 /// As [`reshape`], for a shape with the right number of elements.
-pub(super) fn reshaped(x: &Tensor, shape: &Shape) -> Result<Tensor> {
+pub fn reshaped(x: &Tensor, shape: &Shape) -> Result<Tensor> {
+    if let Some(listener) = dispatch::listener().filter(|listener| listener.follows(x)) {
+        // At other strides a view may be a copy, or a copy a view.
+        let result = dispatch::unheard(|| reshaped(x, shape))?.with_new_origin();
+        return listener.hear(Event::Reshaped(x, &result)).map(|()| result);
+    }
     let items = item_shape(x.dtype(), shape)?;
     match x.layout().reshaped(&items) {
         Some(layout) => Ok(x.view(layout)),
@@ -167,7 +173,12 @@ pub fn broadcast(x: &Tensor, shape: &Shape) -> Result<Tensor> {
 }
 
 /// The bytes of `x` as items of `dtype`, the first of them `start` bytes in.
-pub fn reinterpret(x: &Tensor, dtype: DType, mut layout: Layout, start: usize) -> Result<Tensor> {
+pub fn reinterpret(x: &Tensor, dtype: DType, layout: Layout, start: usize) -> Result<Tensor> {
+    let run = move |x: &Tensor| bytes_as(x, dtype, layout, start).map(Some);
+    fresh(dispatch::call("reinterpret", Gives::Part, x, run))
+}
+
+fn bytes_as(x: &Tensor, dtype: DType, mut layout: Layout, start: usize) -> Result<Tensor> {
     let (storage, backend) = (x.shared_storage(), x.storage().backend);
     // The others move or hold a tensor as items of its own dtype.
     let has_addresses = backend == BackendId::CPU || registry::get(backend)?.streams().is_some();

@@ -10,6 +10,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use crate::error::{Result, ensure};
+
 const UNIT: usize = 1 << 10;
 /// The units of one word of [`Reserve::taken`], and the most that one allocation can have.
 const SHELF: usize = 64 * UNIT;
@@ -76,6 +78,14 @@ impl Reserve {
 #[inline]
 pub fn is_exhausted() -> bool {
     RESERVE.is_needed.load(Relaxed) && !has_recovered()
+}
+
+/// The outcome of any collection's `try_reserve`, which must not have come from the reserve.
+#[inline]
+pub fn grown<E>(outcome: std::result::Result<(), E>) -> Result<()> {
+    let has_room = outcome.is_ok() && !is_exhausted();
+    ensure!(has_room, Memory, "needs more memory than can be allocated");
+    Ok(())
 }
 
 #[cold]

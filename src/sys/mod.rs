@@ -6,6 +6,7 @@ pub mod cancel;
 pub mod cores;
 pub mod disk_cache;
 pub mod env;
+pub mod fallible;
 pub mod float_state;
 pub mod fork;
 pub mod heap;

@@ -9,6 +9,7 @@ mod storage;
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use derived::Derived;
 pub use derived::release_oldest_copy;
@@ -29,6 +30,7 @@ pub struct Tensor {
     strided: Strided,
     storage: Arc<Storage>,
     weak: Option<Scalar>,
+    origin: u64,
 }
 
 impl Deref for Tensor {
@@ -45,7 +47,7 @@ impl Clone for Tensor {
     fn clone(&self) -> Self {
         // SAFETY: the clone holds the same storage.
         let strided = unsafe { self.strided.over(self.backing()) };
-        Self { strided, storage: self.storage.clone(), weak: self.weak }
+        Self { strided, storage: self.storage.clone(), weak: self.weak, origin: self.origin }
     }
 }
 
@@ -133,7 +135,7 @@ impl Tensor {
         assert!(shape.iter().product::<usize>() * dtype.item_bytes() == storage.bytes);
         // SAFETY: the size was checked, and the tensor holds the storage.
         let strided = unsafe { Strided::dense(backing_of(&storage), dtype, shape) };
-        Self { strided, storage, weak: None }
+        Self { strided, storage, weak: None, origin: 0 }
     }
 
     /// A tensor over memory that exists already.
@@ -162,7 +164,7 @@ impl Tensor {
     fn new(dtype: DType, layout: Layout, storage: Arc<Storage>) -> Self {
         // SAFETY: each caller's layout lies inside the storage, which the tensor holds.
         let strided = unsafe { Strided::new(backing_of(&storage), dtype, layout) };
-        Self { strided, storage, weak: None }
+        Self { strided, storage, weak: None, origin: 0 }
     }
 
     /// Turns a new CPU tensor of rank 0 that holds `value` into a weak scalar.
@@ -173,7 +175,22 @@ impl Tensor {
 
     /// Another view of the same storage. `layout` must come from this tensor's own.
     pub fn view(&self, layout: Layout) -> Self {
-        Self::new(self.dtype(), layout, self.storage.clone())
+        let mut view = Self::new(self.dtype(), layout, self.storage.clone());
+        view.origin = self.origin;
+        view
+    }
+
+    /// With a number that no other tensor has, and that its views inherit. That tells them from other
+    /// views of the same memory, as a graph must for its inputs.
+    pub fn with_new_origin(self) -> Self {
+        static ORIGINS: AtomicU64 = AtomicU64::new(1);
+        Self { origin: ORIGINS.fetch_add(1, Relaxed), ..self }
+    }
+
+    /// 0 if it has been given none.
+    #[inline]
+    pub fn origin(&self) -> u64 {
+        self.origin
     }
 
     /// As [`view`](Self::view), for a broadcast layout: a weak scalar stays weak.
@@ -187,7 +204,7 @@ impl Tensor {
         assert!(storage.bytes == self.storage.bytes);
         // SAFETY: the size was checked, and the tensor holds the storage.
         let strided = unsafe { self.strided.over(backing_of(&storage)) };
-        Self { strided, storage, weak: self.weak }
+        Self { strided, storage, weak: self.weak, origin: 0 }
     }
 
     /// A vector of all that a storage holds.

@@ -18,6 +18,7 @@ mod errors;
 mod exact;
 mod files;
 mod gguf;
+mod graphs;
 mod handles;
 mod indices;
 mod large;

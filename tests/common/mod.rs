@@ -7,6 +7,7 @@ pub mod array;
 pub mod auto;
 pub mod blocks;
 pub mod dlpack;
+pub mod graph;
 pub mod number;
 pub mod rng;
 pub mod tiers;

@@ -6,9 +6,10 @@ use rawzip::RangeReader;
 
 use super::ggml_types::LACKING;
 use super::value::Type;
-use super::{Budget, Entry, Listing, MAX_DEPTH, ReaderAt, Source, Value, fallible};
+use super::{Budget, Entry, Listing, MAX_DEPTH, ReaderAt, Source, Value};
 use super::{check_size, data_bytes, push_size, unreadable};
 use crate::error::{Result, ensure, error, quoted};
+use crate::sys::fallible;
 use crate::tensor::DType;
 
 pub const MAGIC: &[u8; 4] = b"GGUF";

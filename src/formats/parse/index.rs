@@ -5,8 +5,9 @@ use std::path::{Component, Path};
 use super::detect::BYTE_ORDER_MARK;
 use super::json::Json;
 use super::safetensors::read_metadata;
-use super::{Budget, Source, Value, fallible, sort_unique};
+use super::{Budget, Source, Value, sort_unique};
 use crate::error::{Result, ensure, quoted};
+use crate::sys::fallible;
 
 pub struct Place {
     pub name: String,

@@ -9,8 +9,9 @@ use std::fmt;
 use serde_core::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{MAX_DEPTH, Value, fallible};
+use super::{MAX_DEPTH, Value};
 use crate::error::{Error, ErrorKind, Result, ensure, error, quoted};
+use crate::sys::fallible;
 use crate::tensor::DType;
 
 /// The text of one value.

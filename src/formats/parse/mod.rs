@@ -4,7 +4,6 @@
 //! An error's message has no subject, as in "is cut short". [`about`] puts the file's name first.
 
 pub mod detect;
-pub mod fallible;
 mod ggml_types;
 pub mod gguf;
 pub mod index;
@@ -20,6 +19,7 @@ pub use rawzip::ReaderAt;
 pub use value::Value;
 
 use crate::error::{Error, Result, ensure, error, quoted};
+use crate::sys::fallible;
 use crate::tensor::DType;
 
 /// For all the headers of one opened file together. The safetensors package has the same limit; a

@@ -1,7 +1,8 @@
 //! NumPy's `.npy` format: a version, a length, a Python dict of that length, then the data.
 
-use super::{Budget, Entry, Listing, Source, check_size, data_bytes, fallible, push_size};
+use super::{Budget, Entry, Listing, Source, check_size, data_bytes, push_size};
 use crate::error::{Error, Result, ensure, error};
+use crate::sys::fallible;
 use crate::tensor::{Class, DType};
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";

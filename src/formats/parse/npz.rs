@@ -6,8 +6,9 @@ use miniz_oxide::inflate::stream::{InflateState, inflate};
 use miniz_oxide::{DataFormat, MZFlush};
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipLocator};
 
-use super::{Budget, Listing, ReaderAt, Source, about, check_size, fallible, npy, unreadable};
+use super::{Budget, Listing, ReaderAt, Source, about, check_size, npy, unreadable};
 use crate::error::{Error, Result, ensure, error, quoted};
+use crate::sys::fallible;
 
 /// Deflate's best: two bits repeat 258 bytes.
 const MOST_EXPANSION: u64 = 1032;

@@ -1,9 +1,10 @@
 //! The safetensors format: a 64-bit length, a JSON header of that length, then the data.
 
 use super::json::Json;
-use super::{Budget, Entry, Listing, Source, Value, fallible};
+use super::{Budget, Entry, Listing, Source, Value};
 use super::{check_size, data_bytes, dtype_named, push_size};
 use crate::error::{Result, ensure, error, quoted};
+use crate::sys::fallible;
 
 pub const METADATA_KEY: &str = "__metadata__";
 const LENGTH_BYTES: u64 = 8;

@@ -2,8 +2,9 @@
 //!
 //! It is held as little-endian GGUF holds it, so a list of 200,000 tokens is two allocations.
 
-use super::{MAX_DEPTH, fallible};
+use super::MAX_DEPTH;
 use crate::error::{Result, ensure, error};
+use crate::sys::fallible;
 use crate::tensor::DType;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::Named;
 use crate::error::{Error, Result, ensure, error, listed, quoted};
-use crate::formats::parse::fallible::{self, extend};
 use crate::formats::parse::value::Type;
 use crate::formats::parse::{Value, gguf, npy, safetensors};
+use crate::sys::fallible::{self, extend};
 use crate::tensor::{DType, Tensor};
 
 pub struct Outline<'a> {

@@ -6,9 +6,10 @@ mod replace;
 use std::path::Path;
 
 use super::FileFormat;
-use super::parse::{Budget, Value, about, fallible, sort_unique};
+use super::parse::{Budget, Value, about, sort_unique};
 use super::values::read_for_a_file;
 use crate::error::{Error, ErrorKind, Result, error, quoted};
+use crate::sys::fallible;
 use crate::tensor::Tensor;
 pub use replace::Replacement;
 

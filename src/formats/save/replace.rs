@@ -100,7 +100,7 @@ fn link(file: &File, path: &Path) -> io::Result<()> {
 fn copy_attributes(from: &Path, to: &File) {
     use std::ffi::CStr;
 
-    use crate::formats::fallible::zeros;
+    use crate::sys::fallible::zeros;
     // The limit of Linux, both on the list of names and on a value.
     const MOST: usize = 64 << 10;
     let path = CString::new(from.as_os_str().as_bytes());

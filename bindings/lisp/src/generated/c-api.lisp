@@ -11,6 +11,7 @@
 (defconstant +tensor-packed+ 8)
 (defconstant +borrow-read-only+ 1)
 (defconstant +borrow-constant+ 2)
+(defconstant +graph-unfused+ 1)
 (defconstant +file-copy+ 1)
 (defconstant +file-alone+ 2)
 (defconstant +file-map+ 4)
@@ -235,6 +236,13 @@
   (causal :uint64)
   (filled tenon-tensor))
 (cffi:defctype tenon-attention-options (:struct tenon-attention-options))
+
+(cffi:defcstruct tenon-graph-options
+  (struct-size :size)
+  (flags :uint64))
+(cffi:defctype tenon-graph-options (:struct tenon-graph-options))
+
+(cffi:defctype tenon-graph :uint64)
 
 (cffi:defctype tenon-file :uint64)
 
@@ -835,6 +843,42 @@
   (options (:pointer tenon-attention-options))
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_graph_begin" %graph-begin) tenon-status
+  (inputs (:pointer tenon-tensor))
+  (count :size)
+  (options (:pointer tenon-graph-options))
+  (out (:pointer tenon-graph)))
+
+(define-c-function ("tenon_graph_end" %graph-end) tenon-status
+  (graph tenon-graph)
+  (outputs (:pointer tenon-tensor))
+  (count :size))
+
+(define-c-function ("tenon_graph_run" %graph-run) tenon-status
+  (graph tenon-graph)
+  (inputs (:pointer tenon-tensor))
+  (input-count :size)
+  (outputs (:pointer tenon-tensor))
+  (output-count :size))
+
+(define-c-function ("tenon_graph_free" %graph-free) tenon-status
+  (graph tenon-graph))
+
+(define-c-function ("tenon_graph_is_recording" %graph-is-recording) tenon-status
+  (out (:pointer :bool)))
+
+(define-c-function ("tenon_graph_summary" %graph-summary) tenon-status
+  (graph tenon-graph)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
+
+(define-c-function ("tenon_graph_picture" %graph-picture) tenon-status
+  (graph tenon-graph)
+  (text (:pointer :char))
+  (capacity :size)
+  (size (:pointer :size)))
 
 (define-c-function ("tenon_file_open" %file-open) tenon-status
   (path utf-8-string)

@@ -22,6 +22,7 @@ TENSOR_WEAK = 4
 TENSOR_PACKED = 8
 BORROW_READ_ONLY = 1
 BORROW_CONSTANT = 2
+GRAPH_UNFUSED = 1
 FILE_COPY = 1
 FILE_ALONE = 2
 FILE_MAP = 4
@@ -253,6 +254,14 @@ class AttentionOptions(Sized):
         ("filled", Tensor),
     )
 
+class GraphOptions(Sized):
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("flags", c.c_uint64),
+    )
+
+Graph = c.c_uint64
+
 File = c.c_uint64
 
 class FileOptions(Sized):
@@ -439,6 +448,13 @@ FUNCTIONS: dict[str, list[Any]] = {
     "tenon_rope": [Status, Tensor, c.POINTER(RopeOptions), Tensor, c.POINTER(Tensor)],
     "tenon_swiglu": [Status, Tensor, Tensor, Tensor, c.POINTER(Tensor)],
     "tenon_attention": [Status, Tensor, Tensor, Tensor, c.POINTER(AttentionOptions), Tensor, c.POINTER(Tensor)],
+    "tenon_graph_begin": [Status, c.POINTER(Tensor), c.c_size_t, c.POINTER(GraphOptions), c.POINTER(Graph)],
+    "tenon_graph_end": [Status, Graph, c.POINTER(Tensor), c.c_size_t],
+    "tenon_graph_run": [Status, Graph, c.POINTER(Tensor), c.c_size_t, c.POINTER(Tensor), c.c_size_t],
+    "tenon_graph_free": [Status, Graph],
+    "tenon_graph_is_recording": [Status, c.POINTER(c.c_bool)],
+    "tenon_graph_summary": [Status, Graph, c.POINTER(c.c_char), c.c_size_t, c.POINTER(c.c_size_t)],
+    "tenon_graph_picture": [Status, Graph, c.POINTER(c.c_char), c.c_size_t, c.POINTER(c.c_size_t)],
     "tenon_file_open": [Status, c.c_char_p, c.POINTER(File)],
     "tenon_file_open_with": [Status, c.c_char_p, c.POINTER(FileOptions), c.POINTER(File)],
     "tenon_file_format": [Status, File, c.POINTER(Format)],

@@ -1,13 +1,11 @@
 //! Growing vectors and strings with an error, where the standard library would abort.
 
-use crate::error::{Result, ensure, error};
-use crate::sys::heap;
+use super::heap;
+use crate::error::{Result, error};
 
 #[inline]
 pub fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result<()> {
-    let has_room = list.try_reserve(more).is_ok() && !heap::is_exhausted();
-    ensure!(has_room, Memory, "needs more memory than can be allocated");
-    Ok(())
+    heap::grown(list.try_reserve(more))
 }
 
 #[inline]
@@ -33,6 +31,13 @@ pub fn zeros(count: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     grow(&mut bytes, count)?;
     Ok(bytes)
+}
+
+pub fn filled<T: Clone>(item: T, count: usize) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    reserve(&mut list, count)?;
+    list.resize(count, item);
+    Ok(list)
 }
 
 pub fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
