@@ -10,6 +10,8 @@ from ._ffi import ask as ask
 from ._ffi import call as call
 from ._ffi import library as library
 from ._file import *
+from ._graph import *
+from ._jit import *
 from ._ops import *
 from ._tensor import Tensor as Tensor
 from .generated import c_api as c_api

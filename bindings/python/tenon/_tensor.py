@@ -24,6 +24,7 @@ from ._ffi import (
     dtype_name,
     dtype_number,
     int64,
+    library,
     sizes,
     uint64,
 )
@@ -57,6 +58,8 @@ class Tensor:
     handle = 0
     """For the C functions, while this object lives. `call` also takes the object itself."""
     _last_capsule: object = None
+    # Its part of a signature, once `jit` has asked.
+    _form: bytes | None = None
     # NumPy's operators then leave the work to ours.
     __array_ufunc__ = None
 
@@ -67,8 +70,10 @@ class Tensor:
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         # At exit, the modules that a free would call may be gone.
         if not is_exiting():
-            self._last_capsule = None
-            call("tensor_free", self.handle)
+            if self._last_capsule is not None:
+                self._last_capsule = None
+            if status := library.tenon_tensor_free(self.handle):
+                raise library.error(status)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a handle has one owner: use tenon.copy or Tensor.tobytes")
