@@ -32,7 +32,7 @@ pub struct tenon_file_options {
     pub max_expanded_bytes: u64,
 }
 
-fn pin(file: tenon_file) -> Result<Pinned<'static, File>> {
+fn pin(file: tenon_file) -> Result<Pinned<File>> {
     FILES.pin(file).ok_or_else(|| not_live("file", file, Kind::File))
 }
 

@@ -7,7 +7,7 @@ use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use super::guard::guard;
-use super::handle::{Kind, Object, Pinned, Table};
+use super::handle::{Kind, Pinned, table};
 use super::objects::{self, InUse, TENSORS, not_live};
 use super::{TENON_NEW, args, c_bool, tenon_graph, tenon_status, tenon_tensor};
 use crate::dispatch::{self, Listening};
@@ -44,13 +44,9 @@ pub(super) struct Entry {
     graph: OnceBox<Graph>,
 }
 
-impl Object for Entry {
-    const KIND: Kind = Kind::Graph;
-}
+table!(GRAPHS: Entry, Graph);
 
-pub(super) static GRAPHS: Table<Entry> = Table::new();
-
-fn pin(graph: tenon_graph) -> Result<Pinned<'static, Entry>> {
+fn pin(graph: tenon_graph) -> Result<Pinned<Entry>> {
     GRAPHS.pin(graph).ok_or_else(|| not_live("graph", graph, Kind::Graph))
 }
 

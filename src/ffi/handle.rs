@@ -11,7 +11,8 @@
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use std::cell::UnsafeCell;
 use std::hash::{BuildHasher, RandomState};
-use std::mem::MaybeUninit;
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::num::NonZeroUsize;
 use std::ops::{Deref, Range};
 use std::ptr::{NonNull, null_mut};
@@ -34,9 +35,30 @@ pub enum Kind {
 }
 
 /// What a table can hold.
-pub trait Object: Send + Sync {
+pub trait Object: Send + Sync + Sized + 'static {
     const KIND: Kind;
+
+    /// The one table of its kind.
+    fn table() -> &'static Table<Self>;
 }
+
+/// Defines the table for a type.
+macro_rules! table {
+    ($name:ident: $type:ty, $kind:ident) => {
+        pub(super) static $name: $crate::ffi::handle::Table<$type> =
+            $crate::ffi::handle::Table::new();
+
+        impl $crate::ffi::handle::Object for $type {
+            const KIND: Kind = Kind::$kind;
+
+            #[inline(always)]
+            fn table() -> &'static $crate::ffi::handle::Table<Self> {
+                &$name
+            }
+        }
+    };
+}
+pub(super) use table;
 
 const SLOT_BITS: u32 = 25;
 const STAMP_BITS: u32 = 32;
@@ -167,13 +189,13 @@ impl<T: Object> Table<T> {
 
     /// Takes a slot ahead of the work that fills it, so that nothing can fail after that work.
     #[inline(always)]
-    pub fn reserve(&self) -> Result<Reserved<'_, T>> {
+    pub fn reserve(&self) -> Result<Reserved<T>> {
         ensure!(!heap::is_exhausted(), Memory, "the system has no memory left; free some");
         let slot = match self.take_free() {
             Some(slot) => slot,
             None => self.take_unused()?,
         };
-        Ok(Reserved { table: self, slot })
+        Ok(Reserved { index: slot.index as usize, kind: PhantomData })
     }
 
     #[inline(always)]
@@ -220,10 +242,10 @@ impl<T: Object> Table<T> {
     }
 
     /// The object, which stays alive while the pin does, even if another thread frees its handle.
-    #[inline]
-    pub fn pin(&self, handle: u64) -> Option<Pinned<'_, T>> {
+    #[inline(always)]
+    pub fn pin(&'static self, handle: u64) -> Option<Pinned<T>> {
         let (slot, _) = self.update(handle, |state| state + 1)?;
-        Some(Pinned { table: self, slot })
+        Some(Pinned { value: slot.value, index: slot.index as usize })
     }
 
     /// Returns whether the handle was live.
@@ -237,7 +259,7 @@ impl<T: Object> Table<T> {
     }
 
     /// Called once for each object, by whoever leaves its slot with no handle and no pin.
-    #[inline]
+    #[inline(never)]
     fn reclaim(&self, slot: &Slot<T>) {
         // SAFETY: the slot was filled, and nothing else can reach it until it is on the free list.
         unsafe { (*slot.value.get()).assume_init_drop() };
@@ -285,50 +307,52 @@ fn changed(head: u64, first: u32) -> u64 {
     (head >> 32).wrapping_add(1) << 32 | u64::from(first)
 }
 
-pub struct Reserved<'a, T: Object> {
-    table: &'a Table<T>,
-    slot: Slot<'a, T>,
+// These two fit registers. A larger result goes through memory, in narrow stores and wide loads, and
+// those stalls were a tenth of a small op (Zen 3).
+pub struct Reserved<T: Object> {
+    index: usize,
+    kind: PhantomData<T>,
 }
 
-impl<T: Object> Reserved<'_, T> {
+impl<T: Object> Reserved<T> {
     #[inline(always)]
     pub fn fill(self, value: T) -> u64 {
-        let stamp = ((self.slot.state.load(Relaxed) >> STAMP_SHIFT) + 1) & STAMP_MASK;
+        let slot = T::table().used_slot(ManuallyDrop::new(self).index as u32);
+        let stamp = ((slot.state.load(Relaxed) >> STAMP_SHIFT) + 1) & STAMP_MASK;
         // SAFETY: a reserved slot is empty, and ours alone.
-        unsafe { (*self.slot.value.get()).write(value) };
-        self.slot.state.store(stamp << STAMP_SHIFT | LIVE, Release);
-        let handle = token(T::KIND, stamp, self.slot.index);
-        std::mem::forget(self);
-        handle
+        unsafe { (*slot.value.get()).write(value) };
+        slot.state.store(stamp << STAMP_SHIFT | LIVE, Release);
+        token(T::KIND, stamp, slot.index)
     }
 }
 
-impl<T: Object> Drop for Reserved<'_, T> {
+impl<T: Object> Drop for Reserved<T> {
     fn drop(&mut self) {
-        self.table.release(&self.slot);
+        T::table().release(&T::table().used_slot(self.index as u32));
     }
 }
 
-pub struct Pinned<'a, T: Object> {
-    table: &'a Table<T>,
-    slot: Slot<'a, T>,
+pub struct Pinned<T: Object> {
+    value: &'static UnsafeCell<MaybeUninit<T>>,
+    index: usize,
 }
 
-impl<T: Object> Deref for Pinned<'_, T> {
+impl<T: Object> Deref for Pinned<T> {
     type Target = T;
 
     #[inline]
     fn deref(&self) -> &T {
         // SAFETY: the slot was live when it was pinned, and is not reclaimed while a pin remains.
-        unsafe { (*self.slot.value.get()).assume_init_ref() }
+        unsafe { (*self.value.get()).assume_init_ref() }
     }
 }
 
-impl<T: Object> Drop for Pinned<'_, T> {
-    #[inline]
+impl<T: Object> Drop for Pinned<T> {
+    #[inline(always)]
     fn drop(&mut self) {
-        if self.slot.state.fetch_sub(1, AcqRel) & (LIVE | PINS) == 1 {
-            self.table.reclaim(&self.slot);
+        let slot = T::table().used_slot(self.index as u32);
+        if slot.state.fetch_sub(1, AcqRel) & (LIVE | PINS) == 1 {
+            T::table().reclaim(&slot);
         }
     }
 }
@@ -339,51 +363,44 @@ mod tests {
 
     use super::*;
 
-    impl Object for Arc<()> {
-        const KIND: Kind = Kind::Tensor;
-    }
-
-    impl Object for Box<(u64, Arc<()>)> {
-        const KIND: Kind = Kind::Tensor;
-    }
+    table!(PLAIN: Arc<()>, Tensor);
+    table!(BOXED: Box<(u64, Arc<()>)>, Tensor);
 
     #[test]
     fn a_pin_outlives_its_handle() {
-        static TABLE: Table<Arc<()>> = Table::new();
         let object = Arc::new(());
-        let handle = TABLE.reserve().unwrap().fill(object.clone());
-        let pin = TABLE.pin(handle).unwrap();
-        assert!(TABLE.remove(handle) && !TABLE.remove(handle) && TABLE.pin(handle).is_none());
+        let handle = PLAIN.reserve().unwrap().fill(object.clone());
+        let pin = PLAIN.pin(handle).unwrap();
+        assert!(PLAIN.remove(handle) && !PLAIN.remove(handle) && PLAIN.pin(handle).is_none());
         assert_eq!(Arc::strong_count(&object), 2);
         drop(pin);
         assert_eq!(Arc::strong_count(&object), 1);
 
-        let reused = TABLE.reserve().unwrap().fill(object);
+        let reused = PLAIN.reserve().unwrap().fill(object);
         assert_eq!(slot_of(reused), slot_of(handle));
-        assert!(TABLE.pin(handle).is_none() && TABLE.pin(reused).is_some());
+        assert!(PLAIN.pin(handle).is_none() && PLAIN.pin(reused).is_some());
     }
 
     /// Under Miri, this is the check of the table's orderings.
     #[test]
     fn threads_that_swap_handles_drop_each_object_once() {
-        static TABLE: Table<Box<(u64, Arc<()>)>> = Table::new();
         let (object, shared) = (Arc::new(()), AtomicU64::new(0));
         let work = || {
             for round in 0..if cfg!(miri) { 20 } else { 20_000 } {
                 if round % 7 == 0 {
-                    TABLE.trim();
+                    BOXED.trim();
                 }
                 let seen = shared.load(Relaxed);
-                let pin = TABLE.pin(seen);
-                let reserved = TABLE.reserve().unwrap();
-                let index = reserved.slot.index.into();
+                let pin = BOXED.pin(seen);
+                let reserved = BOXED.reserve().unwrap();
+                let index = reserved.index as u64;
                 let former = shared.swap(reserved.fill(Box::new((index, object.clone()))), AcqRel);
-                assert_eq!(TABLE.remove(former), former != 0);
+                assert_eq!(BOXED.remove(former), former != 0);
                 assert!(pin.is_none_or(|pin| pin.0 == u64::from(slot_of(seen))));
             }
         };
         std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(work))));
-        assert!(TABLE.remove(shared.into_inner()) && TABLE.used.load(Relaxed) <= 10);
+        assert!(BOXED.remove(shared.into_inner()) && BOXED.used.load(Relaxed) <= 10);
         assert_eq!(Arc::strong_count(&object), 1);
     }
 }

@@ -1,11 +1,12 @@
 //! From handles to backends, tensors, files and values, and back.
 
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use super::args::Out;
 use super::guard::quick_guard;
-use super::handle::{self, Kind, Object, Pinned, Reserved, Table};
+use super::handle::{self, Kind, Pinned, Reserved, table};
 use super::{TENON_NEW, tenon_backend, tenon_status, tenon_tensor};
 use crate::backend::Backend;
 use crate::dispatch::{self, Listener};
@@ -16,21 +17,9 @@ use crate::registry;
 use crate::sys::heap;
 use crate::tensor::{BackendId, Tensor};
 
-pub static TENSORS: Table<Tensor> = Table::new();
-pub static FILES: Table<File> = Table::new();
-pub static VALUES: Table<Value> = Table::new();
-
-impl Object for Tensor {
-    const KIND: Kind = Kind::Tensor;
-}
-
-impl Object for File {
-    const KIND: Kind = Kind::File;
-}
-
-impl Object for Value {
-    const KIND: Kind = Kind::Value;
-}
+table!(TENSORS: Tensor, Tensor);
+table!(FILES: File, File);
+table!(VALUES: Value, Value);
 
 /// Gives back the host's memory that freed objects took, whichever backend they were on.
 pub fn trim() {
@@ -75,7 +64,7 @@ pub fn backend(handle: tenon_backend) -> Result<&'static dyn Backend> {
 }
 
 /// A tensor whose handle and memory both last as long as this does.
-pub struct InUse(Pinned<'static, Tensor>);
+pub struct InUse(Pinned<Tensor>);
 
 #[inline(always)]
 pub fn tensor(name: &str, handle: tenon_tensor) -> Result<InUse> {
@@ -90,7 +79,7 @@ pub fn tensor(name: &str, handle: tenon_tensor) -> Result<InUse> {
 
 /// What a thread that is recording uses in place of one of its graph's inputs.
 #[cold]
-fn stand_in(listener: Arc<dyn Listener>, handle: tenon_tensor) -> Option<Pinned<'static, Tensor>> {
+fn stand_in(listener: Arc<dyn Listener>, handle: tenon_tensor) -> Option<Pinned<Tensor>> {
     TENSORS.pin(listener.stand_in(handle)?)
 }
 
@@ -120,7 +109,7 @@ impl Drop for InUse {
 
 /// Where a result goes: the `(into, out)` that end the arguments of an op that computes.
 pub enum Destination {
-    New(Reserved<'static, Tensor>, Out<tenon_tensor>),
+    New(Reserved<Tensor>, Out<tenon_tensor>),
     Into(InUse, tenon_tensor, Option<Out<tenon_tensor>>),
 }
 
@@ -165,7 +154,14 @@ pub unsafe fn compute(
 ) -> tenon_status {
     quick_guard(name, || {
         let destination = Destination::new(["into", "out"], into, out)?;
-        op(destination.tensor()).map(|result| destination.deliver(result))
+        // Each move of a tensor is a call of memcpy, so it is read once, where it lies.
+        let output = ManuallyDrop::new(op(destination.tensor()));
+        match &*output {
+            Ok(Some(result)) => destination.deliver(Some(std::ptr::read(result))),
+            Ok(None) => destination.deliver(None),
+            Err(error) => return Err(std::ptr::read(error)),
+        }
+        Ok(())
     })
 }
 

@@ -22,7 +22,7 @@ pub struct tenon_value_info {
     pub dtype: tenon_dtype,
 }
 
-pub(super) fn pin(name: &str, value: tenon_value) -> Result<Pinned<'static, Value>> {
+pub(super) fn pin(name: &str, value: tenon_value) -> Result<Pinned<Value>> {
     VALUES.pin(value).ok_or_else(|| not_live(name, value, Kind::Value))
 }
 

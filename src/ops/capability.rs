@@ -119,6 +119,14 @@ pub(super) fn require(
     dtypes: DTypeSet,
     elements: usize,
 ) -> Result<()> {
+    match backend.capability(op, dtypes) {
+        Some(terms) if elements <= terms.max_elements => Ok(()),
+        _ => require_slowly(backend, op, dtypes, elements),
+    }
+}
+
+#[cold]
+fn require_slowly(backend: &dyn Backend, op: Op, dtypes: DTypeSet, elements: usize) -> Result<()> {
     let name = || crate::registry::label(backend.id());
     let terms = backend.capability(op, dtypes).or_else(|| composed(backend, op, dtypes));
     let terms = terms.ok_or_else(|| {

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::tensor::{DType, Scalar, Shape, Tensor, broadcast_shapes};
 
 /// Writes `result`, which is not empty, if the backend has every part of `op`.
+#[cold]
 pub fn run(checked: &Checked, op: Op, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
     let steps = op.row().composition().expect("an op with no kernel was checked to have a formula");
     let working = checked.signature.common.promote(result.dtype()).working();

@@ -16,12 +16,15 @@ pub fn map<const N: usize>(op: Op, inputs: [&Tensor; N], into: Option<&Tensor>) 
     let checked = Checked::new(op, &operands, into)?;
     let working = checked.signature.result.working();
     let has_kernel = || checked.backend.capability(op, checked.signature.involved).is_some();
-    checked.produce(&shape_of(op, &inputs)?, |result| {
-        if op.row().has_formula() && !has_kernel() {
-            return compose::run(&checked, op, &inputs, result);
-        }
-        checked.send(&Primitive::Map { op, working }, &inputs, result)
-    })
+    let is_composed = op.row().has_formula() && !has_kernel();
+    checked.produce(
+        &shape_of(op, &inputs)?,
+        #[inline(always)]
+        |result| match is_composed {
+            true => compose::run(&checked, op, &inputs, result),
+            false => checked.send(&Primitive::Map { op, working }, &inputs, result),
+        },
+    )
 }
 
 #[inline(always)]
