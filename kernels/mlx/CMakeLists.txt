@@ -12,7 +12,7 @@ if(NOT MLX_FOUND)
   return()
 endif()
 
-add_library(tenon-mlx MODULE operations.cpp table.cpp)
+add_library(tenon-mlx MODULE operations.cpp table.cpp tape.cpp)
 target_link_libraries(tenon-mlx PRIVATE mlx)
 # Without NDEBUG, MLX's headers describe other classes than its library has.
 target_compile_definitions(tenon-mlx PRIVATE NDEBUG)

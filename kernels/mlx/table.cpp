@@ -1,5 +1,6 @@
 // The plugin's C table: the stack of arrays, the streams, and the end of every exception.
 #include "operations.hpp"
+#include "tape.hpp"
 
 #include <mlx/config.h>
 #include <mlx/device.h>
@@ -150,6 +151,40 @@ int32_t data(uint32_t place, const void **out) noexcept {
     });
 }
 
+Tape::Arrays arrays_at(const uint32_t *places, size_t count) {
+    Tape::Arrays arrays;
+    arrays.reserve(count);
+    for (size_t i = 0; i < count; ++i)
+        arrays.push_back(state->stack.at(places[i]));
+    return arrays;
+}
+
+void hand_over(Tape tape, tenon_mlx_tape *out) {
+    const size_t steps = tape.steps();
+    *out = {std::make_unique<Tape>(std::move(tape)).release(), steps};
+}
+
+int32_t record(const uint32_t *inputs, size_t input_count, const uint32_t *outputs,
+               size_t output_count, tenon_mlx_tape *out) noexcept {
+    return guarded([&] {
+        hand_over({arrays_at(inputs, input_count), arrays_at(outputs, output_count)}, out);
+    });
+}
+
+int32_t compile(const void *tape, tenon_mlx_tape *out) noexcept {
+    return guarded(
+        [&] { hand_over(static_cast<const Tape *>(tape)->compiled(state->streams[0]), out); });
+}
+
+int32_t replay(const void *tape, const uint32_t *inputs, size_t input_count,
+               tenon_mlx_array *outputs, size_t output_count) noexcept {
+    return guarded([&] {
+        const auto arrays = static_cast<const Tape *>(tape)->replay(arrays_at(inputs, input_count));
+        for (size_t i = 0; i < output_count; ++i)
+            push(arrays.at(i), &outputs[i]);
+    });
+}
+
 constexpr tenon_mlx_table table{
     .version = TENON_MLX_TABLE_VERSION,
     .error = []() -> const char * { return message; },
@@ -167,6 +202,10 @@ constexpr tenon_mlx_table table{
         [](int32_t stream) { return guarded([&] { mx::synchronize(state->streams.at(stream)); }); },
     .cached_bytes = [](uint64_t *out) { return guarded([&] { *out = mx::get_cache_memory(); }); },
     .trim = [] { return guarded(mx::clear_cache); },
+    .record = record,
+    .compile = compile,
+    .replay = replay,
+    .discard = [](void *tape) { delete static_cast<Tape *>(tape); },
 };
 
 } // namespace

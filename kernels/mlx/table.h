@@ -14,7 +14,7 @@ extern "C" {
 #endif
 
 /* Goes up with any change to this file, or to what an operation means. */
-enum { TENON_MLX_TABLE_VERSION = 1 };
+enum { TENON_MLX_TABLE_VERSION = 2 };
 
 enum { TENON_MLX_OK, TENON_MLX_OUT_OF_MEMORY, TENON_MLX_FAILED };
 
@@ -54,6 +54,11 @@ typedef struct {
 } tenon_mlx_call;
 
 typedef struct {
+    void *tape;
+    size_t steps;
+} tenon_mlx_tape;
+
+typedef struct {
     uint64_t version;
     const char *(*error)(void);
     /* If `built_for` and `loaded` differ, it sets nothing else, and nothing else may be called. */
@@ -80,6 +85,16 @@ typedef struct {
 
     int32_t (*cached_bytes)(uint64_t *bytes);
     int32_t (*trim)(void);
+
+    /* A tape is the steps that make some arrays of others, which are its inputs. */
+    int32_t (*record)(const uint32_t *inputs, size_t input_count, const uint32_t *outputs,
+                      size_t output_count, tenon_mlx_tape *out);
+    /* Another tape, which MLX's `compile` has fused. Its first evaluation may fail for that. */
+    int32_t (*compile)(const void *tape, tenon_mlx_tape *out);
+    /* Pushes the outputs for other inputs of the same shapes and dtypes. */
+    int32_t (*replay)(const void *tape, const uint32_t *inputs, size_t input_count,
+                      tenon_mlx_array *outputs, size_t output_count);
+    void (*discard)(void *tape);
 } tenon_mlx_table;
 
 /* The plugin's only export. */

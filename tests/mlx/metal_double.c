@@ -112,6 +112,14 @@ static int32_t recall(const void *kept, tenon_mlx_array *out) {
     return noted(real->recall(kept, out), out);
 }
 
+static int32_t replay(const void *tape, const uint32_t *inputs, size_t input_count,
+                      tenon_mlx_array *outputs, size_t output_count) {
+    const int32_t status = real->replay(tape, inputs, input_count, outputs, output_count);
+    for (size_t i = 0; i < output_count; i++)
+        noted(status, &outputs[i]);
+    return status;
+}
+
 const tenon_mlx_table *tenon_mlx_plugin(void) {
     static tenon_mlx_table table;
     const tenon_mlx_table *(*entry)(void);
@@ -126,5 +134,6 @@ const tenon_mlx_table *tenon_mlx_plugin(void) {
     table.apply = apply;
     table.copy_in = copy_in;
     table.recall = recall;
+    table.replay = replay;
     return &table;
 }

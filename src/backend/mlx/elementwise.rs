@@ -2,10 +2,10 @@
 
 use super::graph::Array;
 use super::math;
-use super::store::Store;
 use super::table::Operation::*;
+use super::value::Value;
 use crate::backend::Op;
-use crate::tensor::{Class, DType, Tensor};
+use crate::tensor::{Class, DType};
 
 /// Whether MLX's 16-bit kernel gives what f32 and one rounding would.
 fn is_exact_in_halves(op: Op) -> bool {
@@ -14,22 +14,16 @@ fn is_exact_in_halves(op: Op) -> bool {
 }
 
 /// The result is in `working`, or already in `result`.
-pub fn map<'g>(
-    store: &'g Store,
-    op: Op,
-    working: DType,
-    inputs: &[&Tensor],
-    result: DType,
-) -> Array<'g> {
+pub fn map<'g>(op: Op, working: DType, inputs: &[Value<'g, '_>], result: DType) -> Array<'g> {
     let values = &inputs[usize::from(op == Op::Where)..];
     let stays = is_exact_in_halves(op) && values.iter().all(|input| input.dtype() == result);
-    let read = |i: usize| store.compact(values[i], if stays { result } else { working });
+    let read = |i: usize| values[i].compact(if stays { result } else { working });
     match formula(op).expect("the capability was checked") {
         Formula::Unary(of) => of(read(0)),
         Formula::Function => math::function(op, read(0)),
         Formula::Binary(of) => of(read(0), read(1)),
         Formula::Ternary(of) if op == Op::Where => {
-            of(store.compact(inputs[0], DType::Bool), read(0), read(1))
+            of(inputs[0].compact(DType::Bool), read(0), read(1))
         }
         Formula::Ternary(of) => of(read(0), read(1), read(2)),
     }

@@ -8,9 +8,9 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::plugin::Plugin;
-use super::table::{self, CPU_STREAM, MAIN_STREAM, Operation, Placed, Table};
+use super::table::{self, CPU_STREAM, MAIN_STREAM, Operation, Placed, Recorded, Table};
 use crate::error::{Error, Result, error};
-use crate::sys::float_state;
+use crate::sys::{float_state, signals};
 use crate::tensor::DType;
 
 /// The most elements that an op holds in one temporary array, where it can work in pieces.
@@ -40,6 +40,8 @@ pub struct Graph {
     height: Cell<u32>,
     /// What has been built since its owner last reset this.
     pub load: Cell<Load>,
+    /// Whether a step has gone to the CPU stream beside a GPU, since its owner last reset this.
+    pub has_used_cpu_stream: Cell<bool>,
 }
 
 /// An array on the stack. It must not be used after the [`Graph::scope`] that made it has ended.
@@ -63,6 +65,24 @@ impl Drop for Kept {
     }
 }
 
+/// Steps that can be built again on other inputs. It must be dropped by whoever has the [`Graph`].
+pub struct Tape {
+    kept: *mut c_void,
+    table: &'static Table,
+    pub steps: usize,
+    outputs: usize,
+}
+
+// SAFETY: a tape belongs to no thread.
+unsafe impl Send for Tape {}
+
+impl Drop for Tape {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from the plugin, and is not used again.
+        unsafe { (self.table.discard)(self.kept) }
+    }
+}
+
 /// Pops down to its height, on a failure too.
 struct Mark<'g>(&'g Graph, u32);
 
@@ -76,7 +96,8 @@ impl Drop for Mark<'_> {
 
 impl Graph {
     pub fn new(plugin: Plugin) -> Self {
-        Self { plugin, height: Cell::new(0), load: Cell::default() }
+        let (height, load, has_used_cpu_stream) = Default::default();
+        Self { plugin, height, load, has_used_cpu_stream }
     }
 
     pub fn is_gpu(&self) -> bool {
@@ -99,6 +120,10 @@ impl Graph {
     fn push(&self, call: impl FnOnce(&Table, &mut Placed) -> i32) -> Array<'_> {
         let mut placed = Placed::default();
         self.check(call(self.plugin.table, &mut placed));
+        self.pushed(placed)
+    }
+
+    fn pushed(&self, placed: Placed) -> Array<'_> {
         self.height.set(placed.place + 1);
         let dtype = DType::from_number(placed.dtype).expect("no operation gives complex numbers");
         Array { graph: self, placed, dtype }
@@ -115,9 +140,9 @@ impl Graph {
         }
     }
 
-    fn count(&self, bytes: usize) {
-        let load = self.load.get();
-        self.load.set(Load { nodes: load.nodes + 1, bytes: load.bytes.saturating_add(bytes) });
+    pub fn count(&self, more: Load) {
+        let Load { nodes, bytes } = self.load.get();
+        self.load.set(Load { nodes: nodes + more.nodes, bytes: bytes.saturating_add(more.bytes) });
     }
 
     /// Metal has no f64, and no atomics of 64 bits to scatter with. Memory is unified, so the CPU
@@ -131,7 +156,11 @@ impl Graph {
                     _ => false,
                 }
         };
-        if self.is_gpu() && needs_cpu() { CPU_STREAM } else { MAIN_STREAM }
+        if self.is_gpu() && needs_cpu() {
+            self.has_used_cpu_stream.set(true);
+            return CPU_STREAM;
+        }
+        MAIN_STREAM
     }
 
     pub fn apply(
@@ -148,7 +177,7 @@ impl Graph {
             few.iter_mut().zip(inputs).for_each(|(place, input)| *place = input.placed.place);
             &few[..inputs.len()]
         } else {
-            many = inputs.iter().map(|input| input.placed.place).collect();
+            many = places(inputs);
             &many
         };
         let call = table::Request {
@@ -167,7 +196,10 @@ impl Graph {
         if !is_view {
             self.check_size(bytes);
         }
-        self.count(if is_view || operation == Reshape { 0 } else { bytes });
+        self.count(Load {
+            nodes: 1,
+            bytes: if is_view || operation == Reshape { 0 } else { bytes },
+        });
         array
     }
 
@@ -175,7 +207,7 @@ impl Graph {
     pub fn copy_in(&self, data: &[u8], dtype: DType, shape: &[usize]) -> Array<'_> {
         assert_eq!(data.len(), shape.iter().product::<usize>() * dtype.item_bytes());
         self.check_size(data.len());
-        self.count(data.len());
+        self.count(Load { nodes: 1, bytes: data.len() });
         let sizes = integers(shape);
         // SAFETY: we have the graph, and the data fills the shape.
         self.push(|table, out| unsafe {
@@ -186,6 +218,38 @@ impl Graph {
     pub fn recall(&self, kept: &Kept) -> Array<'_> {
         // SAFETY: we have the graph, and the pointer came from `keep`.
         self.push(|table, out| unsafe { (table.recall)(kept.0, out) })
+    }
+
+    fn tape(&self, outputs: usize, call: impl FnOnce(&Table, &mut Recorded) -> i32) -> Tape {
+        let (table, mut recorded) = (self.plugin.table, Recorded::default());
+        self.check(call(table, &mut recorded));
+        Tape { kept: recorded.tape, table, steps: recorded.steps, outputs }
+    }
+
+    /// The steps that make `outputs` of `inputs`.
+    pub fn record(&self, inputs: &[Array], outputs: &[Array]) -> Tape {
+        let (from, to) = (places(inputs), places(outputs));
+        // SAFETY: we have the graph, and the lists outlive the call.
+        self.tape(to.len(), |table, out| unsafe {
+            (table.record)(from.as_ptr(), from.len(), to.as_ptr(), to.len(), out)
+        })
+    }
+
+    /// The plugin starts a thread for this.
+    pub fn compile(&self, tape: &Tape) -> Tape {
+        self.tape(tape.outputs, |table, out| {
+            // SAFETY: we have the graph.
+            signals::blocked(|| float_state::foreign(|| unsafe { (table.compile)(tape.kept, out) }))
+        })
+    }
+
+    pub fn replay(&self, tape: &Tape, inputs: &[Array]) -> Vec<Array<'_>> {
+        let (from, mut to) = (places(inputs), vec![Placed::default(); tape.outputs]);
+        // SAFETY: we have the graph, and the lists outlive the call.
+        self.check(unsafe {
+            (tape.table.replay)(tape.kept, from.as_ptr(), from.len(), to.as_mut_ptr(), to.len())
+        });
+        to.into_iter().map(|placed| self.pushed(placed)).collect()
     }
 
     /// Runs `body`, and lets go of the arrays that it made and did not keep. MLX can reuse an
@@ -230,6 +294,10 @@ impl Graph {
         // SAFETY: we have the graph.
         self.check(unsafe { (self.plugin.table.trim)() });
     }
+}
+
+fn places(arrays: &[Array]) -> Vec<u32> {
+    arrays.iter().map(|array| array.placed.place).collect()
 }
 
 pub fn integers(sizes: &[usize]) -> Vec<i64> {

@@ -3,6 +3,7 @@
 use super::convert::convert;
 use super::graph::Array;
 use super::store::{Store, is_whole};
+use super::value::Value;
 use super::{attention, elementwise, host, index, normalize, product, reduce, rope, scatter};
 use crate::backend::{Job, Primitive, reduction_of};
 use crate::tensor::{DType, Tensor};
@@ -18,10 +19,13 @@ pub fn build<'g>(store: &'g Store, job: Job) -> Array<'g> {
             host::compute(graph, job.primitive, &[], dtype, &result.shape())
         }
         Cast => return cast(store, x[0], result),
-        Map { op, working } => elementwise::map(store, op, working, x, dtype),
+        Map { op, working } => {
+            let operand = |i: usize| Value::Stored(store, x[i.min(x.len() - 1)]);
+            elementwise::map(op, working, &[0, 1, 2].map(operand)[..x.len()], dtype)
+        }
         Reduce { op, axes } => {
             let reduction = reduction_of(op).expect("the capability was checked");
-            reduce::reduce(store, reduction, x[0], axes, result)
+            reduce::reduce(graph, reduction, Value::Stored(store, x[0]), &x[0].shape(), axes, dtype)
         }
         Cumsum { axis } => reduce::cumsum(store.read(x[0], working), axis),
         Argsort { axis, descending } => {

@@ -7,6 +7,7 @@ mod array;
 mod attention;
 mod convert;
 mod elementwise;
+mod fused;
 mod graph;
 mod host;
 mod index;
@@ -24,16 +25,22 @@ mod scatter;
 mod store;
 mod strides;
 mod table;
+mod value;
 
 use std::ffi::CString;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use once_cell::race::OnceBox;
+
+use self::fused::Taped;
 use self::graph::{Graph, attempt};
 use self::ledger::Ledger;
 use self::plugin::Plugin;
 use self::store::{MAX_ELEMENTS, Store};
-use super::{Backend, Capability, Description, Job, MemoryStats, Op, Primitive, has_kernel};
+use super::{
+    Backend, Capability, Description, Fused, Job, MemoryStats, Op, Primitive, Program, has_kernel,
+};
 use crate::error::{Result, ensure};
 use crate::sys::{env, float_state, fork, signals};
 use crate::tensor::{Allocator, BackendId, Block, DType, DTypeSet, Tensor};
@@ -46,6 +53,8 @@ pub struct Mlx {
     /// MLX's streams and arrays are for one thread at a time.
     store: Mutex<Store>,
 }
+
+static MLX: OnceBox<Mlx> = OnceBox::new();
 
 /// The fork epoch in which MLX was loaded, or 0.
 static EPOCH: AtomicU32 = AtomicU32::new(0);
@@ -68,7 +77,7 @@ impl Mlx {
         check_process()?;
         // MLX's threads take their signal mask and float state from the thread that starts them.
         let mlx = signals::blocked(|| float_state::foreign(|| Self::load(id)))?;
-        Ok(Box::leak(Box::new(mlx)))
+        Ok(MLX.get_or_init(|| Box::new(mlx)))
     }
 
     fn load(id: BackendId) -> Result<Self> {
@@ -191,6 +200,11 @@ impl Backend for Mlx {
                 None => write(job),
             }
         })
+    }
+
+    fn fuse(&self, program: &Program) -> Result<Option<Box<dyn Fused>>> {
+        let taped = Taped::new(MLX.get().expect("it has started"), program)?;
+        Ok(taped.map(|taped| Box::new(taped) as _))
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -1,13 +1,13 @@
 //! Reductions, running sums and sorting.
 
 use super::convert::flushes;
-use super::graph::Array;
+use super::graph::{Array, Graph};
 use super::range::{self, SHRINK, can_overflow, mended, mended_means};
-use super::store::Store;
 use super::table::Operation::*;
+use super::value::Value;
 use crate::backend::primitive::Reduction;
 use crate::tensor::DType::{self, *};
-use crate::tensor::Tensor;
+use crate::tensor::Shape;
 
 /// The most floats that MLX is given to add in a row. It may add them one after another, and three
 /// levels of this many equal terms stay within the tolerance.
@@ -30,51 +30,54 @@ pub fn sum(x: Array, axis: usize) -> Array {
     }
 }
 
+/// `shape` is that of `x`, and `dtype` that of the result.
 pub fn reduce<'g>(
-    store: &'g Store,
+    graph: &'g Graph,
     op: Reduction,
-    x: &Tensor,
+    x: Value<'g, '_>,
+    shape: &Shape,
     axes: u32,
-    result: &Tensor,
+    dtype: DType,
 ) -> Array<'g> {
-    let (shape, working) = (x.shape(), result.dtype().working());
-    if x.elements() == 0 {
+    let working = dtype.working();
+    if shape.contains(&0) {
         let value = match op {
             Reduction::Prod | Reduction::All => 1.0,
             Reduction::Mean => f64::NAN,
             _ => 0.0,
         };
-        return store.graph.full(value, working, &[]);
+        return graph.full(value, working, &[]);
     }
-    let mut axes: Vec<_> = (0..x.rank()).filter(|axis| axes >> axis & 1 == 1).collect();
-    let whole = |operation, dtype| store.read(x, dtype).with(operation, &axes);
+    let mut axes: Vec<_> = (0..shape.len()).filter(|axis| axes >> axis & 1 == 1).collect();
+    let mut kept = *shape;
+    axes.iter().for_each(|&axis| kept[axis] = 1);
+    let read = |dtype| x.compact(dtype).broadcast(shape);
+    let whole = |operation, dtype| read(dtype).with(operation, &axes);
     match op {
-        Reduction::Argmax | Reduction::Argmin => {
-            best(op, store.read(x, x.dtype()), &axes).reshape(&result.shape())
-        }
-        _ if axes.is_empty() => store.read(x, working),
+        Reduction::Argmax | Reduction::Argmin => best(op, read(x.dtype()), &axes).reshape(&kept),
+        _ if axes.is_empty() => read(working),
         Reduction::Any => whole(Any, Bool),
         Reduction::All => whole(All, Bool),
         Reduction::Max if working == Bool => whole(Any, Bool),
         Reduction::Min if working == Bool => whole(All, Bool),
-        Reduction::Max | Reduction::Min if flushes(&store.graph, x.dtype()) => {
-            extreme(store.read(x, x.dtype()), op == Reduction::Min, &axes)
+        Reduction::Max | Reduction::Min if flushes(graph, x.dtype()) => {
+            extreme(read(x.dtype()), op == Reduction::Min, &axes)
         }
         Reduction::Max => whole(Max, x.dtype()),
         Reduction::Min => whole(Min, x.dtype()),
         Reduction::Prod if working.is_float() => {
-            range::product(as_rows(store.read(x, working), &axes)).reshape(&result.shape())
+            range::product(as_rows(read(working), &axes)).reshape(&kept)
         }
         Reduction::Prod => whole(Prod, working),
         Reduction::Sum | Reduction::Mean => {
-            let count = x.elements() / result.elements();
+            let count: usize = axes.iter().map(|&axis| shape[axis]).product();
             // The longest axis goes first, which leaves the least for the others.
             axes.sort_by_key(|&axis| std::cmp::Reverse(shape[axis]));
             let total = |terms: Array<'g>| {
-                let total = axes.iter().fold(terms.broadcast(&shape), |x, &axis| sum(x, axis));
+                let total = axes.iter().fold(terms.broadcast(shape), |x, &axis| sum(x, axis));
                 if op == Reduction::Mean { total / count as f64 } else { total }
             };
-            let terms = store.compact(x, working);
+            let terms = x.compact(working);
             if !can_overflow(x.dtype()) {
                 return total(terms);
             }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 
 use super::convert::convert;
-use super::graph::{Array, Graph, Kept, Load, fail};
+use super::graph::{Array, Graph, Kept, Load, attempt, fail};
 use super::host::{self, WORD, held_as};
 use super::quant;
 use super::strides::View;
@@ -37,6 +37,12 @@ struct Slot {
     /// The store's `waits` when an op last read the array.
     read_at: Option<u64>,
     packed: PackedViews,
+}
+
+impl Slot {
+    fn new(array: Kept) -> Self {
+        Self { array, is_flat: false, read_at: None, packed: PackedViews::default() }
+    }
 }
 
 #[derive(Default)]
@@ -210,18 +216,34 @@ impl Store {
         } else {
             items
         };
-        let slot = Slot {
-            array: array.keep(),
-            is_flat: false,
-            read_at: None,
-            packed: PackedViews::default(),
-        };
+        let slot = Slot::new(array.keep());
         let mut slots = self.slots.borrow_mut();
         if slots.try_reserve(1).is_err() {
             fail(error!(Memory, "there is no memory to keep track of another tensor"));
         }
         slots.insert(key(tensor), slot);
         self.pending.borrow_mut().push(key(tensor));
+    }
+
+    /// As [`write`](Self::write), for each. After a failure, all have their old values.
+    pub fn write_all<'g>(&'g self, tensors: &[&Tensor], items: &[Array<'g>]) {
+        let copy =
+            |slot: &Slot| Slot::new(self.graph.scope(|| self.graph.recall(&slot.array).keep()));
+        let old = |x: &&Tensor| (key(x), self.slots.borrow().get(&key(x)).map(copy));
+        let before: Vec<_> = tensors[..tensors.len() - 1].iter().map(old).collect();
+        let write = || tensors.iter().zip(items).for_each(|(x, &items)| self.write(x, items));
+        if let Err(error) = attempt(write) {
+            let mut slots = self.slots.borrow_mut();
+            for (key, slot) in before {
+                match slot {
+                    Some(slot) => {
+                        slots.insert(key, Slot { read_at: Some(self.waits.get()), ..slot })
+                    }
+                    None => slots.remove(&key),
+                };
+            }
+            fail(error);
+        }
     }
 
     /// The packed form of the weights `w`, from `pack` unless it is there from an earlier call.

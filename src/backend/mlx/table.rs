@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 pub const OK: i32 = 0;
 pub const OUT_OF_MEMORY: i32 = 1;
@@ -43,6 +43,13 @@ pub struct Request {
     pub real: f64,
 }
 
+#[derive(Default)]
+#[repr(C)]
+pub struct Recorded {
+    pub tape: *mut c_void,
+    pub steps: usize,
+}
+
 /// Every function needs the caller to have the plugin to itself.
 #[repr(C)]
 pub struct Table {
@@ -61,6 +68,10 @@ pub struct Table {
     pub synchronize: unsafe extern "C" fn(i32) -> i32,
     pub cached_bytes: unsafe extern "C" fn(&mut u64) -> i32,
     pub trim: unsafe extern "C" fn() -> i32,
+    pub record: unsafe extern "C" fn(*const u32, usize, *const u32, usize, &mut Recorded) -> i32,
+    pub compile: unsafe extern "C" fn(*const c_void, &mut Recorded) -> i32,
+    pub replay: unsafe extern "C" fn(*const c_void, *const u32, usize, *mut Placed, usize) -> i32,
+    pub discard: unsafe extern "C" fn(*mut c_void),
 }
 
 // `Operation` has a variant for each MLX function of `kernels/mlx/operations.cpp`, which the plugin
