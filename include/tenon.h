@@ -628,6 +628,10 @@ enum {
    * The GPU failed.
    */
   TENON_REASON_FAILURE = 9,
+  /**
+   * It is a step of a graph, whose steps and moves together cost least with it there.
+   */
+  TENON_REASON_GRAPH = 10,
 };
 
 /**

@@ -8,6 +8,7 @@ mod fuse;
 mod group;
 mod lower;
 mod overlap;
+mod placed;
 mod plan;
 mod prune;
 mod record;
@@ -28,6 +29,7 @@ use crate::dispatch;
 use crate::error::{Result, ensure};
 use crate::ops::{check_into, copy};
 use crate::registry::label;
+use crate::schedule::{Account, Auto, Placer};
 use crate::sys::fork::CacheLock;
 use crate::sys::{fallible, heap};
 use crate::tensor::{Dims, Loan, Tensor};
@@ -41,13 +43,15 @@ pub type Outputs = SmallVec<[Option<Tensor>; 2]>;
 struct Way {
     strides: Vec<Dims<isize>>,
     plan: Option<Plan>,
+    placer: Option<Placer>,
 }
 
 impl Way {
     fn new(recording: &Recording, strides: Vec<Dims<isize>>, fuses: bool) -> Result<Self> {
         let trace = if fuses { trace::trace(recording, &strides)? } else { None };
         let plan = trace.map(|trace| Plan::new(fuse::fuse(prune::prune(trace)?)?)).transpose()?;
-        Ok(Self { strides, plan })
+        let placer = plan.as_ref().map_or(Ok(None), placed::placer)?;
+        Ok(Self { strides, plan, placer })
     }
 
     fn fits(&self, inputs: &[&Tensor]) -> bool {
@@ -61,6 +65,7 @@ impl Way {
 pub struct Graph {
     recording: Recording,
     fuses: bool,
+    traced_ops: Option<usize>,
     usual: Way,
     /// The latest comes last.
     others: CacheLock<Vec<Arc<Way>>>,
@@ -72,7 +77,8 @@ impl Graph {
         dispatch::unheard(|| {
             let (recording, usual) = recorder
                 .finish(outputs, |recording, strides| Way::new(recording, strides, fuses))?;
-            Ok(Self { recording, fuses, usual, others: CacheLock::default() })
+            let traced_ops = placed::traced_ops(&recording);
+            Ok(Self { recording, fuses, traced_ops, usual, others: CacheLock::default() })
         })
     }
 
@@ -80,26 +86,33 @@ impl Graph {
     pub fn run(&self, inputs: &[&Tensor], into: &[Option<&Tensor>]) -> Result<Outputs> {
         self.check(inputs, into)?;
         let _entered = Entered::new(&self.recording.borrowed)?;
+        let _timed = self.traced_ops.and_then(|ops| Auto::get().stopwatch(ops));
         let other;
-        let plan = match () {
+        let way = match () {
             // A listener must hear the jobs that the ops would have made.
             () if !self.fuses || dispatch::listener().is_some() => None,
-            () if self.usual.fits(inputs) => self.usual.plan.as_ref(),
+            () if self.usual.fits(inputs) => Some(&self.usual),
             () => {
                 other = self.way_for(inputs)?;
-                other.plan.as_ref()
+                Some(&*other)
             }
         };
         let mut outputs = Outputs::new();
         heap::grown(outputs.try_reserve(into.len()))?;
-        match plan.filter(|plan| plan.outside.admits(inputs)) {
-            Some(plan) => run::run(plan, inputs, into, &mut outputs)?,
+        let plan = way.and_then(|way| way.plan.as_ref()).filter(|it| it.outside.admits(inputs));
+        let placer = plan.and(way).and_then(|way| way.placer.as_ref());
+        let placed = placer.map(|placer| placer.begin(inputs)).transpose()?;
+        match plan {
+            Some(plan) => run::run(plan, placed.as_ref(), inputs, into, &mut outputs)?,
             None => replay::replay(&self.recording, inputs, &mut outputs)?,
         }
         for (output, &into) in outputs.iter_mut().zip(into) {
             if let (Some(values), Some(_)) = (&*output, into) {
                 *output = copy::copy(values, into)?;
             }
+        }
+        if let Some(placed) = placed {
+            placed.end(|i| into[i].or(outputs[i].as_ref()).expect("it is in one or the other"));
         }
         Ok(outputs)
     }
@@ -166,12 +179,13 @@ impl Graph {
         self.shown(show::picture)
     }
 
-    fn shown(&self, show: fn(&Recording, &Plan) -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    fn shown(&self, show: show::Show) -> Result<Vec<u8>> {
+        let account = self.usual.placer.as_ref().map(Account::of).transpose()?;
         match &self.usual.plan {
-            Some(plan) => show(&self.recording, plan),
+            Some(plan) => show(&self.recording, plan, account.as_ref()),
             None => {
                 let trace = trace::as_recorded(&self.recording, &self.usual.strides)?;
-                show(&self.recording, &Plan::new(trace)?)
+                show(&self.recording, &Plan::new(trace)?, None)
             }
         }
     }

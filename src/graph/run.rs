@@ -10,6 +10,7 @@ use super::recording::view_from;
 use super::trace::Work;
 use crate::backend::Job;
 use crate::error::Result;
+use crate::schedule::Following;
 use crate::sys::heap;
 use crate::tensor::Tensor;
 
@@ -22,6 +23,7 @@ struct Frame<'a> {
 /// An output is `None` if it was written straight into its element of `into`.
 pub fn run(
     plan: &Plan,
+    placed: Option<&Following>,
     inputs: &[&Tensor],
     into: &[Option<&Tensor>],
     outputs: &mut Outputs,
@@ -34,7 +36,8 @@ pub fn run(
     let is_direct = into.iter().any(Option::is_some) && plan.outside.is_apart(inputs, into);
     let direct =
         |output: Option<usize>| into[output.filter(|_| is_direct)?].filter(|it| it.is_dense());
-    for step in &plan.steps {
+    for (number, step) in plan.steps.iter().enumerate() {
+        let _ordered = placed.map(|placed| placed.order(number));
         for birth in &step.births {
             frame.slots[birth.slot] = Some(match direct(birth.output) {
                 Some(into) => into.clone(),

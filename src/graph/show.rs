@@ -9,7 +9,11 @@ use super::recording::{Action, Port, Recording};
 use super::trace::{BufferKind, Work};
 use crate::error::{Result, listed};
 use crate::registry::label;
+use crate::schedule::{Account, Side};
 use crate::sys::fallible;
+
+/// There is an account if `auto` has a GPU to share the plan with.
+pub type Show = fn(&Recording, &Plan, Option<&Account>) -> Result<Vec<u8>>;
 
 #[derive(Default)]
 struct Text(Vec<u8>);
@@ -63,7 +67,7 @@ fn written(plan: &Plan, step: &Step) -> String {
     typed(&port)
 }
 
-pub fn summary(recording: &Recording, plan: &Plan) -> Result<Vec<u8>> {
+pub fn summary(recording: &Recording, plan: &Plan, account: Option<&Account>) -> Result<Vec<u8>> {
     let is_op = |step: &&super::recording::Step| !matches!(step.action, Action::Reshape);
     let groups = plan.steps.iter().filter(|step| matches!(step.work, Work::Fused(_)));
     let mut text = Text::default();
@@ -73,6 +77,9 @@ pub fn summary(recording: &Recording, plan: &Plan) -> Result<Vec<u8>> {
         counted(plan.steps.len(), "step"),
         groups.count(),
     ))?;
+    for line in account.iter().flat_map(|it| it.lines()) {
+        text.line(format_args!("{line}"))?;
+    }
     for (i, port) in recording.inputs.iter().enumerate() {
         text.line(format_args!("input{i}: {}", typed(port)))?;
     }
@@ -85,6 +92,9 @@ pub fn summary(recording: &Recording, plan: &Plan) -> Result<Vec<u8>> {
             "step {number}: {results}{work}({inputs}): {}",
             written(plan, step)
         ))?;
+        if let Some(entry) = account.and_then(|it| it.step(number)) {
+            text.line(format_args!("  {}; {}", entry.place, entry.costs))?;
+        }
     }
     for (i, (output, (port, _))) in plan.outputs.iter().zip(&recording.outputs).enumerate() {
         text.line(format_args!("output{i} = {}: {}", name(plan, output), typed(port)))?;
@@ -92,10 +102,13 @@ pub fn summary(recording: &Recording, plan: &Plan) -> Result<Vec<u8>> {
     Ok(text.0)
 }
 
-pub fn picture(recording: &Recording, plan: &Plan) -> Result<Vec<u8>> {
+pub fn picture(recording: &Recording, plan: &Plan, account: Option<&Account>) -> Result<Vec<u8>> {
     const OPS_IN_A_LINE: usize = 6;
     let mut text = Text::default();
     text.line(format_args!("digraph tenon {{\n  node [shape=box, fontname=\"sans-serif\"];"))?;
+    if let Some(lines) = account.map(Account::lines) {
+        text.line(format_args!("  label=\"{}\";", lines.join("\\n")))?;
+    }
     // For each buffer, the node that has last written it.
     let mut writers = fallible::filled(None::<String>, plan.buffers.len())?;
     let edge = |text: &mut Text, writers: &mut [Option<String>], from: &Bound, to: &str| {
@@ -120,6 +133,14 @@ pub fn picture(recording: &Recording, plan: &Plan) -> Result<Vec<u8>> {
             _ => ("", ""),
         };
         let ops = lines.join("\\n");
+        let (about, style) = match account.and_then(|it| it.step(number)) {
+            Some(it) => {
+                let border =
+                    if it.side == Side::Gpu { ", color=darkgreen, penwidth=3" } else { "" };
+                (format!("{about}\\n{}\\n{}", it.place, it.costs), format!("{style}{border}"))
+            }
+            None => (about, style.into()),
+        };
         text.line(format_args!(
             "  {node} [label=\"step {number}{title}\\n{ops}\\n{about}\"{style}];"
         ))?;

@@ -38,4 +38,6 @@ pub enum Reason {
     NoMemory = 8,
     /// The GPU failed.
     Failure = 9,
+    /// It is a step of a graph, whose steps and moves together cost least with it there.
+    Graph = 10,
 }

@@ -199,6 +199,7 @@ impl Auto {
     pub fn write_trace(&self, write: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
         report::write_trace(
             self.logged().filter_map(|number| self.log.get(number).ok()),
+            &self.log.graph_runs()?,
             self.names,
             write,
         )

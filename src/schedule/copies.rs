@@ -163,6 +163,7 @@ impl Copies {
             return write().map(|()| residence.mark(Residence::WRITTEN, 0));
         }
         let _alone = residence.writer.lock();
+        residence.age.store(0, Relaxed);
         let mut copy = residence.device_copy.lock();
         if residence.has(Residence::HOST_IS_STALE) && x.is_whole() {
             // The lock keeps a reader from bringing the old values back over the new ones.
@@ -207,6 +208,7 @@ impl Copies {
         }
         if !is_new {
             there.storage().mark_written();
+            residence.age.store(0, Relaxed);
         }
         let mut copy = residence.device_copy.lock();
         *copy = Some(there.into_storage());

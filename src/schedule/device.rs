@@ -1,17 +1,21 @@
 //! What the scheduler knows of its GPU: its queue, its room and its health.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::copies::Copies;
-use super::log::Log;
+use super::copies::{Copies, residence};
+use super::log::{Log, Side};
 use super::rates::Shared;
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
+use crate::tensor::Tensor;
 
 /// After an allocation fails, the GPU is taken to be full for this many seconds. Other processes may
 /// let go of memory, but asking again at every op would cost more than the ops.
 const FULL_FOR: f64 = 1.0;
+
+/// The most outputs of graphs whose uses are watched at a time.
+pub const TICKETS: usize = 4096;
 
 /// Whether an error of queued work lies in its operands, rather than in the GPU.
 fn is_hosts_mistake(error: &Error) -> bool {
@@ -36,6 +40,9 @@ pub struct Device {
     /// For each power of two of bytes: whether the last such tensor from the host was first used by
     /// an op that was worth its upload.
     pub bound_for_gpu: [AtomicBool; 64],
+    /// By a graph's output's ticket, whether it has been used on each side. A clash only costs speed.
+    wishes: [[AtomicBool; 2]; TICKETS],
+    next_ticket: AtomicU16,
 }
 
 impl Device {
@@ -51,6 +58,8 @@ impl Device {
             last_read: AtomicU64::new(0),
             read_rate: Shared::default(),
             bound_for_gpu: [const { AtomicBool::new(false) }; 64],
+            wishes: [const { [const { AtomicBool::new(false) }; 2] }; TICKETS],
+            next_ticket: AtomicU16::new(1),
         }
     }
 
@@ -104,6 +113,29 @@ impl Device {
     pub fn reads_per_op(&self, decision: u64) -> f32 {
         let since = decision.saturating_sub(self.last_read.load(Relaxed)) + 1;
         self.read_rate.get().min(1.0 / since as f32)
+    }
+
+    /// The first of `count` tickets in a row, none of which is 0.
+    pub fn issue_tickets(&self, count: usize) -> u16 {
+        let start = |next: u16| if next.checked_add(count as u16).is_some() { next } else { 1 };
+        let after = |next| Some(start(next) + count as u16);
+        let first = start(self.next_ticket.fetch_update(Relaxed, Relaxed, after).unwrap_or(1));
+        for ticket in usize::from(first)..usize::from(first) + count {
+            self.wishes[ticket % TICKETS].iter().for_each(|wish| wish.store(false, Relaxed));
+        }
+        first
+    }
+
+    #[inline]
+    pub fn note_use(&self, x: &Tensor, side: Side) {
+        if let ticket @ 1.. = usize::from(residence(x).ticket.load(Relaxed)) {
+            self.wishes[ticket % TICKETS][side as usize].store(true, Relaxed);
+        }
+    }
+
+    /// Whether each side has used the output with that ticket.
+    pub fn wishes(&self, ticket: u16) -> [bool; 2] {
+        self.wishes[usize::from(ticket) % TICKETS].each_ref().map(|wish| wish.load(Relaxed))
     }
 
     /// The most bytes that may be in use, and those that are.

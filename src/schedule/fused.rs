@@ -1,18 +1,22 @@
 //! Running a fused group: whole on the side that is chosen, or there as its jobs.
 
+use once_cell::race::OnceBox;
+
 use super::Auto;
 use super::group::Group;
 use super::needs::ForEach;
 use super::order::Ordered;
 use super::task::{Action, Task};
-use crate::backend::program::{NodeId, Source};
+use crate::backend::program::{NodeId, Operand, Product, Source};
 use crate::backend::{Backend, Fused, Job, Primitive, Program};
 use crate::error::Result;
 use crate::tensor::{Layout, Residence, Scalar, Shape, Tensor};
 
 pub struct Scheduled {
-    pub auto: &'static Auto,
-    pub group: Group,
+    auto: &'static Auto,
+    group: Group,
+    /// What follows its product, for a side that fuses nothing onto one.
+    rest: OnceBox<Scheduled>,
 }
 
 impl Fused for Scheduled {
@@ -25,7 +29,10 @@ impl Fused for Scheduled {
         let task = Task { action: Action::Group(&self.group), inputs, results, written: &written };
         let Some(order) = self.auto.place(task)? else { return Ok(()) };
         let _ordered = Ordered::new(Some(order));
-        self.run_jobs(inputs, results)
+        let Some(product) = &self.group.program.product else {
+            return self.run_jobs(inputs, results);
+        };
+        self.run_in_two(product, inputs, results)
     }
 }
 
@@ -47,7 +54,37 @@ fn last_uses(program: &Program) -> Vec<NodeId> {
     last
 }
 
+/// What follows the product of `program`, whose result is now the last input.
+fn after_product(program: &Program) -> Program {
+    let mut rest = program.clone();
+    let place = rest.product.take().expect("it has one").inputs.start;
+    rest.inputs.truncate(place);
+    for node in rest.nodes.iter_mut().filter(|node| node.source == Source::Product) {
+        node.source = Source::Input(place);
+        rest.inputs.push(Operand { dtype: node.dtype, layout: Layout::dense(program.shape) });
+    }
+    rest
+}
+
 impl Scheduled {
+    pub fn new(auto: &'static Auto, group: Group) -> Self {
+        Self { auto, group, rest: OnceBox::new() }
+    }
+
+    /// The product as a job, and then the rest as a group.
+    fn run_in_two(&self, product: &Product, inputs: &[&Tensor], results: &[&Tensor]) -> Result<()> {
+        let (auto, program) = (self.auto, &self.group.program);
+        let prepare = || Group::new(&after_product(program), auto.cpu, self.group.gpu);
+        let rest =
+            self.rest.get_or_try_init(|| prepare().map(|it| Box::new(Self::new(auto, it))))?;
+        let (plain, factors) = inputs.split_at(product.inputs.start);
+        let dtype = rest.group.program.inputs[plain.len()].dtype;
+        let whole = Tensor::allocate(auto, dtype, &product.shape)?;
+        auto.execute(Job::new(&product.primitive, factors, &[&whole]))?;
+        let whole = whole.view(Layout::dense(program.shape));
+        rest.run(&plain.iter().copied().chain([&whole]).collect::<ForEach<_>>(), results)
+    }
+
     fn weak(&self, value: Scalar) -> Result<Tensor> {
         let mut x = Tensor::allocate(self.auto.cpu, value.dtype(), &Shape::default())?;
         value.store(x.unshared_bytes());
@@ -82,12 +119,7 @@ impl Scheduled {
                 Source::Input(number) if last_uses[id] != usize::MAX => inputs[number].clone(),
                 Source::Input(number) => run(Primitive::Cast, &[inputs[number]], room()?)?,
                 Source::Number(value) => self.weak(value)?,
-                Source::Product => {
-                    let product = program.product.as_ref().expect("a node is its result");
-                    let whole = Tensor::allocate(auto, node.dtype, &product.shape)?;
-                    let whole = run(product.primitive, &inputs[product.inputs.clone()], whole)?;
-                    whole.view(Layout::dense(program.shape))
-                }
+                Source::Product => unreachable!("it has been taken out"),
                 Source::Cast(_) => run(Primitive::Cast, &x, room()?)?,
                 Source::Map { op, working, .. } => {
                     run(Primitive::Map { op, working }, &x, room()?)?

@@ -32,23 +32,20 @@ pub fn is_within(program: &Program, gpu: &dyn Backend) -> bool {
 }
 
 impl Group {
-    /// `None` if neither side would fuse it.
     pub fn new(
         program: &Program,
         cpu: &dyn Backend,
         gpu: Option<&'static dyn Backend>,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Self> {
         let names: Vec<_> = jobs_of(program).map(|(op, _)| op.name()).collect();
-        let group = Self {
+        Ok(Self {
             program: program.clone(),
             work: Work::of_program(program),
             name: names.join("+").into(),
             gpu: gpu.filter(|&gpu| is_within(program, gpu)),
             on_cpu: cpu.fuse(program)?,
             on_gpu: OnceBox::new(),
-        };
-        let is_fused = Side::BOTH.into_iter().any(|side| group.on(side).is_some());
-        Ok(is_fused.then_some(group))
+        })
     }
 
     /// `None` if that side would rather have the jobs, or failed to prepare.

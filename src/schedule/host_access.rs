@@ -17,6 +17,7 @@ const SMALL_BYTES: usize = 64 << 10;
 impl Auto {
     pub(super) fn read(&self, device: &Device, from: &Tensor, data: &mut [u8]) -> Result<()> {
         device.note_read(self.log.now());
+        device.note_use(from, Side::Cpu);
         if is_on(from, Side::Cpu) {
             return self.cpu.download(from, data);
         }

@@ -1,11 +1,13 @@
 //! The last decisions, and the totals for each side.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::choices::Reason;
 use super::work::Work;
 use crate::error::{Result, ensure, error};
+use crate::sys::fallible;
 use crate::sys::fork::CacheLock;
 use crate::tensor::{DType, MAX_RANK, Shape, Tensor};
 
@@ -45,6 +47,16 @@ pub struct Timing {
     pub seconds: f32,
     /// A number for the host's thread.
     pub thread: u32,
+}
+
+/// A run of a graph under profiling. Its steps are decisions of their own.
+#[derive(Clone, Copy)]
+pub struct GraphRun {
+    pub timing: Timing,
+    /// As recorded.
+    pub ops: usize,
+    /// The number of the first decision after it.
+    pub end: u64,
 }
 
 /// A record has the shapes of the first four inputs, and of the first result.
@@ -126,6 +138,8 @@ struct Ring {
     capacity: usize,
     next: usize,
     totals: [Totals; 2],
+    /// No more than `capacity`.
+    graph_runs: VecDeque<GraphRun>,
 }
 
 impl Default for Ring {
@@ -135,6 +149,7 @@ impl Default for Ring {
             capacity: DEFAULT_CAPACITY,
             next: 0,
             totals: Default::default(),
+            graph_runs: VecDeque::new(),
         }
     }
 }
@@ -170,6 +185,24 @@ impl Log {
             record.describe(subject);
             ring.next += 1;
         }
+    }
+
+    /// Without the memory for it, the run is only missing from the trace.
+    pub fn add_graph_run(&self, timing: Timing, ops: usize) {
+        let ring = &mut *self.ring.lock();
+        if ring.graph_runs.len() >= ring.capacity {
+            ring.graph_runs.pop_front();
+        }
+        if ring.graph_runs.try_reserve(1).is_ok() {
+            ring.graph_runs.push_back(GraphRun { timing, ops, end: self.now() });
+        }
+    }
+
+    /// Those that did not end before the oldest decision that it holds.
+    pub fn graph_runs(&self) -> Result<Vec<GraphRun>> {
+        let first = self.range().start;
+        let ring = self.ring.lock();
+        fallible::collect(ring.graph_runs.iter().filter(|run| run.end >= first).copied().map(Ok))
     }
 
     pub fn count_move(&self, to: Side, bytes: usize) {

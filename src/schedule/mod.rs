@@ -4,6 +4,8 @@
 //! and keeps track of which side has each tensor's values.
 
 /// cbindgen:ignore
+mod account;
+/// cbindgen:ignore
 mod calibrate;
 mod choices;
 /// cbindgen:ignore
@@ -12,6 +14,8 @@ mod choose;
 mod controls;
 /// cbindgen:ignore
 mod copies;
+/// cbindgen:ignore
+mod cut;
 /// cbindgen:ignore
 mod device;
 /// cbindgen:ignore
@@ -27,13 +31,19 @@ mod needs;
 /// cbindgen:ignore
 mod order;
 /// cbindgen:ignore
+mod outline;
+/// cbindgen:ignore
 mod place;
+/// cbindgen:ignore
+mod placer;
 /// cbindgen:ignore
 mod rates;
 /// cbindgen:ignore
 mod report;
 /// cbindgen:ignore
 mod run;
+/// cbindgen:ignore
+mod split;
 /// cbindgen:ignore
 mod task;
 /// cbindgen:ignore
@@ -47,12 +57,15 @@ use std::time::Instant;
 
 use once_cell::race::OnceBox;
 
+pub use self::account::Account;
 pub use self::choices::{Reason, Strategy};
 use self::device::Device;
 use self::fused::Scheduled;
 use self::group::Group;
 use self::log::Log;
 pub use self::log::Side;
+pub use self::outline::{Demand, Origin};
+pub use self::placer::{Following, Placer};
 use self::rates::Rates;
 pub use self::rates::Summary;
 use self::report::Names;
@@ -193,7 +206,8 @@ impl Backend for Auto {
 
     fn fuse(&self, program: &Program) -> Result<Option<Box<dyn Fused>>> {
         let group = Group::new(program, self.cpu, self.device.as_ref().map(Device::gpu))?;
-        Ok(group.map(|group| Box::new(Scheduled { auto: Self::get(), group }) as _))
+        let is_fused = Side::BOTH.into_iter().any(|side| group.on(side).is_some());
+        Ok(is_fused.then(|| Box::new(Scheduled::new(Self::get(), group)) as _))
     }
 
     /// Beside a GPU a weight stays plain, since it may move there.

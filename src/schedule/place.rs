@@ -71,6 +71,7 @@ impl Auto {
             let seconds = self.rates[Side::Cpu as usize].run(&placing.decision.work);
             if seconds <= self.rates[Side::Gpu as usize].launch() {
                 (placing.decision.reason, placing.decision.estimates[0]) = (reason, seconds);
+                task.inputs.iter().for_each(|x| device.note_use(x, side));
                 let write = &mut || task.run(side, self.cpu);
                 return write_on_host(device, task.written, &mut 0, write);
             }
@@ -139,6 +140,7 @@ impl Auto {
         let ran_on_device = if side == Side::Gpu { Residence::LAST_RAN_ON_DEVICE } else { 0 };
         let inherited = offer.settle(&needs, side);
         for x in needs.all() {
+            device.note_use(x, side);
             let Residence { reads, .. } = residence(x);
             reads.store(reads.load(Relaxed).saturating_add(1), Relaxed);
             residence(x)

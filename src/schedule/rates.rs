@@ -85,6 +85,7 @@ impl Measurements {
 const CORRECTIONS: usize = 1024;
 
 pub struct Rates {
+    version: AtomicU32,
     launch: Shared,
     round_trip: Shared,
     curves: [[Shared; POINTS]; Kind::ALL.len()],
@@ -96,6 +97,7 @@ impl Default for Rates {
     fn default() -> Self {
         let corrections = std::array::from_fn(|_| Shared::default());
         Self {
+            version: AtomicU32::new(0),
             launch: Shared::default(),
             round_trip: Shared::default(),
             curves: Default::default(),
@@ -116,6 +118,12 @@ impl Rates {
         let times = self.curves.as_flattened().iter().zip(measured.curves.as_flattened());
         times.for_each(|(time, &seconds)| time.set(seconds));
         self.corrections.iter().for_each(|correction| correction.set(1.0));
+        self.version.fetch_add(1, Relaxed);
+    }
+
+    /// How often they have been replaced.
+    pub fn version(&self) -> u32 {
+        self.version.load(Relaxed)
     }
 
     pub fn summary(&self) -> Summary {

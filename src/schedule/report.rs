@@ -1,7 +1,7 @@
 //! Decisions in words, and as a trace.
 
 use super::choices::Reason;
-use super::log::{Decision, Record, Side, Timing};
+use super::log::{Decision, GraphRun, Record, Side, Timing};
 use crate::error::{Result, listed};
 
 /// What the layers above call things.
@@ -10,7 +10,7 @@ pub struct Names {
     pub sides: [&'static str; 2],
 }
 
-fn because(reason: Reason) -> &'static str {
+pub fn because(reason: Reason) -> &'static str {
     match reason {
         Reason::NoGpu => "there is no GPU",
         Reason::Strategy => "the strategy says so",
@@ -21,6 +21,7 @@ fn because(reason: Reason) -> &'static str {
         Reason::Unsupported => "the GPU can't run it",
         Reason::NoMemory => "the other side has no memory for it",
         Reason::Failure => "the GPU failed",
+        Reason::Graph => "its graph as a whole costs least so",
     }
 }
 
@@ -49,10 +50,17 @@ pub fn in_words(record: &Record, names: Names) -> String {
     text
 }
 
+fn span(process: u32, &Timing { start, seconds, thread }: &Timing) -> String {
+    let [start, time] = [start, seconds.into()].map(|it| it * 1e6);
+    format!(r#""pid":{process},"tid":{thread},"ts":{start:.3},"dur":{time:.3}"#)
+}
+
 /// Chrome's trace format, with a process for each side and a track for each host thread. Only
-/// decisions that were timed are in it. Every string is our own, and none needs escaping.
+/// decisions that were timed are in it. The runs of graphs have a process of their own.
+/// Every string is our own, and none needs escaping.
 pub fn write_trace(
     records: impl Iterator<Item = Record>,
+    runs: &[GraphRun],
     names: Names,
     write: &mut dyn FnMut(&str) -> Result<()>,
 ) -> Result<()> {
@@ -63,20 +71,27 @@ pub fn write_trace(
     write(&format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{cpu},\n{gpu}"))?;
     for record in records {
         let Decision { side, reason, estimates, moved, timing, .. } = record.decision;
-        let Some(Timing { start, seconds, thread }) = timing else { continue };
+        let Some(timing) = timing else { continue };
         let (name, process) = (record.name(), side as u32 + 1);
         let category = if record.group.is_some() { "group" } else { "op" };
         // JSON has no infinity, which is the estimate for a GPU that could not be measured.
-        let [start, time, estimate] =
-            [start, seconds.into(), estimates[side as usize].min(f32::MAX).into()]
-                .map(|it| it * 1e6);
+        let estimate = f64::from(estimates[side as usize].min(f32::MAX)) * 1e6;
         let (shapes, reason) = (shapes(&record), because(reason));
-        let span = format!(r#""pid":{process},"tid":{thread},"ts":{start:.3},"dur":{time:.3}"#);
+        let span = span(process, &timing);
         let why =
             format!(r#""reason":"{reason}","estimate_us":{estimate:.3},"bytes_moved":{moved}"#);
         let details = format!(r#""args":{{"shapes":"{shapes}",{why}}}"#);
         write(",\n")?;
         write(&format!(r#"{{"ph":"X","cat":"{category}","name":"{name}",{span},{details}}}"#))?;
+    }
+    if !runs.is_empty() {
+        write(",\n")?;
+        write(r#"{"ph":"M","name":"process_name","pid":3,"args":{"name":"graphs"}}"#)?;
+    }
+    for GraphRun { timing, ops, .. } in runs {
+        let span = span(3, timing);
+        write(",\n")?;
+        write(&format!(r#"{{"ph":"X","cat":"graph","name":"graph of {ops} ops",{span}}}"#))?;
     }
     write("\n]}\n")
 }

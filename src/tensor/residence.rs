@@ -2,7 +2,7 @@
 //! it. Such a storage's own block is host memory. The rules are in `schedule/copies.rs`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
 use super::Storage;
 use crate::sys::fork::CacheLock;
@@ -19,6 +19,10 @@ pub struct Residence {
     /// The ops that have read it since it was last written, up to 255.
     pub reads: AtomicU8,
     pub evictions: AtomicU8,
+    /// The runs of graphs that have used it since it last moved for one, or was written outside one.
+    pub age: AtomicU16,
+    /// If it is a graph's output, the number under which its uses are noted. Otherwise 0.
+    pub ticket: AtomicU16,
     /// The number of its last use.
     pub last_use: AtomicU64,
 }

@@ -31,6 +31,7 @@ mod loading;
 mod machine;
 mod sampler;
 mod schedule {
+    mod graphs;
     mod placement;
     mod programs;
     mod trouble;

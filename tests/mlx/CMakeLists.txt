@@ -42,6 +42,20 @@ foreach(name IN LISTS cases)
 endforeach()
 mlx_test(metal-double/backend ${double} mlx-backend --test-case=f64,threads,fork)
 mlx_test(metal-double/small-device ${double} mlx-backend --no-skip --test-case=small-device)
+mlx_test(metal-double/compiled ${double} mlx-backend --test-case=compiled)
+
+# logged(NAME PATTERN): that test passes, and the backend's log matches.
+function(logged name pattern)
+  set_tests_properties(mlx/${name} PROPERTIES PASS_REGULAR_EXPRESSION "${pattern}.*Status: SUCCESS")
+endfunction()
+# Elsewhere MLX has a GPU, and compiles other groups by other means.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  logged(compiled "of 10 steps to 1\n.*of 29 steps to 17\n")
+  logged(compiler-missing "of 10 steps to 10\n")
+  logged(compiler-failing "a group was not compiled")
+  # The chain has a step on the CPU stream, so the sum's group is the first.
+  logged(metal-double/compiled "tier[^\n]*\ntenon: mlx: compiled a group of 29 ")
+endif()
 
 set(lisp ${PROJECT_SOURCE_DIR}/bindings/lisp/scripts/lisp.sh sbcl conformance.lisp)
 mlx_test(lisp ${real} ${lisp})

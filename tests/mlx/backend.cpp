@@ -6,6 +6,8 @@
 #include <cfenv>
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
+#include <limits>
 #include <thread>
 
 #include <sys/resource.h>
@@ -34,6 +36,65 @@ ptrdiff_t thread_count() {
 }
 
 bool all_are(const Tensor &x, double value) { return all(x == value).item<bool>(); }
+
+using Tensors = std::vector<Tensor>;
+
+/// Runs `body` as a graph of one input, often enough for its groups to be compiled, and checks that
+/// the last run gives the bits that its ops give on `other`.
+template <class Body>
+void check_as_graph(const Tensor &x, const Tensor &other, int runs, Body body) {
+    tenon_graph graph = 0;
+    const tenon_tensor first = x.handle();
+    REQUIRE(tenon_graph_begin(&first, 1, nullptr, &graph) == TENON_OK);
+    Tensors outputs = body(x);
+    std::vector<tenon_tensor> handles;
+    for (const Tensor &output : outputs)
+        handles.push_back(output.handle());
+    REQUIRE(tenon_graph_end(graph, handles.data(), handles.size()) == TENON_OK);
+    const auto run = [&](const Tensor &input) {
+        const tenon_tensor handle = input.handle();
+        std::fill(handles.begin(), handles.end(), TENON_NEW);
+        CHECK(tenon_graph_run(graph, &handle, 1, handles.data(), handles.size()) == TENON_OK);
+        std::transform(handles.begin(), handles.end(), outputs.begin(), Tensor::adopt);
+    };
+    for (int i = 0; i < runs; ++i)
+        run(x);
+    std::thread(run, std::cref(other)).join();
+    const Tensors expected = body(other);
+    for (size_t i = 0; i < expected.size(); ++i) {
+        const Values a = outputs[i].to_vector<double>(), b = expected[i].to_vector<double>();
+        CHECK(std::equal(a.begin(), a.end(), b.begin(), b.end(), [](double p, double q) {
+            return std::isnan(p) ? std::isnan(q) : p == q && std::signbit(p) == std::signbit(q);
+        }));
+    }
+    CHECK(tenon_graph_free(graph) == TENON_OK);
+}
+
+/// Has MLX keep its kernels in a new folder, so that it has to compile them, and turns the log on.
+struct FreshKernels {
+    std::string folder = (std::filesystem::temp_directory_path() / "tenon-mlx-XXXXXX").string();
+
+    FreshKernels() {
+        REQUIRE(mkdtemp(folder.data()) != nullptr);
+        setenv("TMPDIR", folder.c_str(), 1);
+        setenv("TENON_LOG", "1", 1);
+    }
+    ~FreshKernels() {
+        std::error_code ignored;
+        std::filesystem::remove_all(folder, ignored);
+    }
+};
+
+/// Results that are lost if a constant is rounded, a NaN is dropped or a cast is skipped.
+void check_a_chain() {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    const Values edges{0.1, -0.0, 1e-40, 3e38, -100, infinity, std::nan(""), 2049};
+    const Tensor other = tensor(edges, mlx()).astype(DType::f32).reshape({2, 4});
+    check_as_graph(ones({2, 4}, DType::f32, mlx()), other, 7000, [](const Tensor &x) {
+        const Tensor y = maximum(x * 1.2345678901234567, -infinity);
+        return Tensors{y, exp(y).astype(DType::f16).astype(DType::f32) - x};
+    });
+}
 
 } // namespace
 
@@ -290,4 +351,32 @@ DOCTEST_TEST_CASE("small-device" * doctest::skip()) {
     // The result is small, but the sum needs its operand as i64.
     CHECK(failure([&] { sum(first); }) == Status::memory);
     CHECK(holds(first.slice(0, {0, 2}) + 1, {1, 1}));
+}
+
+// CMake checks what the log says in each of these.
+TEST_CASE("compiled") {
+    const FreshKernels fresh;
+    check_a_chain();
+    // A sum that is used again, a broadcast, and an input that is not dense.
+    const Tensor bias = uniform({300}, -1, 1, 1, DType::f32, mlx());
+    const auto rows = [](uint64_t seed) {
+        return uniform({300, 5}, -9, 9, seed, DType::f32, mlx()).transpose({1, 0});
+    };
+    check_as_graph(rows(2), rows(3), 2500,
+                   [&](const Tensor &x) { return Tensors{x / sum(x * x, {1}, true) + bias}; });
+}
+
+TEST_CASE("compiler-missing") {
+    const FreshKernels fresh;
+    setenv("PATH", fresh.folder.c_str(), 1);
+    check_a_chain();
+}
+
+TEST_CASE("compiler-failing") {
+    const FreshKernels fresh;
+    const std::filesystem::path compiler = fresh.folder + "/g++";
+    std::ofstream(compiler) << "#!/bin/sh\ntest \"$1\" = --version\n";
+    std::filesystem::permissions(compiler, std::filesystem::perms::owner_all);
+    setenv("PATH", fresh.folder.c_str(), 1);
+    check_a_chain();
 }

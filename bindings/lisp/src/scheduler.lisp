@@ -12,7 +12,7 @@
   `((:no-gpu . ,+reason-no-gpu+) (:strategy . ,+reason-strategy+) (:cheapest . ,+reason-cheapest+)
     (:stayed . ,+reason-stayed+) (:moved . ,+reason-moved+) (:queue . ,+reason-queue+)
     (:unsupported . ,+reason-unsupported+) (:no-memory . ,+reason-no-memory+)
-    (:failure . ,+reason-failure+)))
+    (:failure . ,+reason-failure+) (:graph . ,+reason-graph+)))
 
 (defun tenon:strategy ()
   "How :AUTO places ops, for all threads: :AUTOMATIC, :PREFER-GPU, :PREFER-CPU, :GPU-ONLY or

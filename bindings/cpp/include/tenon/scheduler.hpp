@@ -24,6 +24,7 @@ enum class Reason : tenon_reason {
     unsupported = TENON_REASON_UNSUPPORTED,
     no_memory = TENON_REASON_NO_MEMORY,
     failure = TENON_REASON_FAILURE,
+    graph = TENON_REASON_GRAPH,
 };
 
 using Rates = tenon_rates;

@@ -161,6 +161,7 @@
 (defconstant +reason-unsupported+ 7)
 (defconstant +reason-no-memory+ 8)
 (defconstant +reason-failure+ 9)
+(defconstant +reason-graph+ 10)
 
 (cffi:defctype tenon-status :int32)
 
