@@ -17,6 +17,7 @@ mod environment;
 mod errors;
 mod exact;
 mod files;
+mod fused;
 mod gguf;
 mod graphs;
 mod handles;

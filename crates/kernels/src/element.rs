@@ -57,6 +57,8 @@ pub trait Real:
     const COUNTING: [Self; 16];
 
     fn exp(self) -> Self;
+    fn sqrt(self) -> Self;
+    fn abs(self) -> Self;
 }
 
 macro_rules! conversions {
@@ -150,6 +152,16 @@ macro_rules! reals {
 
             fn exp(self) -> Self {
                 self.exp()
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                self.sqrt()
+            }
+
+            #[inline(always)]
+            fn abs(self) -> Self {
+                self.abs()
             }
         }
     )*};

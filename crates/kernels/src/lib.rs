@@ -14,6 +14,7 @@ mod cast;
 mod copy;
 mod element;
 pub mod elementwise;
+pub mod fused;
 mod gemm;
 mod generate;
 mod grid;

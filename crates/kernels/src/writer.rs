@@ -21,11 +21,15 @@ const RUN: usize = 32;
 pub fn is_worth_streaming(cpu: &Machine, inputs: &[&Strided], result: &Strided) -> bool {
     let bytes =
         |x: &Strided| x.items().saturating_mul(x.dtype().item_bytes()).min(x.backing().block.bytes);
+    let touched = || inputs.iter().map(|x| bytes(x)).fold(bytes(result), usize::saturating_add);
+    outgrows_the_cache(cpu, bytes(result), touched)
+}
+
+/// The same, from the bytes that are written, and all that are touched.
+#[inline]
+pub fn outgrows_the_cache(cpu: &Machine, written: usize, touched: impl Fn() -> usize) -> bool {
     let cache = cpu.hardware.l3_bytes;
-    stream::BYPASSES_CACHE
-        && bytes(result) >= cache / 4
-        && inputs.iter().map(|x| bytes(x)).fold(bytes(result), usize::saturating_add)
-            >= cache / 3 * 2
+    stream::BYPASSES_CACHE && written >= cache / 4 && touched() >= cache / 3 * 2
 }
 
 /// A run of writes, which go past the cache if they are asked to and can.

@@ -8,8 +8,12 @@ use crate::backend::Op;
 use crate::error::Result;
 use crate::tensor::{DType, Scalar, Tensor};
 
-/// The kernels of each op, by its number and that of the working dtype.
-pub struct Maps(Vec<Vec<Option<Kernel>>>);
+pub struct Maps {
+    /// The kernels of each op, by its number and that of the working dtype.
+    all: Vec<Vec<Option<Kernel>>>,
+    /// For f32 and f64.
+    cubes: [Option<Kernel>; 2],
+}
 
 impl Maps {
     pub fn new() -> Self {
@@ -24,12 +28,34 @@ impl Maps {
                 all[op as usize] = kernels;
             }
         }
-        Self(all)
+        Self { all, cubes: [DType::F32, DType::F64].map(|dtype| elementwise::find("cube", dtype)) }
     }
 
     #[inline]
     pub fn has(&self, op: Op) -> bool {
-        !self.0[op as usize].is_empty()
+        !self.all[op as usize].is_empty()
+    }
+
+    #[inline]
+    pub fn kernel(&self, op: Op, working: DType) -> Option<&Kernel> {
+        self.all[op as usize].get(working as usize)?.as_ref()
+    }
+
+    /// The name and the kernel that stand in for a `pow` by this weak scalar. They take the base twice.
+    #[inline]
+    pub fn small_power(
+        &self,
+        op: Op,
+        working: DType,
+        power: Option<Scalar>,
+    ) -> Option<(&'static str, &Kernel)> {
+        match power.filter(|_| op == Op::Pow)? {
+            Scalar::Signed(2) | Scalar::Float(2.0) => Some(("mul", self.kernel(Op::Mul, working)?)),
+            Scalar::Signed(3) | Scalar::Float(3.0) if working.is_float() => {
+                Some(("cube", self.cubes[usize::from(working == DType::F64)].as_ref()?))
+            }
+            _ => None,
+        }
     }
 
     #[inline]
@@ -41,17 +67,18 @@ impl Maps {
         inputs: &[&Tensor],
         result: &Strided,
     ) -> Result<()> {
-        let is_two = |power: &Tensor| {
-            matches!(power.weak(), Some(Scalar::Signed(2) | Scalar::Float(2.0)))
-                && power.rank() == 0
+        let mut kernel = self.kernel(op, working);
+        let all = match *inputs {
+            [x] => [&**x; 3],
+            [a, b] => match self.small_power(op, working, b.weak().filter(|_| b.rank() == 0)) {
+                Some((_, quicker)) => {
+                    kernel = Some(quicker);
+                    [&**a; 3]
+                }
+                None => [&**a, b, b],
+            },
+            _ => [&**inputs[0], inputs[1], inputs[2]],
         };
-        let (op, all) = match *inputs {
-            [x, power] if op == Op::Pow && is_two(power) => (Op::Mul, [&**x; 3]),
-            [x] => (op, [&**x; 3]),
-            [a, b] => (op, [&**a, b, b]),
-            _ => (op, [&**inputs[0], inputs[1], inputs[2]]),
-        };
-        let kernel = self.0[op as usize][working as usize].as_ref();
         elementwise::map(
             cpu,
             kernel.expect("the capability was checked"),

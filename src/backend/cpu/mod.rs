@@ -2,6 +2,7 @@
 //! the choice of a kernel for each job. `docs/cpu.md` describes the kernels.
 
 mod attention;
+mod fused;
 mod kept;
 mod maps;
 mod memory;
@@ -12,13 +13,14 @@ use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceBox;
+use tenon_base::Strided;
 use tenon_kernels::quant::{Direction, Panels};
 use tenon_kernels::{self as kernels, Cap, Host, Machine, Task};
 
 use self::maps::Maps;
 use self::memory::Memory;
 use self::pool::{MAX_THREADS, Pool};
-use super::{Backend, Capability, Description, Job, MemoryStats, Op, Primitive};
+use super::{Backend, Capability, Description, Fused, Job, MemoryStats, Op, Primitive, Program};
 use super::{has_kernel, reduction_of};
 use crate::error::{Error, Result, ensure, listed};
 use crate::sys::{amx, cores, env, pages};
@@ -109,6 +111,23 @@ impl Cpu {
         Err(error)
     }
 
+    /// A `Matmul` or a `Linear`.
+    #[inline]
+    fn multiply(&self, product: &Primitive, x: &[&Tensor], result: &Strided) -> Result<()> {
+        let (cpu, bias) = (&self.machine, x.get(2).map(|&bias| &**bias));
+        match product {
+            Primitive::Matmul => kernels::matmul(cpu, x[0], x[1], result),
+            _ if x[1].dtype().is_quantized() => {
+                let (backend, held) = (Self::get()?, OnceCell::new());
+                kernels::quant_linear(cpu, x[0], x[1], bias, result, &|| {
+                    let (copy, corner) = held.get_or_init(|| kept::kept(backend, x[1])).as_ref()?;
+                    Some((copy, *corner))
+                })
+            }
+            _ => kernels::linear(cpu, x[0], x[1], bias, result),
+        }
+    }
+
     pub fn threads(&self) -> usize {
         self.machine.threads()
     }
@@ -192,7 +211,6 @@ impl Backend for Cpu {
     fn execute(&self, job: Job) -> Result<()> {
         use Primitive::*;
         let (cpu, x, result) = (&self.machine, job.inputs, &**job.results[0]);
-        let bias = || x.get(2).map(|&bias| &**bias);
         match *job.primitive {
             Fill(value) => kernels::fill(cpu, value, result),
             Arange { start, step } => kernels::arange(cpu, start, step, result),
@@ -212,15 +230,7 @@ impl Backend for Cpu {
             Scatter { axis, adds: true } => {
                 kernels::scatter_add(cpu, x[0], x[1], x[2], axis, result)
             }
-            Matmul => kernels::matmul(cpu, x[0], x[1], result),
-            Linear if x[1].dtype().is_quantized() => {
-                let (backend, held) = (Self::get()?, OnceCell::new());
-                kernels::quant_linear(cpu, x[0], x[1], bias(), result, &|| {
-                    let (copy, corner) = held.get_or_init(|| kept::kept(backend, x[1])).as_ref()?;
-                    Some((copy, *corner))
-                })
-            }
-            Linear => kernels::linear(cpu, x[0], x[1], bias(), result),
+            Matmul | Linear => self.multiply(job.primitive, x, result),
             Softmax { axis, log } => kernels::softmax(cpu, x[0], axis, log, result),
             Norm { epsilon, centered, has_weight } => {
                 kernels::norm(cpu, job.norm(epsilon, centered, has_weight).dereferenced(), result)
@@ -232,6 +242,10 @@ impl Backend for Cpu {
                 self.attend(job.attention(scale, causal, has_mask), job.results[0])
             }
         }
+    }
+
+    fn fuse(&self, program: &Program) -> Result<Option<Box<dyn Fused>>> {
+        Ok(fused::fuse(Self::get()?, program))
     }
 
     fn pack(&self, w: &Tensor) -> Result<Option<Tensor>> {

@@ -1,74 +1,105 @@
 //! The kernels of the math functions, by the names of their ops.
 //!
-//! f32 gets vector polynomials, within the ULPs that `docs/semantics.md` states. The system's f64
-//! functions serve f64, and the scalar tier, which has no fused multiply-add.
+//! f32 gets vector polynomials, within the ULPs that `docs/semantics.md` states. Those for f64 are in
+//! `doubles.rs`. The system's f64 functions serve the scalar tier, which has no fused multiply-add.
 
 use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
 
 use tenon_base::DType;
 
 use super::chunk::Chunk;
-use super::kernel::{Kernel, Run, float_nanos, kernel};
+use super::doubles::{self, plain_gelu, plain_sigmoid, plain_silu};
+use super::kernel::{InPlace, Kernel, Run, kernel};
 use crate::simd::math::*;
-use crate::simd::{self, Simd};
+use crate::simd::several::Several;
+use crate::simd::{Simd, Vector, with_simd};
 use crate::tier::Family;
 
-pub fn find(name: &str, dtype: DType) -> Option<Kernel> {
-    macro_rules! both {
-        (|$($x:ident),+| $vector:expr, $double:expr) => {{
-            fn vector<V: Bits>(simd: Simd<V>, chunk: &Chunk) {
-                simd.run(#[inline(always)] || chunk.map_vectors(simd, #[inline(always)] |[$($x),+]| $vector));
-            }
-            fn double($($x: f64),+) -> f64 {
-                $double
-            }
-            if dtype == DType::F64 {
-                kernel!(scalar |$($x),+: f64| double($($x),+))
-            } else {
-                // SAFETY: a tier exists only if the CPU has it.
-                |tier, chunk| unsafe {
-                    match tier.family() {
-                        Family::Scalar => kernel!(@ chunk, |$($x),+: f32| double($($x.into()),+) as f32),
-                        #[cfg(target_arch = "x86_64")]
-                        Family::Avx2 => vector(Simd::<simd::avx2::F32>::new(), chunk),
-                        #[cfg(target_arch = "x86_64")]
-                        Family::Avx512 => vector(Simd::<simd::avx512::F32>::new(), chunk),
-                        #[cfg(target_arch = "aarch64")]
-                        Family::Neon => vector(Simd::<simd::neon::F32>::new(), chunk),
-                    }
-                }
-            }
-        }};
-    }
-    let run: Run = match name {
-        _ if !dtype.is_float() => return None,
-        "exp" => both!(|x| exp(x), x.exp()),
-        "log" => both!(|x| log(x), x.ln()),
-        "log1p" => both!(|x| log1p(x), x.ln_1p()),
-        "expm1" => both!(|x| expm1(x), x.exp_m1()),
-        "sin" => both!(|x| sin(x), x.sin()),
-        "cos" => both!(|x| cos(x), x.cos()),
-        "tanh" => both!(|x| tanh(x), x.tanh()),
-        "erf" => both!(|x| erf(x), libm::erf(x)),
-        "sigmoid" => both!(|x| sigmoid(x), wide_sigmoid(x)),
-        "silu" => both!(|x| silu(x), gated(x, wide_sigmoid(x))),
-        "gelu" => {
-            both!(|x| gelu(x), gated(x, 0.5 * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2)))
+/// Evaluates `$vector` with `$simd` bound to the token of the tier's `$lanes`, or else `$plain`.
+macro_rules! by_tier {
+    ($tier:expr, $lanes:ident, |$simd:ident| $vector:expr, $plain:expr) => {
+        match $tier.family() {
+            Family::Scalar => $plain,
+            #[cfg(target_arch = "x86_64")]
+            Family::Avx2 => with_simd!(@ avx2, $lanes, $simd, $vector),
+            #[cfg(target_arch = "x86_64")]
+            Family::Avx512 => with_simd!(@ avx512, $lanes, $simd, $vector),
+            #[cfg(target_arch = "aarch64")]
+            Family::Neon => with_simd!(@ neon, $lanes, $simd, $vector),
         }
-        "swiglu" => both!(|gate, up| silu(gate) * up, gated(gate, wide_sigmoid(gate)) * up),
-        _ => return None,
     };
-    Some(Kernel::of(dtype, float_nanos(dtype), run))
 }
 
-fn wide_sigmoid(x: f64) -> f64 {
-    let small = (-x.abs()).exp();
-    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+/// The kernel for one dtype, from a form on its vectors and a plain one on f64.
+macro_rules! function {
+    ($T:ident, $lanes:ident: $Bits:ident, |$($x:ident),+| $vector:expr, $plain:expr) => {{
+        fn vector<V: $Bits>(simd: Simd<V>, chunk: &Chunk) {
+            simd.run(#[inline(always)] || chunk.map_vectors(simd, #[inline(always)] |[$($x),+]| $vector));
+        }
+        fn plain($($x: $T),+) -> $T {
+            $(let $x = f64::from($x);)+
+            $plain as $T
+        }
+        let run: Run = |tier, chunk| {
+            by_tier!(tier, $lanes, |simd| vector(simd, chunk), kernel!(@ chunk, |$($x),+: $T| plain($($x),+)))
+        };
+        let in_place = function!(@ $T, $lanes: $Bits, |$($x),+| $vector, plain);
+        Kernel { in_place, ..Kernel::of(DType::$lanes, size_of::<$T>().pow(2) as f32 / 32.0, run) }
+    }};
+    (@ $T:ident, $lanes:ident: $Bits:ident, |$x:ident| $vector:expr, $plain:ident) => {{
+        fn several<V: $Bits>(simd: Simd<V>, items: &mut [$T]) {
+            simd.run(#[inline(always)] || {
+                for lanes in items.chunks_exact_mut(Several::<V>::LANES) {
+                    // SAFETY: `simd` proves the CPU, and the chunk has that many lanes.
+                    let $x = unsafe { Several::<V>::read(lanes.as_ptr()) };
+                    $vector.store(lanes);
+                }
+            });
+        }
+        Some::<InPlace>(|tier, first, count| {
+            // SAFETY: the promise of an `InPlace`'s caller.
+            let items = unsafe { std::slice::from_raw_parts_mut(first.cast::<$T>(), count) };
+            by_tier!(tier, $lanes, |simd| several(simd, items), items.iter_mut().for_each(|x| *x = $plain(*x)))
+        })
+    }};
+    (@ $($two_operands:tt)*) => { None };
 }
 
-/// `x` times a factor that vanishes as `x` falls, with the limit at minus infinity.
-fn gated(x: f64, factor: f64) -> f64 {
-    if factor == 0.0 { -0.0 } else { x * factor }
+pub fn find(name: &str, dtype: DType) -> Option<Kernel> {
+    /// A vector form for f32, a plain one for f64, and perhaps a vector form for f64 too.
+    macro_rules! both {
+        (|$($x:ident),+| $single:expr, $plain:expr $(, $double:expr)?) => {
+            if dtype == DType::F32 {
+                function!(f32, F32: Bits, |$($x),+| $single, $plain)
+            } else {
+                both!(@ |$($x),+| $plain $(, $double)?)
+            }
+        };
+        (@ |$($x:ident),+| $plain:expr, $double:expr) => {
+            function!(f64, F64: WideBits, |$($x),+| $double, $plain)
+        };
+        (@ |$($x:ident),+| $plain:expr) => {
+            Kernel::of(dtype, super::kernel::float_nanos(dtype), kernel!(scalar |$($x),+: f64| $plain))
+        };
+    }
+    Some(match name {
+        _ if !dtype.is_float() => return None,
+        "exp" => both!(|x| exp(x), x.exp(), doubles::exp(x)),
+        "log" => both!(|x| log(x), x.ln(), doubles::log(x)),
+        "log1p" => both!(|x| log1p(x), x.ln_1p(), doubles::log1p(x)),
+        "expm1" => both!(|x| expm1(x), x.exp_m1(), doubles::expm1(x)),
+        "sin" => both!(|x| sin(x), x.sin(), doubles::sin(x)),
+        "cos" => both!(|x| cos(x), x.cos(), doubles::cos(x)),
+        "tanh" => both!(|x| tanh(x), x.tanh(), doubles::tanh(x)),
+        "erf" => both!(|x| erf(x), libm::erf(x), doubles::erf(x)),
+        "sigmoid" => both!(|x| sigmoid(x), plain_sigmoid(x), doubles::sigmoid(x)),
+        "silu" => both!(|x| silu(x), plain_silu(x), doubles::silu(x)),
+        "gelu" => both!(|x| gelu(x), plain_gelu(x), doubles::gelu(x)),
+        "swiglu" => {
+            both!(|gate, up| silu(gate) * up, plain_silu(gate) * up, doubles::silu(gate) * up)
+        }
+        _ => return None,
+    })
 }
 
 /// The coefficients of `outer * series(inner * x)`.

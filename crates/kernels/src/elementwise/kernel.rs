@@ -6,14 +6,18 @@ use super::chunk::Chunk;
 use crate::tier::Tier;
 
 pub type Run = fn(Tier, &Chunk);
+/// Replaces a count of items, which must be valid, and whole [`Several`](crate::simd::several::Several)s.
+pub type InPlace = unsafe fn(Tier, *mut u8, usize);
 
 #[derive(Clone)]
 pub struct Kernel {
-    pub(super) run: Run,
-    pub(super) inputs: [DType; 3],
-    pub(super) output: DType,
+    pub(crate) run: Run,
+    /// The same function of one float, for a fused chain.
+    pub(crate) in_place: Option<InPlace>,
+    pub(crate) inputs: [DType; 3],
+    pub(crate) output: DType,
     /// Roughly, for one element.
-    pub(super) nanos: f32,
+    pub(crate) nanos: f32,
     /// Whether one input may have a stride of 0 along the rows, as a scalar or a column has.
     pub(super) takes_column: bool,
 }
@@ -21,7 +25,7 @@ pub struct Kernel {
 impl Kernel {
     /// One whose inputs and output all have `dtype`.
     pub(super) fn of(dtype: DType, nanos: f32, run: Run) -> Self {
-        Self { run, inputs: [dtype; 3], output: dtype, nanos, takes_column: false }
+        Self { run, in_place: None, inputs: [dtype; 3], output: dtype, nanos, takes_column: false }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Elementwise ops. Kernels see only slices of their own dtypes; anything else is staged in tiles.
 
 mod chunk;
+mod doubles;
 mod functions;
 mod kernel;
 mod operators;
@@ -8,7 +9,8 @@ mod operators;
 use tenon_base::error::Result;
 use tenon_base::{DType, Strided};
 
-use self::chunk::Chunk;
+pub(crate) use self::chunk::Chunk;
+pub(crate) use self::kernel::InPlace;
 pub use self::kernel::Kernel;
 use crate::copy::copy;
 use crate::grid::Grid;

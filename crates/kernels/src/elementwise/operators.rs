@@ -170,6 +170,7 @@ macro_rules! float {
             "floor" => kernel!(vector |x: $T| x.floor()),
             "ceil" => kernel!(vector |x: $T| x.ceil()),
             "round" => kernel!(vector |x: $T| x.round_ties_even()),
+            "cube" => kernel!(vector |x: $T| x * x * x),
             "floor_div" => kernel!(scalar |a, b: $T| divmod(a, b).0),
             "mod" => kernel!(scalar |a, b: $T| divmod(a, b).1),
             "pow" => kernel!(scalar |a, b: $T| a.powf(b)),

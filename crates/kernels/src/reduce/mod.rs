@@ -5,7 +5,7 @@
 //! Results that a partial result may have spoilt, by leaving its range, are folded again with care.
 
 mod floats;
-mod folds;
+pub mod folds;
 
 use std::ops::Range;
 

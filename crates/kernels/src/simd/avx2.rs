@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::math::{self, Bits};
+use super::math::{self, Bits, Bitwise, WideBits};
 use super::{Float, Single, Vector};
 use crate::element::{Bf16, F16};
 
@@ -73,6 +73,11 @@ impl Float for F32 {
 
     intrinsics! {
         fn less(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equal(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn sqrt(self) -> Self { Self(_mm256_sqrt_ps(self.0)) }
+        fn magnitude(self) -> Self { Self(_mm256_andnot_ps(self.of(-0.0).0, self.0)) }
+        fn negated(self) -> Self { self.xor(self.of(-0.0)) }
         fn select(mask: __m256, yes: Self, no: Self) -> Self { Self(_mm256_blendv_ps(no.0, yes.0, mask)) }
         fn max(self, other: Self) -> Self { Self(_mm256_max_ps(self.0, other.0)) }
         fn exp_negative(self) -> Self { math::exp_negative(self) }
@@ -89,14 +94,20 @@ impl Single for F32 {
     }
 }
 
-impl Bits for F32 {
+impl Bitwise for F32 {
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(_mm256_min_ps(self.0, other.0)) }
         fn any(self, mask: __m256) -> bool { _mm256_movemask_ps(mask) != 0 }
+        fn all(self, mask: __m256) -> bool { _mm256_movemask_ps(mask) == 0xff }
         fn and(self, other: Self) -> Self { Self(_mm256_and_ps(self.0, other.0)) }
         fn xor(self, other: Self) -> Self { Self(_mm256_xor_ps(self.0, other.0)) }
         fn bits_minus(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi32(self.bits(), other.bits())) }
         fn bits_shifted(self, left: i32) -> Self { Self::from_bits(_mm256_sllv_epi32(self.bits(), _mm256_set1_epi32(left))) }
+    }
+}
+
+impl Bits for F32 {
+    intrinsics! {
         fn bits_as_integer(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }
     }
 }
@@ -126,8 +137,38 @@ impl Float for F64 {
 
     intrinsics! {
         fn less(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equal(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn sqrt(self) -> Self { Self(_mm256_sqrt_pd(self.0)) }
+        fn magnitude(self) -> Self { Self(_mm256_andnot_pd(self.of(-0.0).0, self.0)) }
+        fn negated(self) -> Self { self.xor(self.of(-0.0)) }
         fn select(mask: __m256d, yes: Self, no: Self) -> Self { Self(_mm256_blendv_pd(no.0, yes.0, mask)) }
         fn max(self, other: Self) -> Self { Self(_mm256_max_pd(self.0, other.0)) }
+    }
+}
+
+impl F64 {
+    intrinsics! {
+        fn bits(self) -> __m256i { _mm256_castpd_si256(self.0) }
+        unsafe fn from_bits(bits: __m256i) -> Self { Self(_mm256_castsi256_pd(bits)) }
+    }
+}
+
+impl Bitwise for F64 {
+    intrinsics! {
+        fn min(self, other: Self) -> Self { Self(_mm256_min_pd(self.0, other.0)) }
+        fn any(self, mask: __m256d) -> bool { _mm256_movemask_pd(mask) != 0 }
+        fn all(self, mask: __m256d) -> bool { _mm256_movemask_pd(mask) == 0xf }
+        fn and(self, other: Self) -> Self { Self(_mm256_and_pd(self.0, other.0)) }
+        fn xor(self, other: Self) -> Self { Self(_mm256_xor_pd(self.0, other.0)) }
+        fn bits_minus(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi64(self.bits(), other.bits())) }
+        fn bits_shifted(self, left: i32) -> Self { Self::from_bits(_mm256_sllv_epi64(self.bits(), _mm256_set1_epi64x(left.into()))) }
+    }
+}
+
+impl WideBits for F64 {
+    intrinsics! {
+        fn bits_lowered(self, right: i32) -> Self { Self::from_bits(_mm256_srlv_epi64(self.bits(), _mm256_set1_epi64x(right.into()))) }
     }
 }
 

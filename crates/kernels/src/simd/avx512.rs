@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::math::{self, Bits};
+use super::math::{self, Bits, Bitwise, WideBits};
 use super::{Float, Single, Vector, avx2};
 use crate::element::{Bf16, F16};
 
@@ -81,6 +81,11 @@ impl Float for F32 {
 
     intrinsics! {
         fn less(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equal(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn sqrt(self) -> Self { Self(_mm512_sqrt_ps(self.0)) }
+        fn magnitude(self) -> Self { Self(_mm512_andnot_ps(self.of(-0.0).0, self.0)) }
+        fn negated(self) -> Self { self.xor(self.of(-0.0)) }
         fn select(mask: __mmask16, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_ps(mask, no.0, yes.0)) }
         fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
         fn exp_negative(self) -> Self { math::exp_negative(self) }
@@ -97,14 +102,20 @@ impl Single for F32 {
     }
 }
 
-impl Bits for F32 {
+impl Bitwise for F32 {
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(_mm512_min_ps(self.0, other.0)) }
         fn any(self, mask: __mmask16) -> bool { mask != 0 }
+        fn all(self, mask: __mmask16) -> bool { mask == 0xffff }
         fn and(self, other: Self) -> Self { Self(_mm512_and_ps(self.0, other.0)) }
         fn xor(self, other: Self) -> Self { Self(_mm512_xor_ps(self.0, other.0)) }
         fn bits_minus(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi32(self.bits(), other.bits())) }
         fn bits_shifted(self, left: i32) -> Self { Self::from_bits(_mm512_sllv_epi32(self.bits(), _mm512_set1_epi32(left))) }
+    }
+}
+
+impl Bits for F32 {
+    intrinsics! {
         fn bits_as_integer(self) -> Self { Self(_mm512_cvtepi32_ps(self.bits())) }
         fn times_two_to(self, power: Self) -> Self { Self(_mm512_scalef_ps(self.0, power.0)) }
     }
@@ -132,8 +143,38 @@ impl Float for F64 {
 
     intrinsics! {
         fn less(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equal(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn sqrt(self) -> Self { Self(_mm512_sqrt_pd(self.0)) }
+        fn magnitude(self) -> Self { Self(_mm512_andnot_pd(self.of(-0.0).0, self.0)) }
+        fn negated(self) -> Self { self.xor(self.of(-0.0)) }
         fn select(mask: __mmask8, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_pd(mask, no.0, yes.0)) }
         fn max(self, other: Self) -> Self { Self(_mm512_max_pd(self.0, other.0)) }
+    }
+}
+
+impl F64 {
+    intrinsics! {
+        fn bits(self) -> __m512i { _mm512_castpd_si512(self.0) }
+        unsafe fn from_bits(bits: __m512i) -> Self { Self(_mm512_castsi512_pd(bits)) }
+    }
+}
+
+impl Bitwise for F64 {
+    intrinsics! {
+        fn min(self, other: Self) -> Self { Self(_mm512_min_pd(self.0, other.0)) }
+        fn any(self, mask: __mmask8) -> bool { mask != 0 }
+        fn all(self, mask: __mmask8) -> bool { mask == 0xff }
+        fn and(self, other: Self) -> Self { Self(_mm512_and_pd(self.0, other.0)) }
+        fn xor(self, other: Self) -> Self { Self(_mm512_xor_pd(self.0, other.0)) }
+        fn bits_minus(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi64(self.bits(), other.bits())) }
+        fn bits_shifted(self, left: i32) -> Self { Self::from_bits(_mm512_sllv_epi64(self.bits(), _mm512_set1_epi64(left.into()))) }
+    }
+}
+
+impl WideBits for F64 {
+    intrinsics! {
+        fn bits_lowered(self, right: i32) -> Self { Self::from_bits(_mm512_srlv_epi64(self.bits(), _mm512_set1_epi64(right.into()))) }
     }
 }
 

@@ -5,18 +5,27 @@
 
 use std::f32::consts::{LN_2, LOG2_E};
 
-use super::Single;
+use super::Float;
 
-/// What the math functions need beyond arithmetic.
-pub trait Bits: Single {
+/// What the math functions need beyond arithmetic, in either width.
+pub trait Bitwise: Float {
     /// NaN if `other` is.
     fn min(self, other: Self) -> Self;
     fn any(self, mask: Self::Mask) -> bool;
+    fn all(self, mask: Self::Mask) -> bool;
     fn and(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
     /// Subtracts the lanes' bits as integers.
     fn bits_minus(self, other: Self) -> Self;
     fn bits_shifted(self, left: i32) -> Self;
+}
+
+pub trait WideBits: Bitwise<Lane = f64> {
+    /// With zeros shifted in.
+    fn bits_lowered(self, right: i32) -> Self;
+}
+
+pub trait Bits: Bitwise<Lane = f32> {
     /// The value of the lanes' bits as an i32.
     fn bits_as_integer(self) -> Self;
 
@@ -38,7 +47,7 @@ pub const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
 pub const LN_2_REST: f32 = -1.904_654_2e-9;
 
 #[inline(always)]
-pub fn polynomial<V: Bits, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+pub fn polynomial<V: Float, const N: usize>(x: V, coefficients: [V::Lane; N]) -> V {
     let mut sum = x.of(coefficients[N - 1]);
     for i in (0..N - 1).rev() {
         sum = sum.mul_add(x, x.of(coefficients[i]));

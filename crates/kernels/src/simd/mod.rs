@@ -59,6 +59,7 @@ pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+pub mod several;
 pub mod stream;
 pub mod transpose;
 
@@ -186,6 +187,11 @@ pub trait Float: Vector<Lane: Real> + Sub<Output = Self> + Div<Output = Self> {
 
     /// False for NaN.
     fn less(self, other: Self) -> Self::Mask;
+    fn at_most(self, other: Self) -> Self::Mask;
+    fn equal(self, other: Self) -> Self::Mask;
+    fn sqrt(self) -> Self;
+    fn magnitude(self) -> Self;
+    fn negated(self) -> Self;
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
     /// NaN if `other` is. If only `self` is NaN, it depends on the CPU.
     fn max(self, other: Self) -> Self;

@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 use std::mem::transmute;
 
-use super::math::{self, Bits};
+use super::math::{self, Bits, Bitwise, WideBits};
 use super::{Float, Single, Vector};
 use crate::element::{Bf16, F16};
 
@@ -42,6 +42,11 @@ impl Float for F32 {
 
     intrinsics! {
         fn less(self, other: Self) -> uint32x4_t { vcltq_f32(self.0, other.0) }
+        fn at_most(self, other: Self) -> uint32x4_t { vcleq_f32(self.0, other.0) }
+        fn equal(self, other: Self) -> uint32x4_t { vceqq_f32(self.0, other.0) }
+        fn sqrt(self) -> Self { Self(vsqrtq_f32(self.0)) }
+        fn magnitude(self) -> Self { Self(vabsq_f32(self.0)) }
+        fn negated(self) -> Self { Self(vnegq_f32(self.0)) }
         fn select(mask: uint32x4_t, yes: Self, no: Self) -> Self { Self(vbslq_f32(mask, yes.0, no.0)) }
         fn max(self, other: Self) -> Self { Self(vmaxq_f32(self.0, other.0)) }
         fn exp_negative(self) -> Self { math::exp_negative(self) }
@@ -58,14 +63,20 @@ impl Single for F32 {
     }
 }
 
-impl Bits for F32 {
+impl Bitwise for F32 {
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(vminq_f32(self.0, other.0)) }
         fn any(self, mask: uint32x4_t) -> bool { vmaxvq_u32(mask) != 0 }
+        fn all(self, mask: uint32x4_t) -> bool { vminvq_u32(mask) != 0 }
         fn and(self, other: Self) -> Self { Self::from_bits(vandq_s32(self.bits(), other.bits())) }
         fn xor(self, other: Self) -> Self { Self::from_bits(veorq_s32(self.bits(), other.bits())) }
         fn bits_minus(self, other: Self) -> Self { Self::from_bits(vsubq_s32(self.bits(), other.bits())) }
         fn bits_shifted(self, left: i32) -> Self { Self::from_bits(vshlq_s32(self.bits(), vdupq_n_s32(left))) }
+    }
+}
+
+impl Bits for F32 {
+    intrinsics! {
         fn bits_as_integer(self) -> Self { Self(vcvtq_f32_s32(self.bits())) }
     }
 }
@@ -89,9 +100,37 @@ impl Float for F64 {
 
     intrinsics! {
         fn less(self, other: Self) -> uint64x2_t { vcltq_f64(self.0, other.0) }
+        fn at_most(self, other: Self) -> uint64x2_t { vcleq_f64(self.0, other.0) }
+        fn equal(self, other: Self) -> uint64x2_t { vceqq_f64(self.0, other.0) }
+        fn sqrt(self) -> Self { Self(vsqrtq_f64(self.0)) }
+        fn magnitude(self) -> Self { Self(vabsq_f64(self.0)) }
+        fn negated(self) -> Self { Self(vnegq_f64(self.0)) }
         fn select(mask: uint64x2_t, yes: Self, no: Self) -> Self { Self(vbslq_f64(mask, yes.0, no.0)) }
         fn max(self, other: Self) -> Self { Self(vmaxq_f64(self.0, other.0)) }
     }
+}
+
+impl F64 {
+    intrinsics! {
+        fn bits(self) -> uint64x2_t { vreinterpretq_u64_f64(self.0) }
+        unsafe fn from_bits(bits: uint64x2_t) -> Self { Self(vreinterpretq_f64_u64(bits)) }
+    }
+}
+
+impl Bitwise for F64 {
+    intrinsics! {
+        fn min(self, other: Self) -> Self { Self(vminq_f64(self.0, other.0)) }
+        fn any(self, mask: uint64x2_t) -> bool { vmaxvq_u32(vreinterpretq_u32_u64(mask)) != 0 }
+        fn all(self, mask: uint64x2_t) -> bool { vminvq_u32(vreinterpretq_u32_u64(mask)) != 0 }
+        fn and(self, other: Self) -> Self { Self::from_bits(vandq_u64(self.bits(), other.bits())) }
+        fn xor(self, other: Self) -> Self { Self::from_bits(veorq_u64(self.bits(), other.bits())) }
+        fn bits_minus(self, other: Self) -> Self { Self::from_bits(vsubq_u64(self.bits(), other.bits())) }
+        fn bits_shifted(self, left: i32) -> Self { Self::from_bits(vshlq_u64(self.bits(), vdupq_n_s64(left.into()))) }
+    }
+}
+
+impl WideBits for F64 {
+    intrinsics! { fn bits_lowered(self, right: i32) -> Self { self.bits_shifted(-right) } }
 }
 
 impl Vector for I32 {

@@ -56,6 +56,11 @@ impl<T: Real, const N: usize> Float for Array<T, N> {
 
     intrinsics! {
         fn less(self, other: Self) -> [bool; N] { from_fn(|i| self.0[i] < other.0[i]) }
+        fn at_most(self, other: Self) -> [bool; N] { from_fn(|i| self.0[i] <= other.0[i]) }
+        fn equal(self, other: Self) -> [bool; N] { from_fn(|i| self.0[i] == other.0[i]) }
+        fn sqrt(self) -> Self { Self(from_fn(|i| self.0[i].sqrt())) }
+        fn magnitude(self) -> Self { Self(from_fn(|i| self.0[i].abs())) }
+        fn negated(self) -> Self { Self(from_fn(|i| -self.0[i])) }
         fn select(mask: [bool; N], yes: Self, no: Self) -> Self {
             Self(from_fn(|i| if mask[i] { yes.0[i] } else { no.0[i] }))
         }
