@@ -53,6 +53,7 @@ bench: build ## time Tenon beside its peers into docs/performance.md, and the Li
 	@benches/lisp/run.sh
 	@benches/mlx/run.sh
 	@benches/auto/run.sh
+	@benches/graphs/run.sh
 
 lint: ## formatters and linters (PARTS="rust c" picks some)
 	@scripts/lint.sh $(PARTS)

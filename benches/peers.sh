@@ -31,6 +31,23 @@ install_conda_peers() {
     echo "${conda_packages[*]}" >"$peers/conda/holds"
 }
 
+graph_peers=$peers/graphs
+
+# conda-forge's JAX and PyTorch need different versions of protobuf, so JAX comes from PyPI.
+install_graph_peers() {
+    local packages=("python=3.12" pip "openblas=0.3.34=openmp*" "pytorch=2.13.*=cpu_generic*")
+    local jax="jax==0.12.2"
+    if holds "$graph_peers" "${packages[*]} $jax"; then return; fi
+    have micromamba || die "PyTorch comes from conda-forge, through micromamba." \
+        "Install it (https://mamba.readthedocs.io), put it on PATH, then try again"
+    say "Installing into $graph_peers: ${packages[*]} $jax"
+    rm -rf "$graph_peers"
+    logged micromamba create --yes --root-prefix "$cache/micromamba" --prefix "$graph_peers" \
+        --override-channels --channel conda-forge "${packages[@]}"
+    logged "$graph_peers/bin/python" -m pip install "$jax"
+    echo "${packages[*]} $jax" >"$graph_peers/holds"
+}
+
 # Changes when the cache moves to another kind of CPU, which needs another build.
 native_target() { "${CXX:-c++}" -march=native -dM -E -x c++ /dev/null | sort | cksum; }
 
