@@ -71,6 +71,11 @@ pub trait Backend: Allocator {
         Ok(None)
     }
 
+    /// For a graph's run of this many steps, all on this backend. `None` if it gains nothing.
+    fn replayer(&self, _steps: usize) -> Option<Box<dyn Replayer>> {
+        None
+    }
+
     /// A copy of `w` in the form that `linear` prefers, if that is not the plain one.
     fn pack(&self, _w: &Tensor) -> Result<Option<Tensor>> {
         Ok(None)
@@ -96,6 +101,14 @@ pub trait Backend: Allocator {
     fn streams(&self) -> Option<&dyn Streams> {
         None
     }
+}
+
+/// Repeats what a graph's run did on a backend, without being given its steps again.
+pub trait Replayer: Send + Sync {
+    /// Calls `work`, or does what that would. `outside` has every tensor that it uses and does not
+    /// both make and drop, each time in the same order and with the same dtypes and layouts. With
+    /// those at the same addresses, `work` must run the same jobs and programs, and do nothing else.
+    fn run(&self, outside: &[&Tensor], work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 }
 
 /// Ordering a GPU's queue against other libraries' streams. A stream is 0 or 1 for the legacy

@@ -17,6 +17,7 @@ mod replay;
 mod run;
 mod show;
 mod trace;
+mod whole;
 
 use std::sync::Arc;
 
@@ -50,6 +51,7 @@ impl Way {
     fn new(recording: &Recording, strides: Vec<Dims<isize>>, fuses: bool) -> Result<Self> {
         let trace = if fuses { trace::trace(recording, &strides)? } else { None };
         let plan = trace.map(|trace| Plan::new(fuse::fuse(prune::prune(trace)?)?)).transpose()?;
+        let plan = plan.map(whole::offered).transpose()?;
         let placer = plan.as_ref().map_or(Ok(None), placed::placer)?;
         Ok(Self { strides, plan, placer })
     }

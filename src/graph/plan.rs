@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::overlap::Outside;
 use super::recording::{Port, view_from};
 use super::trace::{self, Buffer, BufferKind, Trace, View, Work};
-use crate::backend::{Backend, Primitive};
+use crate::backend::{Backend, Primitive, Replayer};
 use crate::error::Result;
 use crate::registry;
 use crate::sys::fallible;
@@ -47,12 +47,23 @@ pub struct Step {
     pub deaths: SmallVec<[usize; 2]>,
 }
 
+/// What a backend that replays whole runs must be told of each.
+pub struct Whole {
+    pub replayer: Box<dyn Replayer>,
+    /// Those that any step uses.
+    pub inputs: Vec<usize>,
+    pub held: Vec<Tensor>,
+    /// In order, the births that outlive a run: the step of each, and its place there.
+    pub lasting: Vec<(usize, usize)>,
+}
+
 pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub steps: Vec<Step>,
     pub outputs: Vec<Bound>,
     pub slots: usize,
     pub outside: Outside,
+    pub whole: Option<Whole>,
 }
 
 struct Planner<'a> {
@@ -88,8 +99,8 @@ impl Plan {
         let steps = steps.into_iter().enumerate().map(|(i, step)| planner.step(i, step, i == last));
         let steps = fallible::collect(steps)?;
         let outputs = fallible::collect(trace.outputs.iter().map(|view| Ok(planner.bind(view))))?;
-        let slots = planner.slots;
-        Ok(Self { buffers: trace.buffers, steps, outputs, slots, outside: trace.outside })
+        let (slots, whole) = (planner.slots, None);
+        Ok(Self { buffers: trace.buffers, steps, outputs, slots, outside: trace.outside, whole })
     }
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::Outputs;
-use super::plan::{Bound, Place, Plan, Step};
+use super::plan::{Birth, Bound, Place, Plan, Step};
 use super::recording::view_from;
 use super::trace::Work;
 use crate::backend::Job;
@@ -36,16 +36,17 @@ pub fn run(
     let is_direct = into.iter().any(Option::is_some) && plan.outside.is_apart(inputs, into);
     let direct =
         |output: Option<usize>| into[output.filter(|_| is_direct)?].filter(|it| it.is_dense());
-    for (number, step) in plan.steps.iter().enumerate() {
-        let _ordered = placed.map(|placed| placed.order(number));
-        for birth in &step.births {
-            frame.slots[birth.slot] = Some(match direct(birth.output) {
-                Some(into) => into.clone(),
-                None => Tensor::allocate(birth.backend, birth.port.dtype, &birth.port.shape)?,
-            });
+    let mut make = |birth: &Birth| match direct(birth.output) {
+        Some(into) => Ok(into.clone()),
+        None => Tensor::allocate(birth.backend, birth.port.dtype, &birth.port.shape),
+    };
+    match &plan.whole {
+        Some(whole) => {
+            let made = whole
+                .run(&plan.steps, inputs, &mut make, &mut |it| frame.take_all(plan, placed, it))?;
+            made.into_iter().for_each(|(slot, x)| frame.slots[slot] = Some(x));
         }
-        frame.take(step)?;
-        step.deaths.iter().for_each(|&slot| frame.slots[slot] = None);
+        None => frame.take_all(plan, placed, make)?,
     }
     outputs.extend(plan.outputs.iter().map(|output| Some(frame.tensor(output).into_owned())));
     for output in plan.steps.last().iter().flat_map(|step| &step.births).map(|it| it.output) {
@@ -68,6 +69,24 @@ impl Frame<'_> {
         let is_all =
             layout.offset == 0 && layout.shape == own.shape && layout.strides == own.strides;
         if is_all { Cow::Borrowed(base) } else { Cow::Owned(view_from(base, layout)) }
+    }
+
+    #[inline]
+    fn take_all(
+        &mut self,
+        plan: &Plan,
+        placed: Option<&Following>,
+        mut make: impl FnMut(&Birth) -> Result<Tensor>,
+    ) -> Result<()> {
+        for (number, step) in plan.steps.iter().enumerate() {
+            let _ordered = placed.map(|placed| placed.order(number));
+            for birth in &step.births {
+                self.slots[birth.slot] = Some(make(birth)?);
+            }
+            self.take(step)?;
+            step.deaths.iter().for_each(|&slot| self.slots[slot] = None);
+        }
+        Ok(())
     }
 
     fn take(&mut self, step: &Step) -> Result<()> {

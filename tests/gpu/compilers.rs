@@ -16,6 +16,9 @@ use crate::support::Scratch;
 const TARGETS: [&str; 8] =
     ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "sm_80", "sm_90", "forwarded"];
 
+/// Generated kernels use nothing that only some of a family have. "forwarded" is an sm_90 too.
+const WITH_A_GRAPH: [&str; 3] = ["gfx942", "gfx1100", "sm_90"];
+
 /// The kernels, and those of them that spill.
 fn kernels_compiled_for(target: &str, cache: &Path) -> (BTreeSet<String>, Vec<String>) {
     let is_amd = target.starts_with("gfx");
@@ -24,6 +27,9 @@ fn kernels_compiled_for(target: &str, cache: &Path) -> (BTreeSet<String>, Vec<St
     let log = machine.with("TENON_LOG", "1").run();
     // A path that checks itself would only step aside.
     assert!(!log.contains("failed to compile"), "for {target}: {log}");
+    let is_replayed = WITH_A_GRAPH.contains(&target) || target == "forwarded";
+    assert_eq!(log.contains("made a device graph"), is_replayed, "for {target}: {log}");
+    assert!(!log.contains("device graph steps aside"), "for {target}: {log}");
     let usages = if is_amd { spills::read(&cache, &log) } else { Vec::new() };
     let has = |constant| usages.iter().any(|usage| usage.variant.contains(constant));
     if is_amd && target != "gfx1030" {
@@ -40,8 +46,12 @@ fn real_compilers_take_every_kernel_for_every_architecture() {
         // Only here, since the stand-in would take seconds over a product that goes through f16.
         let operands: &[(_, &[_])] = &[(F32, &[256, 512]), (Q4_K, &[128, 512])];
         Sampler::of_every_kernel(gpu()).add("linear", operands, |x| x[0].linear(&x[1]));
-        if env::var("TENON_STAND_IN_ARCHITECTURE").unwrap().starts_with("gfx") {
+        let architecture = env::var("TENON_STAND_IN_ARCHITECTURE").unwrap();
+        if architecture.starts_with("gfx") {
             drop(Sampler::of_large_tiles(gpu()));
+        }
+        if WITH_A_GRAPH.contains(&architecture.as_str()) {
+            drop(Sampler::of_a_graph(gpu()));
         }
     };
     if as_child(compile) {

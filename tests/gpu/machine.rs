@@ -49,7 +49,9 @@ impl Machine {
     fn of_script(script: &str, argument: &str) -> Result<Self, String> {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/gpu").join(script);
         let mut command = Command::new(script);
-        for name in ["TENON_TEST_BACKEND", "TENON_LOG", "TENON_GPU", "TENON_GPU_POOL"] {
+        for name in
+            ["TENON_TEST_BACKEND", "TENON_LOG", "TENON_GPU", "TENON_GPU_POOL", "TENON_GPU_GRAPHS"]
+        {
             command.env_remove(name);
         }
         let output = command.args([argument, "env", "-0"]).output().unwrap();

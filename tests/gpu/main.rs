@@ -15,11 +15,13 @@ mod any_gpu {
     mod attention;
     mod cache;
     mod calls;
+    mod fused;
     mod hosts;
     mod late_errors;
     mod products;
     mod quantized;
     mod reinterpret;
+    mod replays;
     mod sizes;
 }
 mod beside_cpu;
@@ -27,6 +29,7 @@ mod compilers;
 mod dlpack;
 mod failures;
 mod fast_paths;
+mod formulas;
 mod loading;
 mod machine;
 mod sampler;

@@ -6,7 +6,9 @@ use tenon::ffi::{Op, TENON_NEW, tenon_attention_options};
 
 use crate::common::abi::{Backend, Result, Tensor};
 use crate::common::array::Array;
+use crate::common::graph::Graph;
 use crate::common::number::Facts;
+use crate::formulas::{number, over, with};
 
 type Call = dyn Fn(&[Tensor]) -> Result<Tensor>;
 
@@ -82,6 +84,23 @@ impl Sampler {
             let inputs: &[(_, &[_])] = &[(F32, &[rows, 1024]), (weights, &[512, 1024])];
             sampler.add("linear", inputs, |x| x[0].linear(&x[1]));
         }
+        sampler
+    }
+
+    /// A graph with each form of generated kernel and a check, run until it is replayed.
+    pub fn of_a_graph(gpu: Backend) -> Self {
+        let mut sampler = Self { gpu, samples: Vec::new() };
+        sampler.add("graph", &[(F32, &[7, 40]), (I32, &[11]), (F32, &[70_001])], |x| {
+            let inputs: Vec<_> = x.iter().collect();
+            let graph = Graph::record(&inputs, || {
+                let rows = compute!(tenon_take(x[0].0, x[1].0, 0)).unwrap();
+                let centered = with(&rows, Op::Sub, &over(&rows, Op::Max, &[1]));
+                let total = over(&number(&x[2], Op::Mul, 2.0), Op::Sum, &[0]);
+                vec![with(&number(&x[2], Op::Add, 1.0), Op::Mul, &total), centered]
+            });
+            (0..3).try_for_each(|_| graph.run_into(&inputs, &[None, None]).map(drop))?;
+            graph.run_into(&inputs, &[None, None]).map(|mut outputs| outputs.remove(0))
+        });
         sampler
     }
 

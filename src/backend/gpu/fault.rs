@@ -27,9 +27,16 @@ struct Report {
     kind: AtomicU64,
 }
 
+pub const REPORT_BYTES: usize = size_of::<Report>();
+
 /// The place of one job's report.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct Slot(u16);
+
+impl Slot {
+    pub const FIRST: Self = Self(0);
+}
 
 pub struct Reports {
     memory: Pinned,
@@ -49,6 +56,12 @@ impl Reports {
 
     pub fn claim(&self) -> Option<Slot> {
         lock(&self.free).pop()
+    }
+
+    /// That many, or none.
+    pub fn claim_all(&self, count: usize) -> Option<Vec<Slot>> {
+        let mut free = lock(&self.free);
+        free.len().checked_sub(count).map(|left| free.drain(left..).collect())
     }
 
     /// The `Fault *` that a kernel takes.

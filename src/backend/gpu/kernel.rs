@@ -5,7 +5,7 @@ use std::ffi::{CString, c_void};
 use std::sync::Mutex;
 
 use super::driver::{Handle, Launch, call};
-use super::queue::Queue;
+use super::queue::{Queue, observed};
 use super::{lock, source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{disk_cache, env};
@@ -61,6 +61,8 @@ pub struct Kernels {
     loaded: Mutex<HashMap<Variant, (Handle, usize)>>,
     /// Held for a whole compile, which launches of loaded kernels don't wait for.
     loading: Mutex<Failures>,
+    /// By their constants and the code that was written for them. Held for a whole compile.
+    generated: Mutex<HashMap<String, Handle>>,
 }
 
 impl Queue {
@@ -93,9 +95,47 @@ impl Queue {
         grid: Grid,
         arguments: &A,
     ) -> Result<()> {
-        let is_early = self.device().sm_number() >= Some(90);
         // SAFETY: the caller's promise.
-        unsafe { self.start(kernel, values, grid, arguments, is_early) }
+        unsafe { self.start(kernel, values, grid, arguments, self.can_start_early()) }
+    }
+
+    #[inline]
+    fn can_start_early(&self) -> bool {
+        self.device().sm_number() >= Some(90)
+    }
+
+    /// The kernel of `kernels/NAME.cu`, with `code` after it.
+    pub fn generated(
+        &self,
+        name: &str,
+        constants: &[(&str, i32)],
+        argument_bytes: usize,
+        code: &str,
+    ) -> Result<Handle> {
+        let key = format!("{name} {constants:?} {code}");
+        let mut generated = lock(&self.gpu.kernels.generated);
+        if let Some(&function) = generated.get(&key) {
+            return Ok(function);
+        }
+        let file = source::assemble(self.device(), name, argument_bytes, constants.iter().copied());
+        let function = self
+            .load(name, &format!("{file}#line 1 \"generated\"\n{code}"), constants)
+            .inspect_err(|error| env::note(format_args!("gpu: {}", error.message())))?;
+        generated.insert(key, function);
+        Ok(function)
+    }
+
+    /// # Safety
+    /// As for [`launch_early`](Self::launch_early), with the words of the kernel's `Args`.
+    #[inline]
+    pub unsafe fn launch_generated(
+        &self,
+        function: Handle,
+        grid: Grid,
+        words: &[u64],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.send(function, grid, words.as_ptr().cast(), self.can_start_early()) }
     }
 
     #[inline]
@@ -113,24 +153,39 @@ impl Queue {
         let mut variant = Variant { name: kernel.name, values: [0; MOST_CONSTANTS] };
         variant.values[..N].copy_from_slice(&values);
         let function = self.function(variant, &kernel.constants, size_of::<A>(), grid)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.send(function, grid, std::ptr::from_ref(arguments).cast(), is_early) }
+    }
+
+    #[inline]
+    unsafe fn send(
+        &self,
+        function: Handle,
+        grid: Grid,
+        arguments: *const c_void,
+        is_early: bool,
+    ) -> Result<()> {
         let narrow = |count| u32::try_from(count).expect("a grid fits 32 bits");
         let [x, y, z] = grid.blocks.map(narrow);
         let (threads, shared) = (narrow(grid.threads), narrow(grid.shared_bytes));
-        let mut list = [std::ptr::from_ref(arguments).cast::<c_void>()];
-        let (stream, list, extra) = (self.stream(), list.as_mut_ptr(), std::ptr::null_mut());
+        let mut list = [arguments];
+        let (stream, list, extra) = (self.launch_stream(), list.as_mut_ptr(), std::ptr::null_mut());
         // SAFETY: the caller's promise. The driver copies the arguments.
         unsafe {
             let (driver, blocks) = (self.gpu.driver, [x, y, z]);
-            let early =
+            let launch =
                 Launch { function, blocks, threads, shared_bytes: shared, stream, arguments: list };
-            if is_early && let Some(status) = driver.platform.launch_early(&early) {
-                return driver.check(status, "launching a kernel");
-            }
-            call!(
-                driver,
-                launch(function, x, y, z, threads, 1, 1, shared, stream, list, extra),
-                "launching a kernel"
-            )
+            let started = is_early.then(|| driver.platform.launch_early(&launch)).flatten();
+            let plain = driver.table.launch;
+            let status = started.unwrap_or_else(|| {
+                plain(function, x, y, z, threads, 1, 1, shared, stream, list, extra)
+            });
+            let launched = driver.check(status, "launching a kernel");
+            observed(self.gpu, |it| match launched {
+                Ok(()) => it.note_launch(&launch, is_early),
+                Err(_) => it.spoil("a launch failed"),
+            });
+            launched
         }
     }
 
@@ -141,7 +196,7 @@ impl Queue {
         bytes: usize,
         grid: Grid,
     ) -> Result<Handle> {
-        let Kernels { loaded, loading } = &self.gpu.kernels;
+        let Kernels { loaded, loading, .. } = &self.gpu.kernels;
         let find = || lock(loaded).get(&variant).copied();
         if let Some((function, _)) = find().filter(|found| grid.shared_bytes <= found.1) {
             return Ok(function);

@@ -6,6 +6,9 @@
 //! - A new result has no values. Reads of it, and of what came of it, fail until it is overwritten.
 //! - An `into` kept its old values, as it does on the CPU. Its own reads fail only until the host has
 //!   been told of the failure. Those of a new result that came of it before then go on failing.
+//!
+//! A replay of a whole run is noted once, with the [`Script`] of its steps, which is read only after a
+//! failure.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -24,6 +27,8 @@ const UNWRITTEN: u64 = 0;
 const UNDOUBTED: u64 = 1;
 /// A host that never waits is made to after this many steps, which bounds their memory.
 const MOST_STEPS: usize = 1 << 15;
+/// Likewise for replays, each of which names all of its tensors.
+const MOST_REPLAYS: usize = 1 << 10;
 /// A result that stems from more failures than this names only some.
 const MOST_CAUSES: usize = 8;
 
@@ -50,7 +55,7 @@ impl Region {
         let mix = |hash: u64, part: u64| (hash ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
         let axis = |hash, (size, stride)| mix(mix(hash, size as u64), stride as u64);
         let pattern = if span.len() == bytes { 0 } else { x.layout().axes().fold(0, axis) };
-        Self { owner: std::ptr::from_ref(x.storage().whole()).addr(), span, pattern }
+        Self { owner: owner_of(x), span, pattern }
     }
 
     pub fn all_of(storage: &Storage) -> Self {
@@ -93,6 +98,7 @@ pub enum Outcome {
 }
 
 /// One result of one job.
+#[derive(Clone)]
 struct Step {
     /// Most jobs have so few that a step needs no allocation.
     inputs: ([Option<Region>; 4], Vec<Region>),
@@ -106,9 +112,93 @@ struct Step {
     outcome: Outcome,
 }
 
+impl Step {
+    #[inline]
+    fn all<'a>(
+        inputs: &'a [&Tensor],
+        results: &'a [&Tensor],
+        check: Option<Slot>,
+        outcome: Outcome,
+    ) -> impl Iterator<Item = Self> + 'a {
+        results.iter().enumerate().map(move |(number, result)| {
+            let first = std::array::from_fn(|i| inputs.get(i).map(|x| Region::of(x)));
+            Self {
+                inputs: (first, inputs.iter().skip(4).map(|x| Region::of(x)).collect()),
+                result: Region::of(result),
+                owner: weak_owner(result),
+                is_new: is_new(result),
+                is_first: number == 0,
+                check,
+                outcome: outcome.clone(),
+            }
+        })
+    }
+}
+
+fn weak_owner(x: &Tensor) -> Weak<Storage> {
+    Arc::downgrade(x.shared_storage().shared_whole())
+}
+
+fn owner_of(x: &Tensor) -> usize {
+    std::ptr::from_ref(x.storage().whole()).addr()
+}
+
+/// The steps of a run that was taped. Its replays use the same addresses, but those of the tensors
+/// *outside*, which outlive a run, have other owners each time.
+pub struct Script {
+    /// Each with the number of its job's check.
+    steps: Vec<(Step, Option<usize>)>,
+    checks: usize,
+    /// From an owner in the taped run to its place among those outside.
+    places: HashMap<usize, usize>,
+    is_written: Vec<bool>,
+}
+
+impl Script {
+    pub fn new(outside: &[&Tensor]) -> Self {
+        let places = outside.iter().enumerate().map(|(place, x)| (owner_of(x), place)).collect();
+        Self { steps: Vec::new(), checks: 0, places, is_written: vec![false; outside.len()] }
+    }
+
+    /// While it is being taped.
+    pub fn is_outside(&self, x: &Tensor) -> bool {
+        self.places.contains_key(&owner_of(x))
+    }
+
+    pub fn push(&mut self, inputs: &[&Tensor], results: &[&Tensor], has_check: bool) {
+        let inputs: Vec<_> = inputs.iter().copied().filter(|x| x.weak().is_none()).collect();
+        for step in Step::all(&inputs, results, None, Outcome::Queued) {
+            if let Some(&place) = self.places.get(&step.result.owner) {
+                self.is_written[place] = true;
+            }
+            self.steps.push((step, has_check.then_some(self.checks)));
+        }
+        self.checks += usize::from(has_check);
+    }
+
+    /// How many of its jobs may report a fault.
+    pub fn checks(&self) -> usize {
+        self.checks
+    }
+
+    pub fn written<'a>(&'a self, outside: &'a [&Tensor]) -> impl Iterator<Item = &'a Tensor> {
+        outside.iter().zip(&self.is_written).filter_map(|(&x, is_written)| is_written.then_some(x))
+    }
+}
+
+/// One replay. It has one number, as a step does.
+struct Replayed {
+    number: u64,
+    script: Arc<Script>,
+    outside: Vec<Weak<Storage>>,
+    checks: Vec<Slot>,
+    outcome: Outcome,
+}
+
 #[derive(Default)]
 struct Books {
     steps: VecDeque<Step>,
+    replays: VecDeque<Replayed>,
     /// By owner.
     taints: HashMap<usize, (Weak<Storage>, Taints)>,
     /// Oldest first.
@@ -161,21 +251,39 @@ impl Lineage {
         }
         let mut books = lock(&self.books);
         let before = self.noted.load(Relaxed);
-        for (number, result) in (before + 1..).zip(results) {
-            let first = std::array::from_fn(|i| inputs.get(i).map(|x| Region::of(x)));
-            books.steps.push_back(Step {
-                inputs: (first, inputs.iter().skip(4).map(|x| Region::of(x)).collect()),
-                result: Region::of(result),
-                owner: Arc::downgrade(result.shared_storage().shared_whole()),
-                is_new: is_new(result),
-                is_first: number == before + 1,
-                check,
-                outcome: outcome.clone(),
-            });
+        let steps = Step::all(inputs, results, check, outcome);
+        for ((number, result), step) in (before + 1..).zip(results).zip(steps) {
+            books.steps.push_back(step);
             result.storage().whole().last_write.store(number, Relaxed);
         }
         self.noted.store(before + results.len() as u64, Release);
         books.steps.len() >= MOST_STEPS
+    }
+
+    pub fn doubts_any(&self, tensors: &[&Tensor]) -> bool {
+        tensors.iter().any(|x| self.doubts(x.storage()))
+    }
+
+    /// As [`note`](Self::note), for all the jobs of a replay, which has a slot for each check.
+    pub fn note_replay(
+        &self,
+        script: &Arc<Script>,
+        outside: &[&Tensor],
+        checks: Vec<Slot>,
+        outcome: Outcome,
+    ) -> bool {
+        let mark = |x: &Tensor, number| x.storage().whole().last_write.store(number, Relaxed);
+        if checks.is_empty() && matches!(outcome, Outcome::Queued) && !self.doubts_any(outside) {
+            script.written(outside).filter(|x| is_new(x)).for_each(|x| mark(x, UNDOUBTED));
+            return false;
+        }
+        let owners = outside.iter().map(|x| weak_owner(x)).collect();
+        let mut books = lock(&self.books);
+        let (number, script) = (self.noted.load(Relaxed) + 1, script.clone());
+        script.written(outside).for_each(|x| mark(x, number));
+        books.replays.push_back(Replayed { number, script, outside: owners, checks, outcome });
+        self.noted.store(number, Release);
+        books.replays.len() >= MOST_REPLAYS
     }
 
     /// What to [`settle`](Self::settle) after a wait that starts after this call.
@@ -189,14 +297,19 @@ impl Lineage {
         }
         let books = &mut *lock(&self.books);
         let (settled, mut fault) = (self.settled.load(Relaxed), None);
-        for _ in settled..position {
+        for number in settled + 1..=position {
+            if let Some(replay) = books.replays.pop_front_if(|replay| replay.number == number) {
+                let faults = replay.checks.iter().map(|&slot| self.reports.release(slot));
+                books.play_replay(&replay, &faults.collect::<Vec<_>>());
+                continue;
+            }
             let step = books.steps.pop_front().expect("each number has a step");
             if step.is_first {
                 fault = step.check.and_then(|slot| self.reports.release(slot));
             }
             books.play(step, fault.clone());
         }
-        if books.steps.is_empty() {
+        if books.steps.is_empty() && books.replays.is_empty() {
             books.taints.retain(|_, (owner, taints)| {
                 taints.retain(|taint| taint.1.holds());
                 owner.strong_count() > 0 && !taints.is_empty()
@@ -239,6 +352,28 @@ impl Books {
     fn play(&mut self, step: Step, fault: Option<Error>) {
         if fault.is_some() || !self.taints.is_empty() || matches!(step.outcome, Outcome::Torn(_)) {
             self.spread(step, fault);
+        }
+    }
+
+    fn play_replay(&mut self, replay: &Replayed, faults: &[Option<Error>]) {
+        let Replayed { script, outside, outcome, .. } = replay;
+        let is_torn = matches!(outcome, Outcome::Torn(_));
+        if faults.iter().all(Option::is_none) && self.taints.is_empty() && !is_torn {
+            return;
+        }
+        let now = |region: &Region| script.places.get(&region.owner).map(|&place| &outside[place]);
+        for (step, check) in &script.steps {
+            let mut step = Step { outcome: outcome.clone(), ..step.clone() };
+            step.owner = now(&step.result).cloned().unwrap_or(step.owner);
+            let inputs = step.inputs.0.iter_mut().flatten().chain(&mut step.inputs.1);
+            for region in inputs.chain([&mut step.result]) {
+                region.owner = now(region).map_or(region.owner, |owner| owner.as_ptr().addr());
+            }
+            self.play(step, check.and_then(|number| faults[number].clone()));
+        }
+        // The intermediates are gone, and the next replay's have the same names.
+        for (step, _) in script.steps.iter().filter(|(step, _)| now(&step.result).is_none()) {
+            self.taints.remove(&step.result.owner);
         }
     }
 

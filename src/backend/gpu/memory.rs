@@ -2,8 +2,13 @@
 //!
 //! All work is in one stream, so a freed block can be handed out again at once: whatever uses it
 //! next is queued behind whatever used it last. The driver's own free waits for the device.
+//!
+//! Of the free blocks of a size, the lowest goes first. A tensor's address then depends only on what
+//! else is alive, so each turn of a loop meets the same addresses, which is what a replay needs.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::ptr::with_exposed_provenance_mut;
 use std::sync::Mutex;
 
 use super::driver::{Driver, OUT_OF_MEMORY};
@@ -13,7 +18,7 @@ use crate::error::{Result, ensure, error};
 use crate::sys::env;
 use crate::tensor::Block;
 
-const SMALLEST: usize = 256;
+pub const SMALLEST: usize = 256;
 /// The page size of both vendors' devices.
 const PAGE: usize = 2 << 20;
 /// Before a new block is made, the cache is cut to this much more than the peak in use.
@@ -27,8 +32,8 @@ pub struct Memory {
 
 #[derive(Default)]
 struct Cache {
-    /// By size.
-    free: BTreeMap<usize, Vec<Block>>,
+    /// Addresses, by size.
+    free: BTreeMap<usize, BinaryHeap<Reverse<usize>>>,
     stats: MemoryStats,
 }
 
@@ -51,11 +56,11 @@ impl Cache {
             && let Some(mut largest) = self.free.last_entry()
         {
             match largest.get_mut().pop() {
-                Some(block) => {
+                Some(Reverse(address)) => {
                     // SAFETY: no tensor has the block. A failure is a device fault, which the next
                     // op reports.
-                    unsafe { (driver.table.free)(block.address) };
-                    self.stats.cached -= block.bytes;
+                    unsafe { (driver.table.free)(with_exposed_provenance_mut(address)) };
+                    self.stats.cached -= largest.key();
                 }
                 None => drop(largest.remove()),
             }
@@ -80,7 +85,8 @@ impl Memory {
     pub fn reuse(&self, bytes: usize) -> Option<Block> {
         let (least, mut cache) = (self.size_for(bytes), lock(&self.cache));
         let mut fitting = cache.free.range_mut(least..=least.saturating_add(least / 8));
-        let block = fitting.find_map(|(_, blocks)| blocks.pop())?;
+        let (bytes, address) = fitting.find_map(|(&bytes, free)| Some((bytes, free.pop()?.0)))?;
+        let block = Block { address: with_exposed_provenance_mut(address), bytes };
         cache.stats.cached -= block.bytes;
         cache.stats.cache_hits += 1;
         Some(cache.lend(block))
@@ -127,7 +133,7 @@ impl Memory {
         let mut cache = lock(&self.cache);
         cache.stats.in_use -= block.bytes;
         cache.stats.cached += block.bytes;
-        cache.free.entry(block.bytes).or_default().push(block);
+        cache.free.entry(block.bytes).or_default().push(Reverse(block.address.expose_provenance()));
     }
 
     pub fn stats(&self) -> MemoryStats {

@@ -15,22 +15,27 @@ mod lineage;
 mod memory;
 mod pinned;
 mod queue;
+mod replay;
 mod source;
 mod staging;
 mod streams;
 mod walk;
 
 use std::ffi::CString;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use self::driver::Vendor;
-use self::driver::{Compiler, Device, Driver};
+use self::driver::{Compiler, Device, Driver, Graphs};
 use self::instructions::Instructions;
 use self::kernel::Kernels;
 use self::lineage::Region;
 use self::memory::Memory;
-use self::queue::{Queue, Session};
-use super::{Backend, Capability, Description, Job, MemoryStats, Op, Streams};
+use self::queue::{Queue, Session, observed};
+use self::replay::{FEWEST_STEPS, Replays};
+use super::{
+    Backend, Capability, Description, Fused, Job, MemoryStats, Op, Program, Replayer, Streams,
+};
 use crate::error::{Result, ensure};
 use crate::sys::env;
 use crate::sys::float_state::foreign;
@@ -65,6 +70,10 @@ pub struct Gpu {
     kernels: Kernels,
     memory: Memory,
     jobs: jobs::State,
+    /// `None` if no run may become a device graph.
+    graphs: Option<Graphs>,
+    /// The threads that have an observer. While there is none, no call touches thread-local data.
+    observers: AtomicUsize,
 }
 
 /// Our locks guard caches, which a panic leaves usable.
@@ -91,6 +100,8 @@ impl Gpu {
         env::log(format_args!("gpu: {name}, {architecture}, wave {wave}, {}", compiler.identity))?;
 
         let instructions = Instructions::of(&device, level);
+        let memory = Memory::new()?;
+        let replays = env::switch("TENON_GPU_GRAPHS")?.unwrap_or(true) && memory.is_pooled;
         let c_text = |text: &str| CString::new(text).unwrap_or_default();
         let gpu: &'static Self = Box::leak(Box::new(Self {
             id,
@@ -111,8 +122,10 @@ impl Gpu {
             session: OnceLock::new(),
             opening: Mutex::default(),
             kernels: Kernels::default(),
-            memory: Memory::new()?,
+            memory,
             jobs: jobs::State::default(),
+            graphs: Graphs::of(driver, vendor).filter(|_| replays),
+            observers: AtomicUsize::new(0),
         }));
         Ok(gpu.this.get_or_init(|| gpu))
     }
@@ -122,6 +135,24 @@ impl Gpu {
     fn with_queue<T>(&self, body: impl FnOnce(&Queue) -> Result<T>) -> Result<T> {
         self.driver.check_process()?;
         foreign(|| body(&Queue::enter(self.this.get().expect("set at the start"))?))
+    }
+
+    #[inline]
+    fn allocate_block(&self, bytes: usize) -> Result<Block> {
+        self.memory.reuse(bytes).map_or_else(
+            || self.with_queue(|_| self.memory.allocate(self.driver, bytes, self.device.memory)),
+            Ok,
+        )
+    }
+
+    #[inline]
+    fn free_block(&self, block: Block) {
+        if !self.driver.is_inherited() {
+            self.memory.keep(block);
+            if !self.memory.is_pooled {
+                self.release_cache();
+            }
+        }
     }
 
     fn release_cache(&self) {
@@ -142,18 +173,12 @@ impl Allocator for Gpu {
 
     fn allocate(&self, bytes: usize) -> Result<Block> {
         self.driver.check_process()?;
-        self.memory.reuse(bytes).map_or_else(
-            || self.with_queue(|_| self.memory.allocate(self.driver, bytes, self.device.memory)),
-            Ok,
-        )
+        observed(self, |it| it.allocate(bytes)).unwrap_or_else(|| self.allocate_block(bytes))
     }
 
     unsafe fn free(&self, block: Block) {
-        if !self.driver.is_inherited() {
-            self.memory.keep(block);
-            if !self.memory.is_pooled {
-                self.release_cache();
-            }
+        if observed(self, |it| it.take_back(block)) != Some(true) {
+            self.free_block(block);
         }
     }
 
@@ -184,6 +209,15 @@ impl Backend for Gpu {
 
     fn execute(&self, job: Job) -> Result<()> {
         self.with_queue(|queue| queue.write(job.inputs, job.results, || jobs::run(queue, job)))
+    }
+
+    fn fuse(&self, program: &Program) -> Result<Option<Box<dyn Fused>>> {
+        self.with_queue(|queue| jobs::fuse(queue, program))
+    }
+
+    fn replayer(&self, steps: usize) -> Option<Box<dyn Replayer>> {
+        let calls = self.graphs.filter(|_| steps >= FEWEST_STEPS)?;
+        Some(Box::new(Replays::new(self.this.get()?, calls)))
     }
 
     fn is_idle(&self) -> bool {

@@ -36,6 +36,12 @@ impl Axis {
     }
 }
 
+/// The `Axis` of `walk.cuh`, for arguments that are put together as words.
+pub fn axis_words(size: usize) -> [u64; 2] {
+    let Axis { magic, shift, .. } = Axis::new(size);
+    [size as u64, u64::from(magic) | u64::from(shift) << 32]
+}
+
 /// The tensor's stride along `axis`, in bytes. Along an axis of size 1 it is 0.
 pub fn stride(tensor: &Tensor, axis: usize) -> isize {
     let layout = tensor.layout();

@@ -2,6 +2,7 @@
 // It claims to be a gfx1030, which has waves of 32 and no matrix instructions.
 #include <cstring>
 
+#include "../stand-in/nodes.hpp"
 #include "vendor.hpp"
 
 using namespace forwarder;
@@ -130,6 +131,14 @@ EXPORT int hipEventElapsedTime(float *milliseconds, void *start, void *end) {
 }
 EXPORT int hipEventDestroy(void *event) { return FORWARD(cuEventDestroy_v2, event); }
 
+/// HIP gives a kernel what CUDA must be asked for.
+static void allow_shared(void *function, unsigned shared) {
+    constexpr int max_dynamic_shared_bytes = 8, unasked = 48 << 10;
+    if (shared > unasked) {
+        FORWARD(cuFuncSetAttribute, function, max_dynamic_shared_bytes, int(shared));
+    }
+}
+
 EXPORT int hipModuleLoadData(void **out, const void *code) {
     return FORWARD(cuModuleLoadData, out, code);
 }
@@ -139,11 +148,30 @@ EXPORT int hipModuleGetFunction(void **out, void *module, const char *name) {
 EXPORT int hipModuleLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                  unsigned x, unsigned y, unsigned z, unsigned shared, void *stream,
                                  void **arguments, void **extra) {
-    // HIP gives a kernel what CUDA must be asked for.
-    constexpr int max_dynamic_shared_bytes = 8, unasked = 48 << 10;
-    if (shared > unasked) {
-        FORWARD(cuFuncSetAttribute, function, max_dynamic_shared_bytes, int(shared));
-    }
+    allow_shared(function, shared);
     return FORWARD(cuLaunchKernel, function, grid_x, grid_y, grid_z, x, y, z, shared, stream,
                    arguments, extra);
 }
+
+EXPORT int hipGraphCreate(void **out, unsigned flags) { return FORWARD(cuGraphCreate, out, flags); }
+EXPORT int hipGraphAddKernelNode(void **out, void *graph, void *const *after, size_t count,
+                                 const stand_in::HipNode *it) {
+    allow_shared(it->function, it->shared_bytes);
+    const stand_in::CudaNode node = {it->function,
+                                     {it->blocks[0], it->blocks[1], it->blocks[2]},
+                                     {it->threads[0], it->threads[1], it->threads[2]},
+                                     it->shared_bytes,
+                                     it->arguments,
+                                     it->extra,
+                                     nullptr,
+                                     nullptr};
+    return FORWARD(cuGraphAddKernelNode_v2, out, graph, after, count, &node);
+}
+EXPORT int hipGraphInstantiateWithFlags(void **out, void *graph, unsigned long long flags) {
+    return FORWARD(cuGraphInstantiateWithFlags, out, graph, flags);
+}
+EXPORT int hipGraphLaunch(void *instance, void *stream) {
+    return FORWARD(cuGraphLaunch, instance, stream);
+}
+EXPORT int hipGraphExecDestroy(void *instance) { return FORWARD(cuGraphExecDestroy, instance); }
+EXPORT int hipGraphDestroy(void *graph) { return FORWARD(cuGraphDestroy, graph); }

@@ -28,7 +28,10 @@ std::map<std::string, Calls *> calls(Control &it) {
             {"fills", &it.fills},
             {"launches", &it.launches},
             {"compiles", &it.compiles},
-            {"loads", &it.loads}};
+            {"loads", &it.loads},
+            {"graph_nodes", &it.graph_nodes},
+            {"instantiations", &it.instantiations},
+            {"graph_launches", &it.graph_launches}};
 }
 
 std::map<std::string, Number *> readings(Control &it) {
@@ -37,6 +40,7 @@ std::map<std::string, Number *> readings(Control &it) {
                 {"live_bytes", &it.live_bytes},
                 {"live_host_bytes", &it.live_host_bytes},
                 {"live_events", &it.live_events},
+                {"live_graphs", &it.live_graphs},
                 {"uploaded_bytes", &it.uploaded_bytes},
                 {"downloaded_bytes", &it.downloaded_bytes},
                 {"waits", &it.waits}});

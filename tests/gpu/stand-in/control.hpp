@@ -26,8 +26,8 @@ struct Control {
     Number faulted{0};
 
     Calls allocations, host_allocations, uploads, downloads, device_copies, fills, launches,
-        compiles, loads;
-    Number live_allocations{0}, live_bytes{0}, live_host_bytes{0}, live_events{0};
+        compiles, loads, graph_nodes, instantiations, graph_launches;
+    Number live_allocations{0}, live_bytes{0}, live_host_bytes{0}, live_events{0}, live_graphs{0};
     Number uploaded_bytes{0}, downloaded_bytes{0}, waits{0};
 
     bool is_nvidia() const { return architecture.rfind("sm_", 0) == 0; }

@@ -1,6 +1,9 @@
 // The stand-in as libcuda. It takes code from the real NVRTC only, and so runs no kernel.
+#include <algorithm>
+
 #include "control.hpp"
 #include "driver.hpp"
+#include "nodes.hpp"
 #include "status.hpp"
 
 using namespace stand_in;
@@ -148,3 +151,44 @@ EXPORT int cuLaunchKernel(Kernel *kernel, unsigned grid_x, unsigned grid_y, unsi
     }
     return launch(kernel, {{grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes}, stream, arguments);
 }
+
+EXPORT int cuGraphCreate(Graph **out, unsigned flags) { return create_graph(out, flags); }
+
+EXPORT int cuGraphAddKernelNode_v2(Node **out, Graph *graph, Node *const *after, size_t count,
+                                   const CudaNode *it) {
+    Kernel *const kernel = static_cast<Kernel *>(it->function);
+    if (it->shared_bytes > kernel->allowed_shared_bytes || it->kernel != nullptr) {
+        return invalid_value;
+    }
+    const Shape shape = {{it->blocks[0], it->blocks[1], it->blocks[2]},
+                         {it->threads[0], it->threads[1], it->threads[2]},
+                         it->shared_bytes};
+    return add_kernel(out, graph, after, count, kernel, shape, it->arguments, it->extra);
+}
+
+/// `CUgraphEdgeData`.
+struct Edge {
+    unsigned char from_port, to_port, type, reserved[5];
+};
+
+EXPORT int cuGraphAddDependencies_v2(Graph *graph, Node *const *from, Node *const *to,
+                                     const Edge *edges, size_t count) {
+    int status = success;
+    for (size_t i = 0; i < count && status == success; i++) {
+        // A programmatic edge, and only that, leaves by the port for it. It needs sm_90.
+        const auto &[from_port, to_port, type, reserved] = edges[i];
+        const bool is_valid = from_port == type && to_port == 0 && type <= (capability() >= 90) &&
+                              std::count(reserved, reserved + 5, 0) == 5;
+        status = is_valid ? add_edge(graph, from[i], to[i]) : invalid_value;
+    }
+    return status;
+}
+
+EXPORT int cuGraphInstantiateWithFlags(Instance **out, Graph *graph, unsigned long long flags) {
+    return instantiate(out, graph, flags);
+}
+EXPORT int cuGraphLaunch(Instance *instance, Stream *stream) {
+    return launch_graph(instance, stream);
+}
+EXPORT int cuGraphExecDestroy(Instance *instance) { return destroy_instance(instance); }
+EXPORT int cuGraphDestroy(Graph *graph) { return destroy_graph(graph); }

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <pthread.h>
+#include <set>
 #include <vector>
 
 #include "control.hpp"
@@ -129,6 +130,30 @@ void keep_copy(std::string_view code, const std::string &name) {
         std::ofstream(path, std::ios::binary) << code;
         std::fprintf(stderr, "GPU stand-in: kept %s\n", path.c_str());
     }
+}
+
+void depend(Graph *graph, Node *from, Node *to) {
+    require(from != nullptr && from != to && from->graph == graph && to->graph == graph,
+            invalid_value, "an edge does not join two nodes of its graph");
+    require(std::count(to->after.begin(), to->after.end(), from) == 0, invalid_value,
+            "the graph has that edge already");
+    to->after.push_back(from);
+}
+
+/// The latest node that may run goes first, so that a missing edge gives a wrong answer.
+std::vector<Node> least_forgiving_order(const Graph &graph) {
+    std::vector<Node> order;
+    std::set<const Node *> done;
+    const auto is_done = [&](const Node *node) { return done.count(node) != 0; };
+    while (order.size() < graph.nodes.size()) {
+        const auto next = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(), [&](auto &node) {
+            return !is_done(&node) && std::all_of(node.after.begin(), node.after.end(), is_done);
+        });
+        require(next != graph.nodes.rend(), invalid_value, "the graph has a cycle");
+        order.push_back(*next);
+        done.insert(&*next);
+    }
+    return order;
 }
 
 } // namespace
@@ -363,6 +388,82 @@ int launch(Kernel *kernel, const Shape &shape, Stream *stream, void **arguments)
                 run_grid(*module, shape, control().wave_size(), argument.data());
             });
         }
+    });
+}
+
+int create_graph(Graph **out, unsigned flags) {
+    return enter([&] {
+        require(flags == 0, invalid_value, "a graph takes no flags");
+        *out = new Graph{device_in_use(), {}};
+        control().live_graphs++;
+    });
+}
+
+int add_kernel(Node **out, Graph *graph, Node *const *after, size_t count, Kernel *kernel,
+               const Shape &shape, void **arguments, void **extra) {
+    return enter([&] {
+        require(kernel->device == graph->device && graph->device == device_in_use(), invalid_handle,
+                "the kernel or the graph is another device's");
+        require(arguments != nullptr && extra == nullptr && (after != nullptr || count == 0),
+                invalid_value, "a node's lists are wrong");
+        check_shape(shape, kernel->module);
+        inject(control().graph_nodes, out_of_memory);
+        const char *const start = static_cast<const char *>(arguments[0]);
+        const size_t bytes = kernel->module != nullptr ? kernel->module->argument_bytes : 0;
+        Node node{graph, kernel, shape, {start, start + bytes}, {}};
+        std::for_each(after, after + count, [&](Node *from) { depend(graph, from, &node); });
+        *out = &graph->nodes.emplace_back(node);
+    });
+}
+
+int add_edge(Graph *graph, Node *from, Node *to) {
+    return enter([&] { depend(graph, from, to); });
+}
+
+int instantiate(Instance **out, Graph *graph, unsigned long long flags) {
+    return enter([&] {
+        require(graph->device == device_in_use(), invalid_handle, "the graph is another device's");
+        require(flags == 0, invalid_value, "the stand-in knows no flags for an instance");
+        inject(control().instantiations, out_of_memory);
+        *out = new Instance{graph->device, least_forgiving_order(*graph), {graph->device, false}};
+        control().live_graphs++;
+    });
+}
+
+int launch_graph(Instance *instance, Stream *stream) {
+    return enter([&] {
+        Stream &queue = on_this_device(stream);
+        require(instance->device == queue.device, invalid_handle, "the graph is another device's");
+        inject(control().graph_launches, launch_out_of_resources);
+        queue.add([instance] {
+            for (const Node &node : instance->nodes) {
+                if (Module *const module = node.kernel->module) {
+                    run_grid(*module, node.shape, control().wave_size(), node.argument.data());
+                }
+            }
+        });
+        instance->end.stream = &queue;
+        instance->end.position = queue.added();
+    });
+}
+
+int destroy_instance(Instance *instance) {
+    return enter([&] {
+        const Event &end = instance->end;
+        // CUDA would wait. Some releases of HIP free the arguments under the kernels.
+        if (end.stream != nullptr && end.stream->done() < end.position) {
+            healthy(instance->device);
+            die("a graph was destroyed while a launch of it was queued");
+        }
+        delete instance;
+        control().live_graphs--;
+    });
+}
+
+int destroy_graph(Graph *graph) {
+    return enter([&] {
+        delete graph;
+        control().live_graphs--;
     });
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string_view>
+#include <vector>
 
 #include "fibers.hpp"
 #include "stream.hpp"
@@ -19,6 +20,31 @@ struct Kernel {
     std::string_view real_code;
     /// Only CUDA has to ask for more.
     unsigned allowed_shared_bytes = 48 << 10;
+};
+
+struct Graph;
+
+/// A launch in a graph, with a copy of its argument.
+struct Node {
+    Graph *graph;
+    Kernel *kernel;
+    Shape shape;
+    std::vector<char> argument;
+    std::vector<Node *> after;
+};
+
+struct Graph {
+    int device;
+    std::deque<Node> nodes;
+};
+
+/// A graph that is ready to launch, and needs it no more.
+struct Instance {
+    int device;
+    /// In the order in which they run.
+    std::vector<Node> nodes;
+    /// Just after its last launch.
+    Event end;
 };
 
 enum class Copy { upload, download, within };
@@ -53,5 +79,14 @@ int destroy_event(Event *event);
 int load_module(Kernel **out, const void *code);
 int find_kernel(Kernel **out, Kernel *module, const char *name);
 int launch(Kernel *kernel, const Shape &shape, Stream *stream, void **arguments);
+
+int create_graph(Graph **out, unsigned flags);
+int add_kernel(Node **out, Graph *graph, Node *const *after, size_t count, Kernel *kernel,
+               const Shape &shape, void **arguments, void **extra);
+int add_edge(Graph *graph, Node *from, Node *to);
+int instantiate(Instance **out, Graph *graph, unsigned long long flags);
+int launch_graph(Instance *instance, Stream *stream);
+int destroy_instance(Instance *instance);
+int destroy_graph(Graph *graph);
 
 } // namespace stand_in

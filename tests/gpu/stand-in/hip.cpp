@@ -3,6 +3,7 @@
 
 #include "control.hpp"
 #include "driver.hpp"
+#include "nodes.hpp"
 #include "status.hpp"
 
 using namespace stand_in;
@@ -113,3 +114,21 @@ EXPORT int hipModuleLaunchKernel(Kernel *kernel, unsigned grid_x, unsigned grid_
                                  Stream *stream, void **arguments, void **) {
     return launch(kernel, {{grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes}, stream, arguments);
 }
+
+EXPORT int hipGraphCreate(Graph **out, unsigned flags) { return create_graph(out, flags); }
+EXPORT int hipGraphAddKernelNode(Node **out, Graph *graph, Node *const *after, size_t count,
+                                 const HipNode *it) {
+    const Shape shape = {{it->blocks[0], it->blocks[1], it->blocks[2]},
+                         {it->threads[0], it->threads[1], it->threads[2]},
+                         it->shared_bytes};
+    return add_kernel(out, graph, after, count, static_cast<Kernel *>(it->function), shape,
+                      it->arguments, it->extra);
+}
+EXPORT int hipGraphInstantiateWithFlags(Instance **out, Graph *graph, unsigned long long flags) {
+    return instantiate(out, graph, flags);
+}
+EXPORT int hipGraphLaunch(Instance *instance, Stream *stream) {
+    return launch_graph(instance, stream);
+}
+EXPORT int hipGraphExecDestroy(Instance *instance) { return destroy_instance(instance); }
+EXPORT int hipGraphDestroy(Graph *graph) { return destroy_graph(graph); }

@@ -6,6 +6,7 @@ pub mod blas;
 mod compiler;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod graphs;
 #[cfg(feature = "rocm")]
 mod hip;
 mod places;
@@ -17,6 +18,7 @@ use std::ffi::{c_int, c_void};
 use once_cell::race::OnceBox;
 
 pub use self::compiler::Compiler;
+pub use self::graphs::{DeviceGraph, Graphs};
 pub use self::table::*;
 use crate::error::{Error, Result, error};
 use crate::sys::float_state::foreign;

@@ -8,6 +8,7 @@ mod blocks;
 mod boxes;
 mod copy;
 mod cumsum;
+mod fused;
 mod gather;
 mod generate;
 mod indices;
@@ -25,6 +26,7 @@ mod split;
 mod teams;
 mod verdict;
 
+pub use self::fused::fuse;
 use super::queue::Queue;
 use crate::backend::{Job, Primitive};
 use crate::error::Result;

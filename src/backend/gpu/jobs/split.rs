@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
 /// The most pieces of work that `split.cuh` has counters for.
-const MOST_PIECES: usize = 2048;
+pub const MOST_PIECES: usize = 2048;
 
 /// Pieces of work of one length, each cut into parts so that together they fill the device.
 pub struct Split {

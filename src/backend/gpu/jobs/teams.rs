@@ -75,6 +75,15 @@ impl Work {
     }
 
     pub fn plan(&self, device: &Device) -> (Teams, Grid) {
+        self.arrange(device, true)
+    }
+
+    /// With each line in one part, however few they are.
+    pub fn plan_uncut(&self, device: &Device) -> (Teams, Grid) {
+        self.arrange(device, false)
+    }
+
+    fn arrange(&self, device: &Device, may_cut: bool) -> (Teams, Grid) {
         let (count, length, across) = (self.lines.count, self.length.max(1), self.across());
         let enough = length.div_ceil(self.round * self.rounds).next_power_of_two();
         // A row's team covers the stretch, if that leaves each member a pack's worth.
@@ -82,7 +91,7 @@ impl Work {
         let least = if across > 1 { 1 } else { (self.stretch / self.access_bytes).min(packs) };
         let mut team = enough.max(1 << least.ilog2());
         if team * across > self.most_threads {
-            let is_plenty = count / across >= device.units;
+            let is_plenty = !may_cut || count / across >= device.units;
             team = if is_plenty { self.most_threads } else { THREADS } / across;
         }
         // With few lines, the time is that of one thread.
@@ -96,7 +105,8 @@ impl Work {
         let groups = count.div_ceil(threads / team);
 
         let rounds = length.div_ceil(team * self.round);
-        let is_cut = rounds > FEW_ROUNDS && groups * threads < device.units * 4 * THREADS;
+        let is_cut =
+            may_cut && rounds > FEW_ROUNDS && groups * threads < device.units * 4 * THREADS;
         // Each part may have to read what all the others found, hence the root.
         let parts =
             if is_cut { (device.units * 16).div_ceil(groups).min(length.isqrt()) } else { 1 };
@@ -112,6 +122,12 @@ impl Teams {
     /// The threads of one team.
     pub fn size(&self) -> usize {
         1 << (self.high - self.low)
+    }
+
+    /// For arguments that are put together as words.
+    pub fn words(self) -> [u64; size_of::<Self>() / 8] {
+        // SAFETY: it is integers, with no padding.
+        unsafe { std::mem::transmute(self) }
     }
 
     /// Room for `words` of 8 bytes for each part of each line, if the lines are cut.

@@ -13,7 +13,7 @@ use crate::backend::gpu::jobs::map::map;
 use crate::backend::gpu::jobs::matrix::{Matrix, is_half, is_in_chunks};
 use crate::backend::gpu::jobs::self_check::SelfCheck;
 use crate::backend::gpu::lineage::is_new;
-use crate::backend::gpu::queue::Queue;
+use crate::backend::gpu::queue::{Queue, observed};
 use crate::backend::gpu::{Level, lock};
 use crate::error::{Error, Result, error};
 use crate::sys::{env, signals};
@@ -59,6 +59,7 @@ pub fn multiply(
     if !state.check.allows(blas::name(queue.device().vendor), &variant, trial)? {
         return Ok(false);
     }
+    observed(queue.gpu, |it| it.spoil("it calls the vendor's BLAS"));
     let note = |error: &Error| env::note(format_args!("gpu: {}", error.message()));
     Ok(run(queue, library, product, calls(product, plan.k)).inspect_err(note).is_ok())
 }

@@ -1,8 +1,11 @@
 //! A device's one stream, as a thread uses it for the length of a call.
 
+mod observer;
+
 use std::cell::Cell;
 use std::sync::Mutex;
 
+pub use self::observer::{Observer, Observing, observed};
 use super::driver::{Address, Device, Handle, NON_BLOCKING, call};
 use super::fault::{Reports, Slot};
 use super::lineage::{Lineage, Outcome, Region};
@@ -98,8 +101,18 @@ impl Queue {
         &self.gpu.device
     }
 
+    /// For anything but a launch, and so for nothing that a replay could repeat.
     pub fn stream(&self) -> Handle {
+        observed(self.gpu, |it| it.spoil("it waits for the device, or copies"));
         self.session.stream
+    }
+
+    pub fn launch_stream(&self) -> Handle {
+        self.session.stream
+    }
+
+    pub fn lineage(&self) -> &'static Lineage {
+        &self.session.lineage
     }
 
     /// The `Fault *` of `fault.cuh`. A job that raises it must leave its result as it was.
@@ -108,7 +121,10 @@ impl Queue {
         loop {
             self.check.set(self.check.get().or_else(|| reports.claim()));
             match self.check.get() {
-                Some(slot) => return Ok(reports.address(slot)),
+                Some(slot) => {
+                    let taped = observed(self.gpu, |it| it.fault(self)).flatten();
+                    return taped.unwrap_or(Ok(reports.address(slot)));
+                }
                 None => self.wait()?,
             }
         }
@@ -116,6 +132,7 @@ impl Queue {
 
     /// Waits, so that what this call's kernels have found is the call's own error.
     pub fn await_fault(&self) -> Result<()> {
+        observed(self.gpu, |it| it.collect(self, self.check.get())).transpose()?;
         self.wait()?;
         let reports = &self.session.lineage.reports;
         self.check.take().and_then(|slot| reports.release(slot)).map_or(Ok(()), Err)
@@ -143,7 +160,14 @@ impl Queue {
             let mut doubted = inputs.iter().filter(doubted);
             doubted.try_for_each(|x| self.vouch_for(|| Region::of(x), true))?;
         }
-        let queued = work();
+        let mut queued = work();
+        observed(self.gpu, |it| {
+            if let (Err(error), Ok(())) = (it.collect(self, self.check.get()), &queued) {
+                self.note_partial_write();
+                queued = Err(error);
+            }
+            it.note_job(inputs, results, self.check.get().is_some());
+        });
         let outcome = match &queued {
             Ok(()) => Outcome::Queued,
             Err(error) if self.has_begun_to_write.get() => Outcome::Torn(torn(error)),
@@ -197,7 +221,7 @@ impl Queue {
         unsafe { lock(&self.session.staging).download(self.stream(), from.address(), data, check) }
     }
 
-    fn wait(&self) -> Result<()> {
+    pub fn wait(&self) -> Result<()> {
         let position = self.session.lineage.position();
         // SAFETY: the stream is live.
         unsafe { call!(self.gpu.driver, wait_for_stream(self.stream()), "running queued work") }?;
@@ -211,7 +235,7 @@ impl Queue {
     }
 }
 
-fn torn(error: &Error) -> Error {
+pub fn torn(error: &Error) -> Error {
     let why = error.message();
     Error::new(error.kind(), format_args!("an earlier op left these values partly written: {why}"))
 }
