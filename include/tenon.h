@@ -1502,6 +1502,40 @@ tenon_status tenon_normal(tenon_backend backend,
                           tenon_tensor *out);
 
 /**
+ * As `tenon_uniform`, with a seed that can change between a graph's runs. It is the bits of one
+ * u64 or i64 element on `backend`, or a weak integer. 0 takes the next seed of this thread's
+ * sequence, as each run of a graph then does too.
+ */
+tenon_status tenon_uniform_with(tenon_backend backend,
+                                tenon_dtype dtype,
+                                const int64_t *shape,
+                                size_t rank,
+                                double low,
+                                double high,
+                                tenon_tensor seed,
+                                tenon_tensor into,
+                                tenon_tensor *out);
+
+/**
+ * As `tenon_normal`, seeded as in `tenon_uniform_with`.
+ */
+tenon_status tenon_normal_with(tenon_backend backend,
+                               tenon_dtype dtype,
+                               const int64_t *shape,
+                               size_t rank,
+                               double mean,
+                               double deviation,
+                               tenon_tensor seed,
+                               tenon_tensor into,
+                               tenon_tensor *out);
+
+/**
+ * Makes `seed` the next of this thread's sequence, which otherwise starts by chance in each thread
+ * and each process. While this thread records a graph, that is `TENON_ERR_UNSUPPORTED`.
+ */
+tenon_status tenon_set_seed(uint64_t seed);
+
+/**
  * Another handle to the same tensor, to be freed on its own.
  */
 tenon_status tenon_view(tenon_tensor x, tenon_tensor *out);

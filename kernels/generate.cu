@@ -16,6 +16,8 @@ struct Args {
     /// The greatest value of a uniform draw.
     double ceiling;
     u64 seed;
+    /// Null, or a number to add to the seed.
+    const u64 *more;
     /// In row-major order.
     Walk<1> walk;
 };
@@ -33,13 +35,14 @@ DEVICE Pack<u32, 4> philox(u64 block, u64 seed) {
 }
 
 DEVICE void unit_interval(const Args &a, i64 four, double (&values)[4]) {
+    const u64 seed = a.seed + (a.more ? *a.more : 0);
     if (a.dtype != DTYPE_F64) {
-        const Pack<u32, 4> words = philox(four, a.seed);
+        const Pack<u32, 4> words = philox(four, seed);
         UNROLL for (int i = 0; i < 4; ++i) values[i] = double(words.at[i] >> 8) * 0x1p-24;
         return;
     }
     UNROLL for (int pair = 0; pair < 2; ++pair) {
-        const Pack<u32, 4> words = philox(2 * four + pair, a.seed);
+        const Pack<u32, 4> words = philox(2 * four + pair, seed);
         UNROLL for (int i = 0; i < 2; ++i) {
             const u64 bits = u64(words.at[2 * i + 1]) << 32 | words.at[2 * i];
             values[2 * pair + i] = double(bits >> 11) * 0x1p-53;

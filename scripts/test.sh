@@ -98,7 +98,7 @@ part_mlx() {
         tests/docs/ops-table.sh --check
         say "What the op layer composes from jobs, on MLX and the GPU stand-in"
         local module
-        for module in axes exact indices; do
+        for module in axes exact indices seeds; do
             [[ -f tests/api/$module.rs ]] || die "there are no tests in $module"
             TENON_MLX_PLUGIN=$mlx_plugin tests/gpu/with-stand-in.sh 32 \
                 cargo test -q --release --test api -- $module::

@@ -81,6 +81,12 @@ impl<'a> Job<'a> {
         (dtypes, most)
     }
 
+    /// The attributes of [`Primitive::Random`] with its whole seed. `read` gives its input's bits.
+    pub fn seeded(&self, random: Random, read: impl FnOnce(&Tensor) -> u64) -> Random {
+        let more = self.inputs.first().map_or(0, |seed| read(seed));
+        Random { seed: random.seed.wrapping_add(more), ..random }
+    }
+
     /// The first input, and two optional ones, of which the second may come without the first.
     fn with_two_optional(&self, has_first: bool) -> (&'a Tensor, [Option<&'a Tensor>; 2]) {
         let first = has_first.then(|| self.inputs[1]);

@@ -17,6 +17,7 @@ pub enum Primitive {
         start: f64,
         step: f64,
     },
+    /// It may take one u64 or i64 element, not weak, which is added to its seed and wraps round.
     Random(Random),
     /// Copies its input, broadcast to the result's shape and converted to its dtype.
     Cast,

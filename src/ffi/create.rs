@@ -1,9 +1,11 @@
 //! Ops that make a tensor from numbers alone.
 
+use super::guard::quick_guard;
 use super::objects::{self, compute, tensor};
 use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
-use crate::backend::primitive::{Distribution, Random};
-use crate::ops::create;
+use crate::backend::primitive::Distribution;
+use crate::ops::create::{self, Seed};
+use crate::ops::seeds;
 
 /// A tensor of zeros.
 #[unsafe(no_mangle)]
@@ -139,12 +141,12 @@ pub unsafe extern "C" fn tenon_uniform(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("uniform", into, out, |into| {
-        let random = Random { distribution: Distribution::Uniform { low, high }, seed };
         create::random(
             objects::backend(backend)?,
             args::dtype(dtype)?,
             &args::shape(shape, rank)?,
-            random,
+            Distribution::Uniform { low, high },
+            Seed::Value(seed),
             into,
         )
     })
@@ -164,13 +166,74 @@ pub unsafe extern "C" fn tenon_normal(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("normal", into, out, |into| {
-        let random = Random { distribution: Distribution::Normal { mean, deviation }, seed };
         create::random(
             objects::backend(backend)?,
             args::dtype(dtype)?,
             &args::shape(shape, rank)?,
-            random,
+            Distribution::Normal { mean, deviation },
+            Seed::Value(seed),
             into,
         )
     })
+}
+
+/// As `tenon_uniform`, with a seed that can change between a graph's runs. It is the bits of one
+/// u64 or i64 element on `backend`, or a weak integer. 0 takes the next seed of this thread's
+/// sequence, as each run of a graph then does too.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_uniform_with(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    low: f64,
+    high: f64,
+    seed: tenon_tensor,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("uniform", into, out, |into| {
+        let seed = objects::optional_tensor("seed", seed)?;
+        create::random(
+            objects::backend(backend)?,
+            args::dtype(dtype)?,
+            &args::shape(shape, rank)?,
+            Distribution::Uniform { low, high },
+            seed.as_deref().map_or(Seed::Next, Seed::In),
+            into,
+        )
+    })
+}
+
+/// As `tenon_normal`, seeded as in `tenon_uniform_with`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_normal_with(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    mean: f64,
+    deviation: f64,
+    seed: tenon_tensor,
+    into: tenon_tensor,
+    out: *mut tenon_tensor,
+) -> tenon_status {
+    compute("normal", into, out, |into| {
+        let seed = objects::optional_tensor("seed", seed)?;
+        create::random(
+            objects::backend(backend)?,
+            args::dtype(dtype)?,
+            &args::shape(shape, rank)?,
+            Distribution::Normal { mean, deviation },
+            seed.as_deref().map_or(Seed::Next, Seed::In),
+            into,
+        )
+    })
+}
+
+/// Makes `seed` the next of this thread's sequence, which otherwise starts by chance in each thread
+/// and each process. While this thread records a graph, that is `TENON_ERR_UNSUPPORTED`.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_set_seed(seed: u64) -> tenon_status {
+    quick_guard("set_seed", || seeds::set(seed))
 }

@@ -69,6 +69,11 @@ impl<'a> Checked<'a> {
         })
     }
 
+    /// Names tensors that such an op reads all the same, so that `into` may overlap them.
+    pub fn reading(self, inputs: &'a [Option<&'a Tensor>]) -> Self {
+        Self { inputs, ..self }
+    }
+
     #[inline(always)]
     pub fn run(&self, shape: &Shape, primitive: &Primitive, inputs: &[&Tensor]) -> Output {
         self.produce(shape, |result| self.send(primitive, inputs, result))

@@ -3,11 +3,12 @@
 use super::axes::broadcast_to;
 use super::checked::{Checked, check_range};
 use super::scalar::weak_scalar;
-use super::{Output, elementwise, fresh, view};
+use super::{Output, elementwise, fresh, seeds, view};
 use crate::backend::primitive::{Distribution, Random};
 use crate::backend::{Backend, Op, Primitive};
 use crate::dispatch;
 use crate::error::{Result, ensure, error};
+use crate::registry;
 use crate::tensor::{DType, Scalar, Shape, Tensor};
 
 type On = &'static dyn Backend;
@@ -123,14 +124,24 @@ pub fn eye(backend: On, dtype: DType, shape: &Shape, into: Option<&Tensor>) -> O
     })
 }
 
+#[derive(Clone, Copy)]
+pub enum Seed<'a> {
+    Value(u64),
+    /// One u64 or i64 element, or a weak integer.
+    In(&'a Tensor),
+    /// The next of this thread's sequence.
+    Next,
+}
+
 pub fn random(
     backend: On,
     dtype: DType,
     shape: &Shape,
-    random: Random,
+    distribution: Distribution,
+    seed: Seed,
     into: Option<&Tensor>,
 ) -> Output {
-    let op = match random.distribution {
+    let op = match distribution {
         Distribution::Uniform { low, high } => {
             let usable = (high - low).is_finite() && low <= high;
             ensure!(
@@ -150,5 +161,34 @@ pub fn random(
             Op::Normal
         }
     };
-    Checked::creating(op, backend, dtype, into)?.run(shape, &Primitive::Random(random), &[])
+    let inputs = [if let Seed::In(seed) = seed { Some(check_seed(seed, backend)?) } else { None }];
+    let checked = Checked::creating(op, backend, dtype, into)?.reading(&inputs);
+    checked.produce(shape, |result| {
+        let draw = |seed, more: &[&Tensor]| {
+            checked.send(&Primitive::Random(Random { distribution, seed }), more, result)
+        };
+        match seed {
+            Seed::Value(seed) => draw(seed, &[]),
+            Seed::In(seed) => match seed.weak().and_then(Scalar::integer) {
+                Some(value) => draw(value as u64, &[]),
+                None => draw(0, &[seed]),
+            },
+            Seed::Next if dispatch::listener().is_none() => draw(seeds::take(), &[]),
+            Seed::Next => draw(0, &[&seeds::take_in_each_run(backend)?]),
+        }
+    })
+}
+
+fn check_seed(seed: &Tensor, backend: On) -> Result<&Tensor> {
+    let (dtype, home) = (seed.dtype(), seed.storage().backend);
+    ensure!(matches!(dtype, DType::U64 | DType::I64), Dtype, "seed is {dtype}, not u64 or i64");
+    ensure!(seed.elements() == 1, Shape, "seed is {}, and must have one element", seed.shape());
+    ensure!(
+        seed.weak().is_some() || home == backend.id(),
+        Backend,
+        "seed is on {} and the result is on {}; move it with tenon_to",
+        registry::label(home),
+        registry::label(backend.id())
+    );
+    Ok(seed)
 }

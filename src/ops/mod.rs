@@ -17,6 +17,7 @@ pub mod network;
 pub mod product;
 pub mod reduce;
 pub mod scalar;
+pub mod seeds;
 pub mod summary;
 pub mod transfer;
 pub mod view;

@@ -27,6 +27,7 @@ mod layers;
 mod memory;
 mod packed;
 mod reinterpret;
+mod seeds;
 mod structs;
 mod summary;
 mod support;

@@ -214,7 +214,11 @@ impl Backend for Cpu {
         match *job.primitive {
             Fill(value) => kernels::fill(cpu, value, result),
             Arange { start, step } => kernels::arange(cpu, start, step, result),
-            Random(random) => kernels::random(cpu, random, result),
+            Random(random) => {
+                // SAFETY: a seed is one element of 8 bytes.
+                let read = |seed: &Tensor| unsafe { seed.address().cast::<u64>().read() };
+                kernels::random(cpu, job.seeded(random, read), result)
+            }
             Cast => kernels::cast(cpu, x[0], result),
             Map { op, working } => self.maps.run(cpu, op, working, x, result),
             Reduce { op, axes } => {

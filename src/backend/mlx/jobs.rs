@@ -15,8 +15,11 @@ pub fn build<'g>(store: &'g Store, job: Job) -> Array<'g> {
     let (dtype, working) = (result.dtype(), result.dtype().working());
     let values = match *job.primitive {
         Fill(value) => return host::scalar(graph, value, dtype),
-        Arange { .. } | Random(_) => {
-            host::compute(graph, job.primitive, &[], dtype, &result.shape())
+        Arange { .. } => host::compute(graph, job.primitive, &[], dtype, &result.shape()),
+        Random(random) => {
+            let bits = |bytes: &[u8]| u64::from_ne_bytes(bytes.try_into().expect("one element"));
+            let random = job.seeded(random, |seed| store.items(seed).with_bytes(bits));
+            host::compute(graph, &Random(random), &[], dtype, &result.shape())
         }
         Cast => return cast(store, x[0], result),
         Map { op, working } => {

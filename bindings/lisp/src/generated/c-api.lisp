@@ -597,6 +597,31 @@
   (into tenon-tensor)
   (out (:pointer tenon-tensor)))
 
+(define-c-function ("tenon_uniform_with" %uniform-with) tenon-status
+  (backend tenon-backend)
+  (dtype tenon-dtype)
+  (shape (:pointer :int64))
+  (rank :size)
+  (low :double)
+  (high :double)
+  (seed tenon-tensor)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_normal_with" %normal-with) tenon-status
+  (backend tenon-backend)
+  (dtype tenon-dtype)
+  (shape (:pointer :int64))
+  (rank :size)
+  (mean :double)
+  (deviation :double)
+  (seed tenon-tensor)
+  (into tenon-tensor)
+  (out (:pointer tenon-tensor)))
+
+(define-c-function ("tenon_set_seed" %set-seed) tenon-status
+  (seed :uint64))
+
 (define-c-function ("tenon_view" %view) tenon-status
   (x tenon-tensor)
   (out (:pointer tenon-tensor)))

@@ -44,7 +44,7 @@ pub fn run(queue: &Queue, job: Job) -> Result<()> {
     match *job.primitive {
         Fill(value) => copy::fill(queue, value, result),
         Arange { start, step } => generate::arange(queue, start, step, result),
-        Random(random) => generate::random(queue, random, result),
+        Random(random) => generate::random(queue, random, x.first().copied(), result),
         Cast => copy::cast(queue, x[0], result),
         Map { op, working } => map::map(queue, op, working, x, result),
         Reduce { op, axes } => reduce::reduce(queue, op, x[0], axes, result),

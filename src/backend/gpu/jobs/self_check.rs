@@ -49,7 +49,7 @@ impl SelfCheck {
 pub fn sample(queue: &Queue, dtype: DType, shape: &[usize], seed: u64) -> Result<Tensor> {
     let x = queue.temporary(dtype, &shape.into())?;
     let distribution = Distribution::Uniform { low: -1.0, high: 1.0 };
-    random(queue, Random { distribution, seed }, &x)?;
+    random(queue, Random { distribution, seed }, None, &x)?;
     Ok(x)
 }
 
