@@ -11,7 +11,7 @@ endfunction()
 
 add_library(survive-driver STATIC driver/call.cpp driver/objects.cpp driver/operands.cpp
   driver/op_steps.cpp driver/tensor_steps.cpp driver/file_steps.cpp driver/library_steps.cpp
-  driver/sequence.cpp)
+  driver/graph_steps.cpp driver/sequence.cpp)
 target_link_libraries(survive-driver PUBLIC tenon::tenon Threads::Threads)
 
 add_executable(survive-calls calls.cpp)

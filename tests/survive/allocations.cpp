@@ -1,14 +1,17 @@
 // Fails each allocation of each call in turn. The call must give the right answer, or else an error
-// that leaves every tensor as it was, and then work when it is made again.
+// that leaves every tensor as it was, and then work when it is made again. A graph's run may have
+// made whole writes before it failed.
 //
 //   survive-allocations LEAST_STEPS
 #include "driver/operands.hpp"
 #include "driver/sequence.hpp"
 #include "heap.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 using namespace survive;
 using heap::Failure;
@@ -21,17 +24,42 @@ struct {
     size_t call, allocation;
     Failure failure;
 } target;
-size_t calls_so_far, errors, detours;
+size_t calls_so_far, errors, detours, writes_kept;
 // By op, whether it has reported that a block failed.
 bool has_failed[1024];
 
 std::vector<Bytes> every_tensor() {
     std::vector<Bytes> all;
-    for (const tenon_tensor x : held.tensors) {
-        Bytes &bytes = all.emplace_back(bytes_of(form_of(x)));
-        tenon_tensor_read(x, bytes.data(), bytes.size());
-    }
+    const auto read = [&] {
+        for (const tenon_tensor x : held.tensors) {
+            Bytes &bytes = all.emplace_back(bytes_of(form_of(x)));
+            tenon_tensor_read(x, bytes.data(), bytes.size());
+        }
+    };
+    bool is_recording = false;
+    REQUIRE(tenon_graph_is_recording(&is_recording) == TENON_OK);
+    if (is_recording)
+        std::thread(read).join();
+    else
+        read();
     return all;
+}
+
+// Undoes what a failed run wrote, and requires that to be what the next attempt writes too.
+tenon_status repeat_run(Attempt attempt, const std::vector<Bytes> &before) {
+    const std::vector<Bytes> failed = every_tensor();
+    for (size_t i = 0; i < before.size(); i++)
+        if (std::count(may_change.begin(), may_change.end(), held.tensors[i]) > 0)
+            tenon_tensor_write(held.tensors[i], before[i].data(), before[i].size());
+    if (every_tensor() != before)
+        fault("a run that ran out of memory changed a tensor that its ops don't write");
+    const tenon_status status = attempt();
+    const std::vector<Bytes> finished = every_tensor();
+    for (size_t i = 0; i < before.size(); i++)
+        if (failed[i] != before[i] && failed[i] != finished[i])
+            fault("a run that ran out of memory left a write half made");
+    writes_kept += failed != before;
+    return status;
 }
 
 tenon_status record(Attempt attempt) {
@@ -61,6 +89,8 @@ tenon_status hinder(Attempt attempt) {
         errors++;
         if (target.failure != Failure::everything && was_hindered)
             note_the_op();
+        if (!may_change.empty())
+            return repeat_run(attempt, before);
         if (every_tensor() != before)
             fault("a call that ran out of memory changed a tensor");
         return attempt();
@@ -129,7 +159,13 @@ int main(int argc, char **argv) {
                                         : op_steps(),
                              seed, kind > 0);
     }
+    for (uint64_t seed = 0; seed < steps / 100 || (writes_kept == 0 && seed < 100); seed++) {
+        held.home = held.backends[seed % 5 == 4];
+        fail_each_allocation(chain_steps(), seed, true);
+    }
     finish();
+    if (writes_kept == 0)
+        fault("no run failed after a write");
     if (spared_op() != 0)
         fault("no allocation was failed in ", tenon_op_name(spared_op()));
     std::printf("%zu failures gave an error, and %zu the right answer\n", errors, detours);

@@ -11,7 +11,8 @@
 /* clang-format off */
 #define EACH_FUNCTION(X) \
     X(argsort) X(attention) X(backend_open) X(binary) X(cast) X(dlpack_delete) X(dlpack_export) \
-    X(full) X(last_error) X(linear) X(matmul) \
+    X(full) X(graph_begin) X(graph_end) X(graph_free) X(graph_run) X(graph_summary) \
+    X(last_error) X(linear) X(matmul) \
     X(memory_stats) X(memory_trim) X(pack) X(reduce) X(scalar_f64) X(scatter_add) \
     X(set_threads) X(slice) X(softmax) X(take) X(tensor_borrow) X(tensor_declare_constant) \
     X(tensor_free) X(tensor_read) X(tensor_revoke) X(tensor_write) X(transpose) \

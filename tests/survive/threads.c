@@ -1,6 +1,6 @@
-/* Eight threads share, write, revoke and free tensors, while the main thread forks, and closes and
- * reopens the library. Sanitizers need "no-fork". With "no-races" the threads write only their own
- * tensors, as ThreadSanitizer needs.
+/* Eight threads share, write, revoke and free tensors, and record, run and free graphs, while the
+ * main thread forks, and closes and reopens the library. Sanitizers need "no-fork". With "no-races"
+ * the threads write only their own tensors, as ThreadSanitizer needs.
  *
  *   survive-threads LIBRARY SECONDS [no-fork [no-races]] */
 #include "loaded.h"
@@ -16,8 +16,10 @@ enum kind { floats, indices, weights, kinds };
 static tenon_backend backends[2];
 /* Any thread may use or replace any of these, so each may be freed under a running call. */
 static tenon_tensor shared[2][kinds][shelves];
+/* Each gives 2 * x * x * side, and takes rows of its input by indices that it has captured. */
+static tenon_graph graphs[2];
 static bool stop, may_race = true;
-static uint64_t loans, calls, refusals;
+static uint64_t loans, calls, refusals, runs;
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define ADD(place, amount) __atomic_add_fetch(&(place), amount, __ATOMIC_RELAXED)
@@ -90,6 +92,44 @@ static void compute_alone(host_thread *self) {
     OK(tenon.tensor_free(x));
 }
 
+static void replace_graph(host_thread *self) {
+    const tenon_graph_options how = {sizeof how, below(self, 4) == 0 ? TENON_GRAPH_UNFUSED : 0};
+    tenon_tensor made[4] = {0};
+    tenon_graph graph;
+    OK(square_of(backends[self->side], TENON_F32, side, 1, &made[0]));
+    OK(tenon.graph_begin(made, 1, &how, &graph));
+    OK(tenon.matmul(made[0], made[0], TENON_NEW, &made[1]));
+    OK(tenon.binary(TENON_OP_ADD, made[1], made[1], TENON_NEW, &made[2]));
+    if (worked(tenon.take(made[0], any(self, indices), 0, TENON_NEW, &made[3]))) {
+        OK(tenon.graph_end(graph, &made[2], 2));
+        graph = __atomic_exchange_n(&graphs[self->side], graph, __ATOMIC_ACQ_REL);
+    }
+    OK(tenon.graph_free(graph));
+    for (int i = 0; i < 4; i++)
+        OK(tenon.tensor_free(made[i]));
+}
+
+/* Other threads run the same graph meanwhile, at other strides too, and may free it. */
+static void run_graph(host_thread *self) {
+    const tenon_graph graph = LOAD(graphs[self->side]);
+    const int value = 1 + below(self, 9);
+    tenon_tensor own[2], results[2] = {TENON_NEW, TENON_NEW};
+    size_t size;
+    OK(square_of(backends[self->side], TENON_F32, side, value, &own[0]));
+    OK(tenon.transpose(own[0], NULL, 0, &own[1]));
+    if (worked(tenon.graph_run(graph, &own[below(self, 2)], 1, results, 2))) {
+        OK(check_values(results[0], self->room, count, (float)(2 * value * value * side)));
+        OK(check_values(results[1], self->room, count, (float)value));
+        ADD(runs, 1);
+    } else
+        CHECK(results[0] == TENON_NEW && results[1] == TENON_NEW);
+    worked(tenon.graph_summary(graph, NULL, 0, &size));
+    for (int i = 0; i < 2; i++) {
+        OK(tenon.tensor_free(own[i]));
+        OK(tenon.tensor_free(results[i]));
+    }
+}
+
 static tenon_status compute(host_thread *self, tenon_tensor into, tenon_tensor *out) {
     const tenon_tensor a = any(self, floats), b = any(self, floats);
     switch (below(self, 8)) {
@@ -126,7 +166,14 @@ static void scribble(host_thread *self) {
 static void step(host_thread *self) {
     tenon_tensor x = any(self, floats), result;
     self->side = below(self, 4) == 0;
-    switch (below(self, 12)) {
+    switch (below(self, 15)) {
+    case 12:
+        replace_graph(self);
+        break;
+    case 13:
+    case 14:
+        run_graph(self);
+        break;
     case 0:
     case 1:
         replace(self);
@@ -177,6 +224,7 @@ static void work_in_a_child(host_thread *self) {
         for (int i = 0; i < 40; i++)
             step(self);
         compute_alone(self);
+        run_graph(self);
         _exit(0);
     }
     self->seed++;
@@ -218,6 +266,9 @@ int main(int argc, char **argv) {
 
     for (int i = 0; i < 2 * kinds * shelves; i++)
         OK(tenon.tensor_free(shared[i % 2][i / 2 % kinds][i / 2 / kinds]));
+    for (int i = 0; i < 2; i++)
+        OK(tenon.graph_free(graphs[i]));
+    CHECK(runs > 0);
     CHECK(loans == 0 && bytes_in_use(backends[0]) == 0 && refusals > 0 && refusals < calls / 2);
     printf("%llu calls on shared tensors, of which %llu lost a race and said so\n",
            (unsigned long long)calls, (unsigned long long)refusals);

@@ -39,6 +39,8 @@ void free_from(Handles &live, uint64_t number, Call call, tenon_status (*functio
 }
 
 void free_down_to(size_t count) {
+    while (held.graphs.size() > count / 4)
+        free_graph(pick(held.graphs));
     while (held.tensors.size() > count)
         free_tensor(pick(held.tensors));
     while (held.files.size() > count)
@@ -67,7 +69,7 @@ uint64_t handle(uint64_t usual) {
     case 0:
         return pick(held.freed);
     case 1:
-        return pick(*pick({&held.backends, &held.files, &held.values}));
+        return pick(*pick({&held.backends, &held.files, &held.values, &held.graphs}));
     case 2:
         // The lowest bits are the slot, and changing those alone may name a neighbour.
         return usual ^ uint64_t(1) << (25 + below(39));
@@ -88,6 +90,10 @@ void free_file(uint64_t number) {
 
 void free_value(uint64_t number) {
     free_from(held.values, number, Call("tenon_value_free"), tenon_value_free);
+}
+
+void free_graph(uint64_t number) {
+    free_from(held.graphs, number, Call("tenon_graph_free"), tenon_graph_free);
 }
 
 Buffer *new_buffer(size_t bytes) {

@@ -8,7 +8,7 @@ namespace survive {
 using Handles = std::vector<uint64_t>;
 
 struct Objects {
-    Handles backends, tensors, files, values, freed;
+    Handles backends, tensors, files, values, graphs, freed;
     // DLPack exports that nobody has taken yet.
     std::vector<void *> exports;
     tenon_backend cpu = 0;
@@ -16,6 +16,8 @@ struct Objects {
     tenon_backend home = 0;
 };
 inline Objects held;
+// What the next call may have written even if it fails, as a graph's run may.
+inline Handles may_change;
 
 // One of `live`, or at times a handle that is freed, forged or of another kind.
 uint64_t handle(const Handles &live);
@@ -26,6 +28,7 @@ inline tenon_backend backend() { return handle(one_in(16) ? pick(held.backends) 
 void free_tensor(uint64_t number);
 void free_file(uint64_t number);
 void free_value(uint64_t number);
+void free_graph(uint64_t number);
 
 // Host memory against a guard page. It is unmapped once its last user lets go, so that any later
 // use is a fault.

@@ -80,7 +80,17 @@ void create() {
     const tenon_dtype dtype = enumerated(form.dtype);
     const int64_t *sizes = list(shape);
     const size_t rank = rank_of(shape);
-    switch (below(8)) {
+    const auto seed = [] { return one_in(4) ? weak_integer(1) : operand({TENON_U64, {}}); };
+    switch (below(10)) {
+    case 8:
+        if (one_in(2))
+            return COMPUTE(tenon_uniform_with, where, dtype, sizes, rank, real(-1), real(2),
+                           seed());
+        CALL(tenon_set_seed, integer(1));
+        // Every seed gives these the same values, so a call that is made again does too.
+        return COMPUTE(tenon_uniform_with, where, dtype, sizes, rank, 2, 2, 0);
+    case 9:
+        return COMPUTE(tenon_normal_with, where, dtype, sizes, rank, real(1), real(2), seed());
     case 6:
         return COMPUTE(tenon_full_exact, where, dtype, sizes, rank, handle(weak_scalar()));
     case 7:

@@ -99,11 +99,12 @@ void run_sequence(const uint8_t *data, size_t size) {
                                                        : held.cpu;
     REQUIRE(tenon_set_threads(pick<size_t>({1, 1, 1, 3})) == TENON_OK);
     for (int step = 0; step < most_steps && input.next < input.end; step++) {
-        const size_t kind = below(16);
+        const size_t kind = below(17);
         run_step(kind < 8    ? op_steps()
                  : kind < 13 ? tensor_steps()
                  : kind < 14 ? file_steps()
-                             : library_steps());
+                 : kind < 16 ? library_steps()
+                             : graph_steps());
     }
     free_all();
     restore_settings();
