@@ -65,10 +65,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 add_test(NAME examples/python
   COMMAND ${TENON_TEST_PYTHON} -B ${PROJECT_SOURCE_DIR}/examples/python/with_numpy.py)
-add_test(NAME python/binding COMMAND ${TENON_TEST_PYTHON} -B -m unittest -v test_binding
+pattern_test(examples/adam "weights 1.00 2.00 3.00 loss 0.0000"
+  ${TENON_TEST_PYTHON} -B ${PROJECT_SOURCE_DIR}/examples/python/adam.py)
+add_test(NAME python/binding COMMAND ${TENON_TEST_PYTHON} -B -m unittest -v test_binding test_jit
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
 # Python only reports an error in a destructor, and goes on.
-set_tests_properties(examples/python python/binding PROPERTIES
+set_tests_properties(examples/python examples/adam python/binding PROPERTIES
   ENVIRONMENT "TENON_LIBRARY=$<TARGET_FILE:tenon>;PYTHONPATH=${PROJECT_SOURCE_DIR}/bindings/python"
-  FAIL_REGULAR_EXPRESSION Traceback)
+  FAIL_REGULAR_EXPRESSION "Traceback|it exited with")
 add_subdirectory(../bindings/lisp lisp)

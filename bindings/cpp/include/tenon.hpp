@@ -10,6 +10,8 @@
 #include "tenon/error.hpp"
 #include "tenon/file.hpp"
 #include "tenon/generated/ops.hpp"
+#include "tenon/graph.hpp"
+#include "tenon/jit.hpp"
 #include "tenon/network.hpp"
 #include "tenon/operators.hpp"
 #include "tenon/scheduler.hpp"

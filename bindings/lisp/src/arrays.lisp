@@ -77,6 +77,7 @@
 (defun surely-fits-p (tensor dtype)
   "True if TENSOR's extremes show that all of it fits DTYPE. This spares a slow look at each value."
   (and (plusp (ctp:size tensor))
+       (not (tenon:recording-p))
        (or (integer-dtype-p (ctp:dtype tensor)) (not (integer-dtype-p dtype)))
        (every (lambda (extreme)
                 (and (not (nan-p extreme))
@@ -186,6 +187,10 @@ that a collection makes. SBCL dies if there is no room for that copy."
   (unless (and (arrayp array) (direct-dtype array))
     (fail 'tenon:dtype-error "a ~S can't be lent; it must be an array of floats, or of integers of ~
                               8, 16, 32 or 64 bits. TENON:TENSOR copies any array" (type-of array)))
+  (when (tenon:recording-p)
+    (signal-status +err-unsupported+
+                   (format nil "with-borrowed: the loan would be over when the graph runs; borrow ~
+                                around the call, and pass the tensor as an argument")))
   (with-array-data (data bytes array)
     (with-struct (options tenon-borrow-options (flags (if read-only +borrow-read-only+ 0)))
       ;; The loan is revoked through a handle of its own, since FUNCTION may free the one it gets.

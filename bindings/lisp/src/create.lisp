@@ -100,13 +100,29 @@ three are integers, :FLOAT64 if any is a double float, and otherwise :FLOAT32."
 (defun random-seed ()
   (random (ash 1 64)))
 
-(defun tenon:uniform (shape &key (low 0) (high 1) (seed (random-seed)) dtype backend into)
-  "Random floats from LOW up to but not including HIGH, by default :FLOAT32. One SEED gives the same
-values on every backend. By default it is drawn from *RANDOM-STATE*."
-  (call %uniform (result-backend backend into) (result-dtype dtype into)
-        (:list (to-dims "shape" shape)) low high seed (:into into)))
+(defvar *drawn* nil
+  "Whether the function that JIT is recording has called for a seed.")
 
-(defun tenon:normal (shape &key (mean 0) (deviation 1) (seed (random-seed)) dtype backend into)
+(defmacro draw (by-value by-tensor seed backend into &rest arguments)
+  `(let ((backend (or ,backend
+                      (and (not ,into) (typep ,seed 'tenon:tensor) (ctp:backend-of ,seed))
+                      (result-backend nil ,into))))
+     (cond ((typep ,seed 'ctp:tensor)
+            (call ,by-tensor backend ,@arguments (:tensor ,seed) (:into ,into)))
+           ((and (not ,seed) (tenon:recording-p))
+            (setf *drawn* t)
+            (call ,by-tensor backend ,@arguments (:raw 0) (:into ,into)))
+           (t
+            (call ,by-value backend ,@arguments (or ,seed (random-seed)) (:into ,into))))))
+
+(defun tenon:uniform (shape &key (low 0) (high 1) seed dtype backend into)
+  "Random floats from LOW up to but not including HIGH, by default :FLOAT32. One SEED gives the same
+values on every backend. It is an integer, or a tensor of one :UINT64 or :INT64, whose backend is
+then the default. Without one it is drawn from *RANDOM-STATE*, also in each run of a JIT."
+  (draw %uniform %uniform-with seed backend into
+        (result-dtype dtype into) (:list (to-dims "shape" shape)) low high))
+
+(defun tenon:normal (shape &key (mean 0) (deviation 1) seed dtype backend into)
   "Random floats from a normal distribution, by default :FLOAT32, seeded as in UNIFORM."
-  (call %normal (result-backend backend into) (result-dtype dtype into)
-        (:list (to-dims "shape" shape)) mean deviation seed (:into into)))
+  (draw %normal %normal-with seed backend into
+        (result-dtype dtype into) (:list (to-dims "shape" shape)) mean deviation))

@@ -29,6 +29,9 @@
   ;; NIL once the collector watches the tensor.
   (tensor nil))
 
+(defstruct (graph-cell (:include cell))
+  "The same for a graph, which only the collector can own.")
+
 (defgeneric dispatch-for-cell (object)
   (:method (object)
     (declare (ignore object))
@@ -55,6 +58,13 @@
       (setf (cell-handle cell) :freed)
       (%tensor-free handle))))
 
+(defun release-graph (cell)
+  "As RELEASE."
+  (let ((handle (cell-handle cell)))
+    (when (integerp handle)
+      (setf (cell-handle cell) :freed)
+      (%graph-free handle))))
+
 ;;; The collector's tensors
 
 (defvar *watched* '()
@@ -74,7 +84,9 @@
     (bt:with-lock-held (*watched-lock*)
       (setf *watched* (delete-if (lambda (entry)
                                    (unless (tg:weak-pointer-value (car entry))
-                                     (release (cdr entry)))
+                                     (if (graph-cell-p (cdr entry))
+                                         (release-graph (cdr entry))
+                                         (release (cdr entry))))
                                    (not (integerp (cell-handle (cdr entry)))))
                                  *watched*)
             *until-sweep* (max +fewest-between-sweeps+ (length *watched*))))))

@@ -14,6 +14,8 @@
    ;; The :AUTO backend
    #:strategy #:device-limit #:calibrate #:rates #:estimate #:resident-p
    #:with-profiling #:restart-log #:decisions #:totals #:save-trace
+   ;; Graphs
+   #:jit #:recording-p #:graph-summary #:graph-picture #:graph-count #:forget-graphs
    ;; Memory
    #:with-scope #:keep #:free #:live-p #:collect-garbage #:memory-stats #:memory-limit #:trim-memory
    ;; To and from Lisp, and files
@@ -38,4 +40,4 @@
 (defpackage #:tenon.internal
   (:use #:cl)
   (:documentation "The code behind TENON. It exports nothing, and any release may change it.")
-  (:local-nicknames (#:a #:alexandria)))
+  (:local-nicknames (#:a #:alexandria) (#:mop #+sbcl #:sb-mop #-sbcl #:clos)))

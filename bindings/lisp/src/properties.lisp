@@ -57,6 +57,10 @@ faster copies of it. Returns TENSOR."
   (call %tensor-declare-constant (:tensor tensor))
   tensor)
 
+(defun tenon:recording-p ()
+  "True if this thread is recording a graph, in which no tensor can be read."
+  (call %graph-is-recording :out))
+
 (defun summary (tensor)
   ;; The library's first line is replaced, since it names the dtype as C does.
   (let* ((text (ask-text (%tensor-summary (:tensor tensor))))

@@ -7,10 +7,20 @@ from typing import Any
 
 from . import _capsule
 from ._backend import Backend, backend_handle
-from ._ffi import Shape, dtype_number, int64, sizes, uint64
+from ._ffi import Shape, call, dtype_number, int64, sizes, uint64
 from ._tensor import FORMATS, Tensor, adopt, compute, operand
 
-__all__ = ["arange", "eye", "from_bytes", "from_dlpack", "full", "normal", "uniform", "zeros"]
+__all__ = [
+    "arange",
+    "eye",
+    "from_bytes",
+    "from_dlpack",
+    "full",
+    "normal",
+    "set_seed",
+    "uniform",
+    "zeros",
+]
 
 # DLPack's device types, and the number that Python gives to the default stream of each.
 DEFAULT_STREAMS = {2: 1, 13: 1, 10: 0}
@@ -109,19 +119,31 @@ def eye(
     return compute(into, "eye", *kind(backend, dtype), *shape)
 
 
+def set_seed(seed: int) -> None:
+    """Makes this thread's unseeded random numbers repeatable from here on."""
+    call("set_seed", uint64(seed))
+
+
+def draw(into: Tensor | None, name: str, seed: int | Tensor | None, *arguments: Any) -> Tensor:
+    if seed is None or isinstance(seed, Tensor):
+        return compute(into, name + "_with", *arguments, 0 if seed is None else seed)
+    return compute(into, name, *arguments, uint64(seed))
+
+
 def uniform(
     shape: Shape,
     low: float = 0,
     high: float = 1,
     dtype: str = "f32",
     *,
-    seed: int,
+    seed: int | Tensor | None = None,
     backend: Backend | str = "cpu",
     into: Tensor | None = None,
 ) -> Tensor:
-    """Random floats from `low` up to `high`. Each depends only on `seed` and its position."""
-    spread = float(low), float(high), uint64(seed)
-    return compute(into, "uniform", *kind(backend, dtype), *sizes(shape), *spread)
+    """Random floats from `low` up to `high`. Each depends only on `seed` and its position.
+    A seed may be a tensor of one u64 or i64. Without one, each call gives new numbers."""
+    spread = float(low), float(high)
+    return draw(into, "uniform", seed, *kind(backend, dtype), *sizes(shape), *spread)
 
 
 def normal(
@@ -130,10 +152,10 @@ def normal(
     deviation: float = 1,
     dtype: str = "f32",
     *,
-    seed: int,
+    seed: int | Tensor | None = None,
     backend: Backend | str = "cpu",
     into: Tensor | None = None,
 ) -> Tensor:
     """Random floats from a normal distribution, seeded as in `uniform`."""
-    spread = float(mean), float(deviation), uint64(seed)
-    return compute(into, "normal", *kind(backend, dtype), *sizes(shape), *spread)
+    spread = float(mean), float(deviation)
+    return draw(into, "normal", seed, *kind(backend, dtype), *sizes(shape), *spread)

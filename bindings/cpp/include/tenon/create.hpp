@@ -130,6 +130,33 @@ inline Tensor normal(const Shape &shape, double mean, double deviation, uint64_t
                              shape.size(), mean, deviation, seed);
 }
 
+/// `seed` is one u64 or i64 element on `backend`, which a graph reads at each run.
+inline Tensor uniform(const Shape &shape, double low, double high, const Tensor &seed,
+                      DType dtype = DType::f32, Backend backend = {}, Into out = {}) {
+    return detail::construct(out, tenon_uniform_with, backend.handle(), detail::raw(dtype),
+                             shape.data(), shape.size(), low, high, seed.handle());
+}
+
+inline Tensor normal(const Shape &shape, double mean, double deviation, const Tensor &seed,
+                     DType dtype = DType::f32, Backend backend = {}, Into out = {}) {
+    return detail::construct(out, tenon_normal_with, backend.handle(), detail::raw(dtype),
+                             shape.data(), shape.size(), mean, deviation, seed.handle());
+}
+
+/// With no seed, each call gives new numbers, and so does each run of a graph.
+inline Tensor uniform(const Shape &shape, double low = 0, double high = 1, DType dtype = DType::f32,
+                      Backend backend = {}, Into out = {}) {
+    return uniform(shape, low, high, Tensor(), dtype, backend, out);
+}
+
+inline Tensor normal(const Shape &shape, double mean = 0, double deviation = 1,
+                     DType dtype = DType::f32, Backend backend = {}, Into out = {}) {
+    return normal(shape, mean, deviation, Tensor(), dtype, backend, out);
+}
+
+/// Makes this thread's unseeded random numbers repeatable from here on.
+inline void set_seed(uint64_t seed) { check(tenon_set_seed(seed)); }
+
 /// This quantizes and dequantizes too.
 inline Tensor cast(const Tensor &x, DType dtype, Into out = {}) {
     return detail::compute(out, tenon_cast, x.handle(), detail::raw(dtype));
