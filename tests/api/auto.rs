@@ -9,6 +9,7 @@ use tenon::ffi::{self, Op, Reason, Strategy};
 
 use crate::common::abi::{Backend, Tensor, c_text, cpu, list, listed_text};
 use crate::common::auto::*;
+use crate::common::graph::Graph;
 use crate::support::{Scratch, alone, fails, floats};
 
 const NO_GPU: [(&str, &str); 3] =
@@ -177,6 +178,45 @@ fn a_profile_is_a_chrome_trace() {
             "folder",
         );
     });
+}
+
+#[test]
+fn a_graph_is_fused_as_on_the_cpu_and_its_groups_are_in_the_log_and_the_trace() {
+    let log = alone(&[&NO_GPU[..], &[("TENON_LOG", "1")]].concat(), || {
+        let record = |backend: Backend| {
+            let x = backend.counting(F32, &[2, 3]);
+            let chain = || x.binary(Op::Mul, &x)?.unary(Op::Neg)?.unary(Op::Abs);
+            let graph = Graph::record(&[&x], || {
+                vec![compute!(tenon_cumsum(chain().unwrap().0, 1)).unwrap()]
+            });
+            (graph, x)
+        };
+        let ((graph, x), scratch) = (record(auto()), Scratch::new());
+        assert_eq!(graph.summary().replace("auto", "cpu"), record(cpu()).0.summary());
+        restart_log();
+        call!(tenon_auto_set_profiling(1)).unwrap();
+        assert_eq!(graph.run(&[&x]).unwrap().values(), [0.0, 1.0, 5.0, 9.0, 25.0, 50.0]);
+        let ops: Vec<_> = decisions().iter().map(|made| made.op).collect();
+        assert_eq!(ops, [Op::Abs as i32, Op::Cumsum as i32]);
+
+        let path = scratch.file("trace.json", b"");
+        call!(tenon_auto_save_trace(c_text(path.to_str().unwrap()).as_ptr())).unwrap();
+        let trace: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        let events = trace["traceEvents"].as_array().unwrap();
+        let spans: Vec<_> = events.iter().filter(|event| event["ph"] == "X").collect();
+        let [group, scan, run] = spans[..] else { panic!("{spans:?}") };
+        assert_eq!(
+            [group, scan, run].map(|it| &it["name"]),
+            ["mul+neg+abs", "cumsum", "graph of 4 ops"]
+        );
+        let start = |event: &serde_json::Value| event["ts"].as_f64().unwrap();
+        let end = |event: &serde_json::Value| start(event) + event["dur"].as_f64().unwrap();
+        assert!(
+            [start(run), start(group), end(group), start(scan), end(scan), end(run)].is_sorted()
+        );
+    });
+    let wanted = "tenon: auto: mul+neg+abs([2, 3]) -> f32 [2, 3] on cpu, because there is no GPU";
+    assert!(log.as_ref().is_none_or(|log| log.contains(wanted)), "{log:?}");
 }
 
 #[test]

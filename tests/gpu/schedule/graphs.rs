@@ -207,3 +207,63 @@ fn a_graph_outlives_a_failed_launch_and_a_fault() {
         assert!(graph.summary().contains("on cpu, because the GPU failed"));
     });
 }
+
+#[test]
+fn a_group_writes_parts_of_one_tensor_on_either_side() {
+    on_any_gpu(|gpu| {
+        start(gpu);
+        let state = auto().counting(F32, &[3, 4]);
+        let [a, b] = [0, 1].map(|at| state.slice(0, at, at + 1, 1).unwrap());
+        let graph = Graph::record(&[], || {
+            let sum = a.binary(Op::Add, &b).unwrap();
+            compute!(tenon_unary(Op::Neg as i32, b.0), a.0).unwrap();
+            compute!(tenon_binary(Op::Mul as i32, sum.0, weak_float(2.0).0), b.0).unwrap();
+            vec![sum]
+        });
+        let mut wanted = state.values();
+        for (strategy, side) in [(Strategy::GpuOnly, gpu), (Strategy::CpuOnly, cpu())].repeat(2) {
+            set_strategy(strategy);
+            let sums: Vec<_> = (0..4).map(|i| wanted[i] + wanted[4 + i]).collect();
+            (0..4).for_each(|i| (wanted[i], wanted[4 + i]) = (-wanted[4 + i], 2.0 * sums[i]));
+            restart_log();
+            let sum = graph.run(&[]).unwrap();
+            assert_eq!((log_range().count(), last_decision().backend), (1, side.0));
+            assert_eq!(
+                [cpu(), gpu].map(|it| is_resident(it, &state)),
+                [side == cpu(), side == gpu]
+            );
+            assert_eq!(sum.values(), sums);
+        }
+        assert_eq!(state.values(), wanted);
+    });
+}
+
+#[test]
+fn a_group_that_the_gpu_declines_runs_there_in_parts() {
+    on_the_stand_in(|gpu| {
+        start(gpu);
+        set_strategy(Strategy::GpuOnly);
+        let (w, x, state) = (weight(), row(), row());
+        let record = || {
+            Graph::record(&[&x], || {
+                let sum = x.linear(&w).unwrap().binary(Op::Add, &state).unwrap();
+                compute!(tenon_unary(Op::Neg as i32, state.0), state.0).unwrap();
+                vec![sum.binary(Op::Mul, &weak_float(2.0)).unwrap()]
+            })
+        };
+        let ops = |graph: &Graph| {
+            restart_log();
+            let before = state.values()[0];
+            assert_eq!(graph.run(&[&x]).unwrap().values(), [2.0 * (3.0 + before); SIDE]);
+            assert_eq!((state.values(), totals(cpu()).ops), (vec![-before; SIDE], 0));
+            decisions().iter().map(|made| made.op).collect::<Vec<_>>()
+        };
+        // The ops' own kernels are loaded by now, and that of the group never is.
+        let (first, second) = (record(), record());
+        compute!(tenon_copy(state.0)).unwrap();
+        fail("loads", 0, 1);
+        let jobs = [Op::Linear, Op::Add, Op::Neg, Op::Mul, Op::Copy];
+        assert_eq!(ops(&first), jobs.map(|op| op as i32));
+        assert_eq!(ops(&second), [Op::Linear as i32, Op::Mul as i32]);
+    });
+}

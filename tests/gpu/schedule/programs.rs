@@ -7,6 +7,7 @@ use tenon::ffi::{Op, Strategy, TENON_NEW};
 
 use crate::common::abi::{Backend, Result, Tensor, cpu};
 use crate::common::auto::*;
+use crate::common::graph::Graph;
 use crate::common::rng::Rng;
 use crate::machine::on_any_gpu;
 use crate::support::weak_float;
@@ -157,5 +158,37 @@ fn threads_write_their_own_parts_of_one_tensor_on_both_sides() {
         });
         assert_eq!(whole.values(), [300.0; 256]);
         assert!(totals(gpu).ops > 0 && totals(cpu()).ops > 0);
+    });
+}
+
+#[test]
+fn as_graphs_that_are_split_at_random() {
+    on_any_gpu(|gpu| {
+        for seed in 300..308 {
+            inject_rates(gpu, 1e-8 * 3f64.powi(seed as i32 % 6));
+            let fresh = |backend: Backend| [(); 4].map(|()| backend.counting(F32, &[SIDE, SIDE]));
+            let (ours, reference, rng) = (fresh(auto()), fresh(cpu()), &mut Rng(seed));
+            let program = |backend, state: &[Tensor; 4]| {
+                let mut slots: Vec<_> =
+                    state.iter().map(|x| make!(tenon_view(x.0)).unwrap()).collect();
+                for number in 0..12 {
+                    slots.extend(step(backend, &slots, 100 * seed + number).unwrap());
+                }
+                slots
+            };
+            let graph = Graph::record(&[&ours[0]], || program(auto(), &ours));
+            let new = vec![None; program(cpu(), &reference).len()];
+            for round in 0..8 {
+                place_at_random(rng);
+                call!(tenon_auto_set_device_limit(rng.pick(&[0, TINY_GPU, TINY_GPU / 4]))).unwrap();
+                let (made, wanted) =
+                    (graph.run_into(&[&ours[0]], &new).unwrap(), program(cpu(), &reference));
+                // Reading changes where values are, so some rounds don't.
+                for (made, wanted) in made.iter().zip(&wanted).filter(|_| round % 2 == 1) {
+                    assert_eq!(made.values(), wanted.values(), "seed {seed}, round {round}");
+                }
+            }
+        }
+        assert_both_sides_worked(gpu);
     });
 }
