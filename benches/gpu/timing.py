@@ -62,7 +62,8 @@ def replay(run: Callable[[], object]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         run()
-    return graph.replay
+    replay: Callable[[], None] = graph.replay
+    return replay
 
 
 def measure(tenon: Tenon, work: Work) -> Row:
