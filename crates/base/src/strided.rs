@@ -35,9 +35,10 @@ pub struct Strided {
     dtype: DType,
     /// Counts items, so the last axis of a quantized dtype counts blocks.
     layout: Layout,
-    /// These two follow from the layout. Every op asks for them, some several times.
+    /// These three follow from those. Every op asks for them, some several times.
     items: usize,
     dense: bool,
+    item_bytes: u16,
     /// The parts of a [`Backing`], which take less room apart. A row of 0 items is not packed.
     block: Block,
     is_on_host: bool,
@@ -74,7 +75,8 @@ impl Strided {
     fn of_parts(backing: Backing, dtype: DType, items: usize, dense: bool, layout: Layout) -> Self {
         let Backing { block, is_on_host, .. } = backing;
         let packed_row_items = backing.packed_row_items.unwrap_or(0);
-        Self { dtype, layout, items, dense, block, is_on_host, packed_row_items }
+        let item_bytes = dtype.item_bytes() as u16;
+        Self { dtype, layout, items, dense, item_bytes, block, is_on_host, packed_row_items }
     }
 
     #[inline(always)]
@@ -127,7 +129,7 @@ impl Strided {
     /// The backend's address of the first item.
     #[inline]
     pub fn address(&self) -> *mut u8 {
-        let offset = self.layout.offset.wrapping_mul(self.dtype.item_bytes() as isize);
+        let offset = self.layout.offset.wrapping_mul(self.item_bytes as isize);
         self.block.address.wrapping_offset(offset)
     }
 

@@ -43,9 +43,9 @@ pub fn map(cpu: &Machine, kernel: &Kernel, inputs: &[&Strided], result: &Strided
     let inputs_are_plain = inputs.iter().zip(kernel.inputs).all(|(x, dtype)| is_plain(x, dtype));
     let streams = is_apart && is_worth_streaming(cpu, inputs, result);
     if is_apart && inputs_are_plain && is_plain(result, kernel.output) {
-        let output = Grid::flat(result);
-        let input = |i: usize| Grid::flat(inputs.get(i).unwrap_or(&result));
-        let whole = Chunk { inputs: [input(0), input(1), input(2)], output, streams };
+        // Each grid is made in its place, since moving one that was just made stalls.
+        let flat = |i: usize| Grid::flat(inputs.get(i).unwrap_or(&result));
+        let whole = Chunk { inputs: [flat(0), flat(1), flat(2)], output: flat(3), streams };
         if cpu.threads_for(count as f32 * kernel.nanos) == 1 {
             (kernel.run)(cpu.tier, &whole);
             return Ok(());
@@ -57,7 +57,7 @@ pub fn map(cpu: &Machine, kernel: &Kernel, inputs: &[&Strided], result: &Strided
                 cpu.tier,
                 &Chunk {
                     inputs: whole.inputs.map(|x| x.some_cols(part(x))),
-                    output: output.some_cols(part(output)),
+                    output: whole.output.some_cols(part(whole.output)),
                     streams,
                 },
             );
