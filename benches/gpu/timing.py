@@ -62,8 +62,8 @@ def replay(run: Callable[[], object]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         run()
-    replay: Callable[[], None] = graph.replay
-    return replay
+    again: Callable[[], None] = graph.replay
+    return again
 
 
 def measure(tenon: Tenon, work: Work) -> Row:

@@ -14,7 +14,7 @@ type Set = u32;
 
 enum Closed {
     Step(usize),
-    Fused(Step),
+    Fused(Box<Step>),
 }
 
 struct Fuser<'a> {
@@ -54,7 +54,7 @@ pub fn fuse(mut trace: Trace) -> Result<Trace> {
     let mut steps = fallible::collect(trace.steps.into_iter().map(|step| Ok(Some(step))))?;
     trace.steps = fallible::collect(closed.into_iter().map(|closed| match closed {
         Closed::Step(number) => Ok(steps[number].take().expect("each is placed once")),
-        Closed::Fused(step) => Ok(step),
+        Closed::Fused(step) => Ok(*step),
     }))?;
     Ok(trace)
 }
@@ -145,7 +145,7 @@ impl Fuser<'_> {
         self.forget(&group, at);
         loop {
             if let Some(step) = self.fused(&group)? {
-                return fallible::push(&mut self.closed, Closed::Fused(step));
+                return fallible::push(&mut self.closed, Closed::Fused(Box::new(step)));
             }
             let Some(product) = group.split_product() else { break };
             fallible::push(&mut self.closed, Closed::Step(product))?;

@@ -28,7 +28,7 @@ pub fn placer(plan: &Plan) -> Result<Option<Placer>> {
         let (dtype, shape) = (buffer.port.dtype, &buffer.port.shape);
         let origin = match &buffer.kind {
             BufferKind::Input => Origin::Input(number),
-            BufferKind::Held(x) => Origin::Held(x.clone()),
+            BufferKind::Held(x) => Origin::Held(Tensor::clone(x)),
             BufferKind::Made | BufferKind::Returned => Origin::Made,
         };
         // Only a broadcast can be too large to count.

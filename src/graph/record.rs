@@ -101,7 +101,7 @@ impl Listener for Recorder {
             Event::Made(x) => notes.add_root(x, RootKind::Made).map(drop),
             Event::Filled(x) => {
                 let values = dispatch::unheard(|| fresh(copy::copy(&x.whole(), None)))?;
-                notes.add_root(&x.whole(), RootKind::Constant(values)).map(drop)
+                notes.add_root(&x.whole(), RootKind::Constant(Box::new(values))).map(drop)
             }
             Event::Job(backend, job) => notes.add_job(backend, job),
             Event::Failed => Ok(_ = notes.recording.steps.pop()),

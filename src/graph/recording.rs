@@ -36,7 +36,7 @@ pub enum RootKind {
     /// The result of a call. `is_own` unless it lies in the call's operand.
     Returned { is_own: bool },
     /// Data from the host, which nothing writes.
-    Constant(Tensor),
+    Constant(Box<Tensor>),
 }
 
 #[derive(Clone)]

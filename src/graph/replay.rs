@@ -60,7 +60,7 @@ impl Replay<'_> {
         let (about, place) = (&self.recording.roots[root], &mut self.roots[root]);
         let Port { backend, dtype, shape } = &about.port;
         let base = match (&about.kind, place) {
-            (RootKind::Constant(values), _) => values,
+            (RootKind::Constant(values), _) => &**values,
             (_, Some(base)) => base,
             (_, place) => {
                 place.insert(dispatch::allocate(registry::get(*backend)?, *dtype, shape)?)

@@ -25,7 +25,7 @@ pub struct Buffer {
 
 pub enum BufferKind {
     Input,
-    Held(Tensor),
+    Held(Box<Tensor>),
     /// Dense, and new in each run.
     Made,
     /// The result of a call.
@@ -178,7 +178,7 @@ impl Tracer<'_> {
             Some(&buffer) => buffer,
             None => {
                 heap::grown(self.held.try_reserve(1))?;
-                let buffer = self.add(Port::of(x), BufferKind::Held(x.clone()))?.buffer;
+                let buffer = self.add(Port::of(x), BufferKind::Held(Box::new(x.clone())))?.buffer;
                 *self.held.entry(key).or_insert(buffer)
             }
         };

@@ -44,7 +44,9 @@ impl Whole {
         for (number, buffer) in buffers.iter().enumerate().filter(|it| is_used[it.0]) {
             match &buffer.kind {
                 BufferKind::Input => fallible::push(&mut inputs, number)?,
-                BufferKind::Held(x) if x.weak().is_none() => fallible::push(&mut held, x.clone())?,
+                BufferKind::Held(x) if x.weak().is_none() => {
+                    fallible::push(&mut held, Tensor::clone(x))?
+                }
                 _ => {}
             }
         }
