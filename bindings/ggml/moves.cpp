@@ -111,8 +111,8 @@ void translate_set_rows(Program &program, const ggml_tensor &node) {
                 return all.sliced(0, i, all.shape[0] / outer, outer)
                     .sliced(1, j, all.shape[1] / inner, inner);
             };
-            const Tensor from = program.input(part(rows)), to = program.output(part(target));
-            const Tensor at = program.input(indices.at(0, i).at(0, j));
+            Tensor from = program.input(part(rows)), to = program.output(part(target));
+            Tensor at = program.input(indices.at(0, i).at(0, j));
             if (!y.is_quantized() || program.is_trial()) {
                 program.add([=] { call(tenon_scatter, to, at, from, 2, to); });
                 continue;
@@ -120,7 +120,7 @@ void translate_set_rows(Program &program, const ggml_tensor &node) {
             // On a GPU, a cast into a new tensor would wait to learn whether the values fit.
             Shape in_bytes = part(rows).shape;
             in_bytes[3] = target.shape[3];
-            const Tensor blocks = zeros(part(rows).shape, y.dtype, program.backend());
+            Tensor blocks = zeros(part(rows).shape, y.dtype, program.backend());
             program.add([=, bytes = blocks.reinterpret(DType::u8, in_bytes)] {
                 blocks.assign(from);
                 call(tenon_scatter, to, at, bytes, 2, to);
