@@ -18,8 +18,8 @@ endfunction()
 function(tenon_add_ggml_plugin target tree folder)
   tenon_find_ggml(ggml ${tree})
   find_package(Threads REQUIRED)
-  set(sources attention buffer elementwise graph moves network pages plugin program stream threads
-    view)
+  set(sources attention buffer elementwise graph intermediates moves network pages plugin program
+    stream threads view)
   list(TRANSFORM sources REPLACE ".+" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/\\0.cpp")
   add_library(${target} MODULE ${sources})
   target_include_directories(${target} SYSTEM PRIVATE ${ggml}/include ${ggml}/src)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace tenon::ggml {
 
@@ -13,18 +14,20 @@ struct Visibility {
     int64_t keys = 0;
     /// Over those keys, the mask is just Tenon's causal rule.
     bool is_causal = false;
+    /// For a recorded graph: `keys`, as a tensor.
+    Tensor filled;
 };
 
 namespace {
 
-/// `mask` is f16, [.., queries, keys].
-Visibility visibility_of(const Tensor &mask) {
+/// `mask` is f16, [.., queries, keys]. Gives the first two of its visibility.
+std::pair<int64_t, bool> visibility_of(const Tensor &mask) {
     constexpr uint16_t minus_infinity = 0xfc00;
     const int64_t width = mask.size(-1), queries = mask.size(-2), rows = mask.size() / width;
     std::vector<uint16_t> bits(static_cast<size_t>(mask.size()));
     mask.read(bits.data(), bits.size() * sizeof(uint16_t));
 
-    Visibility all{0, true};
+    Visibility all{0, true, {}};
     int64_t seen_by_last = -1;
     for (int64_t row = 0; row < rows; ++row) {
         const uint16_t *first = bits.data() + row * width;
@@ -37,14 +40,21 @@ Visibility visibility_of(const Tensor &mask) {
         all.is_causal = all.is_causal && implied == seen_by_last &&
                         std::all_of(first, first + seen, [](uint16_t it) { return it == 0; });
     }
-    return all;
+    return {all.keys, all.is_causal};
 }
 
 std::shared_ptr<const Visibility> watch(Program &program, const View &mask) {
     std::shared_ptr<Visibility> &known = program.masks[{mask.tensor, mask.shape[2]}];
     if (!known) {
         known = std::make_shared<Visibility>();
-        program.add([known, mask = program.input(mask)] { *known = visibility_of(mask); });
+        program.pause();
+        if (program.is_recording())
+            known->filled = zeros({}, DType::i64, program.backend());
+        program.add_unrecorded([known, mask = program.input(mask)] {
+            std::tie(known->keys, known->is_causal) = visibility_of(mask);
+            if (known->filled.has_value())
+                known->filled.write(&known->keys, sizeof known->keys);
+        });
     }
     return known;
 }
@@ -71,16 +81,19 @@ struct Attention {
     std::shared_ptr<const Visibility> visibility;
     /// ggml too rounds the queries to the type of the keys.
     bool is_in_halves = false;
+    /// Then the visibility reaches it only as a tensor.
+    bool is_recorded = false;
 
     void operator()() const {
-        const int64_t keys = visibility ? visibility->keys : all_keys;
+        const bool knows_mask = visibility && !is_recorded;
+        const int64_t keys = knows_mask ? visibility->keys : all_keys;
         tenon_attention_options options{};
         options.struct_size = sizeof options;
         options.scale = scale;
-        options.causal = visibility && visibility->is_causal ? 1 : 0;
-        const Tensor bias =
-            visibility && !visibility->is_causal ? mask.slice(3, {0, keys}) : Tensor();
+        options.causal = knows_mask && visibility->is_causal ? 1 : 0;
+        const Tensor bias = visibility && options.causal == 0 ? mask.slice(3, {0, keys}) : Tensor();
         options.mask = bias.handle();
+        options.filled = visibility && is_recorded ? visibility->filled.handle() : 0;
         // A negative row is padding, which the mask hides.
         const Tensor listed = rows.has_value() ? maximum(rows, 0) : Tensor();
         const Tensor seen_k = visible_part(k, has_quantized_keys, listed, keys);
@@ -124,19 +137,40 @@ void translate_attention(Program &program, const ggml_tensor &node) {
     dtypes.push_back(DType::f16);
     program.needs(node, Op::attention, dtypes);
 
+    const int64_t all_keys = rows != nullptr ? rows->ne[0] : k.shape[2];
+    std::optional<View> used;
+    if (mask != nullptr) {
+        const View all(mask);
+        const auto fits = [&](size_t axis) {
+            return all.shape[axis] == 1 || all.shape[axis] == q.shape[axis];
+        };
+        require(all.dtype == DType::f16 && fits(0) && fits(1) && all.shape[2] >= q.shape[2] &&
+                    all.shape[3] == all_keys,
+                "an f16 mask that broadcasts to the scores");
+        used = all.sliced(2, 0, q.shape[2]);
+    }
+    // A GPU's matrix instructions take 16 queries at once, if all three operands are f16.
+    const bool has_many_queries = q.shape[2] >= 16;
+    // Only the host can choose the causal rule for those, or cut a cache before it is converted.
+    const bool is_recordable =
+        !used || (!has_many_queries && rows == nullptr && k.is_float() && v.is_float());
+    if (!is_recordable)
+        program.pause();
+    std::shared_ptr<const Visibility> visibility = used ? watch(program, *used) : nullptr;
+
     Attention call{program.input(q),
                    program.input(k),
                    program.input(v),
-                   {},
+                   used ? program.input(*used) : Tensor(),
                    {},
                    program.output(y),
                    k.is_quantized(),
                    v.is_quantized(),
                    scale,
-                   k.shape[2],
-                   nullptr};
-    // A GPU's matrix instructions take 16 queries at once, if all three operands are f16.
-    if (program.backend() != Backend() && q.shape[2] >= 16 && dtypes[1] == DType::f16 &&
+                   all_keys,
+                   std::move(visibility)};
+    call.is_recorded = is_recordable && program.is_recording();
+    if (program.backend() != Backend() && has_many_queries && dtypes[1] == DType::f16 &&
         dtypes[2] == DType::f16) {
         program.needs(node, Op::cast, {DType::f32, DType::f16});
         program.needs(node, Op::attention, {DType::f16});
@@ -146,21 +180,11 @@ void translate_attention(Program &program, const ggml_tensor &node) {
         require(rows->type == GGML_TYPE_I32 && mask != nullptr, "i32 rows, with a mask");
         program.needs(node, Op::maximum, {DType::i32});
         call.rows = program.input(View(rows).at(0, 0).at(0, 0));
-        call.all_keys = rows->ne[0];
     }
-    if (mask != nullptr) {
-        const View all(mask);
-        const auto fits = [&](size_t axis) {
-            return all.shape[axis] == 1 || all.shape[axis] == q.shape[axis];
-        };
-        require(all.dtype == DType::f16 && fits(0) && fits(1) && all.shape[2] >= q.shape[2] &&
-                    all.shape[3] == call.all_keys,
-                "an f16 mask that broadcasts to the scores");
-        const View used = all.sliced(2, 0, q.shape[2]);
-        call.mask = program.input(used);
-        call.visibility = watch(program, used);
-    }
-    program.add(std::move(call));
+    if (is_recordable)
+        program.add(std::move(call));
+    else
+        program.add_unrecorded(std::move(call));
 }
 
 } // namespace tenon::ggml

@@ -3,6 +3,7 @@
 #include "ops.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace tenon::ggml {
 namespace {
@@ -77,9 +78,9 @@ int translate_some(Program &program, const Row &row, const ggml_cgraph &graph, i
     return 1;
 }
 
-Translation translate_once(Backend backend, const ggml_cgraph &graph) {
+Translation translate_once(Backend backend, const ggml_cgraph &graph, Recording *recording) {
     Translation translation{std::make_shared<Steps>(), {{"graphs", 1}}};
-    Program program(backend, translation.steps);
+    Program program(backend, translation.steps, recording);
     for (int index = 0; index < graph.n_nodes; ++index) {
         const ggml_tensor &node = *graph.nodes[index];
         if (!is_computed(node))
@@ -95,7 +96,10 @@ Translation translate_once(Backend backend, const ggml_cgraph &graph) {
         } catch (const Declined &why) {
             throw Declined("the node \"" + std::string(node.name) + "\": " + why.what());
         }
+        if (recording != nullptr)
+            recording->intermediates.pass(index);
     }
+    program.pause();
     return translation;
 }
 
@@ -154,11 +158,40 @@ void check_host_numbering() {
 }
 
 Translation translate(Backend backend, const ggml_cgraph &graph) {
-    Translation translation = translate_once(backend, graph);
+    Translation translation = translate_once(backend, graph, nullptr);
     // A later node may have unpacked what an earlier one is bound to.
     while (translation.steps->is_stale)
-        translation = translate_once(backend, graph);
+        translation = translate_once(backend, graph, nullptr);
     return translation;
+}
+
+std::shared_ptr<Steps> record(Backend backend, const ggml_cgraph &graph) {
+    Recording recording(graph);
+    const Translation translation = translate_once(backend, graph, &recording);
+    return recording.is_whole() ? translation.steps : nullptr;
+}
+
+std::string form_of(const ggml_cgraph &graph) {
+    std::string form;
+    const auto add = [&](const auto &value) {
+        form.append(reinterpret_cast<const char *>(&value), sizeof value);
+    };
+    const auto add_tensor = [&](const ggml_tensor *tensor) {
+        const ggml_backend_buffer_t buffer = buffer_of(*tensor);
+        add(*tensor);
+        // Another buffer may have come to the address of one that was freed.
+        add(std::array{reinterpret_cast<uintptr_t>(tensor),
+                       buffer != nullptr ? reinterpret_cast<uintptr_t>(buffer->buft) : 0,
+                       buffer != nullptr ? static_cast<uintptr_t>(buffer->usage) : 0});
+    };
+    for (int index = 0; index < graph.n_nodes; ++index) {
+        add_tensor(graph.nodes[index]);
+        add(graph.use_counts != nullptr ? ggml_node_get_use_count(&graph, index) : -1);
+        for (const ggml_tensor *source : graph.nodes[index]->src)
+            if (source != nullptr)
+                add_tensor(source);
+    }
+    return form;
 }
 
 } // namespace tenon::ggml

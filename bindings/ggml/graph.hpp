@@ -23,4 +23,11 @@ struct Translation {
 
 Translation translate(Backend backend, const ggml_cgraph &graph);
 
+/// Computes a graph whose translation is not stale, and gives the steps that repeat it fused. They
+/// are null if it could not be recorded.
+std::shared_ptr<Steps> record(Backend backend, const ggml_cgraph &graph);
+
+/// Two graphs have the same form only if they have the same translation.
+std::string form_of(const ggml_cgraph &graph);
+
 } // namespace tenon::ggml

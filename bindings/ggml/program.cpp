@@ -19,6 +19,11 @@ void Program::needs(const ggml_tensor &node, Op op, const std::vector<DType> &dt
 Tensor Program::input(const View &view) const {
     if (is_trial())
         return {};
+    Tensor own = is_recording() ? recording_->intermediates.find(view) : Tensor();
+    return own.has_value() ? std::move(own) : in_ggml(view);
+}
+
+Tensor Program::in_ggml(const View &view) const {
     const ggml_tensor &tensor = *view.tensor;
     require(tensor.data != nullptr, "tensors that are allocated");
     const ggml_backend_buffer_t buffer = buffer_of(tensor);
@@ -37,7 +42,28 @@ Tensor Program::input(const View &view) const {
 
 Tensor Program::output(const View &view) const {
     require(!view.overlaps_itself(), "a result that does not overlap itself");
+    if (is_recording() && recording_->intermediates.is_due(view)) {
+        recording_->resume();
+        recording_->intermediates.make(view, backend_);
+    }
     return input(view);
+}
+
+void Program::pause() const {
+    if (!is_recording())
+        return;
+    for (const auto &[node, values] : recording_->intermediates.take())
+        call(tenon_cast, values, static_cast<tenon_dtype>(values.dtype()), in_ggml(View(node)));
+    recording_->pause(*steps_);
+}
+
+void Program::add_unrecorded(std::function<void()> call) {
+    if (is_recording()) {
+        pause();
+        call();
+    }
+    if (steps_)
+        steps_->calls.push_back(std::move(call));
 }
 
 } // namespace tenon::ggml

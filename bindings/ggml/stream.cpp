@@ -42,21 +42,32 @@ public:
         // The scheduler's splits are views, which have no size, and get new ids whenever they
         // change. It gives the caller's own graph an id too, but that one outlives a rebuilding.
         const uint64_t uid = graph.size == 0 ? graph.uid : 0;
+        // Of the graphs without an id, only the last is kept.
+        std::string form = uid == 0 ? form_of(graph) : std::string();
         const auto known = replays_.find(uid);
-        const bool is_new = known == replays_.end();
-        if (uid == 0 || (is_new ? replays_.size() >= most_replays : known->second.is_stale()))
+        if (known == replays_.end() ? uid == 0 || replays_.size() >= most_replays
+                                    : known->second.is_stale() || known->second.form != form)
             forget_replays();
         auto place = replays_.find(uid);
         if (place == replays_.end()) {
-            place = replays_.emplace(uid, Replay{translate(backend_, graph)}).first;
+            place = replays_.emplace(uid, Replay{translate(backend_, graph), std::move(form), {}})
+                        .first;
             // Then the first split follows ggml too: the last of the run before.
             takes_turns_ = takes_turns_ || (is_cpu_ && follows_ggml(graph));
         }
         Replay &replay = place->second;
 
         bool is_aborted = false;
+        // A recorded graph can't stop between its nodes.
+        const bool may_fuse = abort_callback_ == nullptr;
+        const bool is_fused = may_fuse && replay.fused;
         const auto run = [&] {
-            for (const std::function<void()> &call : replay.translation.steps->calls) {
+            if (may_fuse && replay.runs >= runs_before_recording &&
+                !std::exchange(replay.was_recorded, true)) {
+                replay.fused = record(backend_, graph);
+                return;
+            }
+            for (const auto &call : (is_fused ? replay.fused : replay.translation.steps)->calls) {
                 is_aborted = abort_callback_ != nullptr && abort_callback_(abort_data_);
                 if (is_aborted)
                     return;
@@ -72,6 +83,7 @@ public:
         // A GPU finds a bad index or a fault only now, and this is the one call with a status.
         backend_.synchronize();
         replay.runs += is_aborted ? 0 : 1;
+        replay.fused_runs += is_fused ? 1 : 0;
         return !is_aborted;
     }
 
@@ -89,10 +101,17 @@ private:
     static constexpr int most_threads = 1024;
     /// More than the splits of any model's graph.
     static constexpr size_t most_replays = 4096;
+    /// Recording costs about as much as a token of a small model, and a server's batches often last
+    /// for only a step or two.
+    static constexpr uint64_t runs_before_recording = 3;
 
     struct Replay {
         Translation translation;
-        uint64_t runs = 0;
+        /// Empty if the graph has an id.
+        std::string form;
+        std::shared_ptr<Steps> fused;
+        bool was_recorded = false;
+        uint64_t runs = 0, fused_runs = 0;
 
         bool is_stale() const { return translation.steps->is_stale; }
     };
@@ -100,6 +119,7 @@ private:
     void tally(const Replay &replay) {
         for (const auto &[op, count] : replay.translation.counts)
             executed_[op] += count * replay.runs;
+        executed_["recorded graphs"] += replay.fused_runs;
     }
 
     Backend backend_;

@@ -322,6 +322,50 @@ ggml_tensor *attention(Graph &g) {
     return ggml_flash_attn_ext(g, q, k, v, mask, 0.6F, 0, 0);
 }
 
+/// Elementwise work and products whose results have several readers, some of them through views.
+ggml_tensor *chain(Graph &g) {
+    const int64_t width = g.pick({8, 64}), rows = g.pick({1, 2, 6});
+    const auto weights = [&] {
+        return g.leaf(f32, {width, width, 1, 1},
+                      [&](int64_t) { return static_cast<float>(g.number(-4, 4)) / 64; });
+    };
+    std::vector<ggml_tensor *> made{g.leaf(f32, {width, rows, 1, 1})};
+    const auto next = [&](ggml_tensor *x, ggml_tensor *other) {
+        switch (g.number(0, 8)) {
+        case 0:
+            return ggml_add(g, ggml_mul_mat(g, weights(), x), other);
+        case 1:
+            return ggml_mul(g, ggml_tanh(g, x), other);
+        case 2:
+            return ggml_scale_bias(g, ggml_sub(g, x, other), 0.5F, 0.25F);
+        case 3:
+            return ggml_mul(g, ggml_rms_norm(g, x, 0.1F), g.leaf(f32, {width, 1, 1, 1}));
+        case 4:
+            return ggml_scale_inplace(g, ggml_add(g, x, other), 0.5F);
+        case 5:
+            return ggml_add(g, x, ggml_view_1d(g, other, width / 2, g.number(0, width / 2) * 4));
+        case 6:
+            return ggml_cont_2d(g, ggml_transpose(g, x), width, rows);
+        case 7: {
+            // Rows that are out of step with those of the whole.
+            ggml_tensor *askew = ggml_view_2d(g, other, 2, rows, (width - 1) * 4, 4);
+            return ggml_add(g, x, ggml_cont(g, askew));
+        }
+        default: {
+            ggml_tensor *mask = mask_of(g, f16, {rows, rows, 1, 1}, rows);
+            ggml_tensor *mixed = ggml_flash_attn_ext(g, x, other, other, mask, 0.1F, 0, 0);
+            return ggml_add(g, ggml_reshape_2d(g, mixed, width, rows), x);
+        }
+        }
+    };
+    for (int64_t left = g.number(2, 8); left > 0; --left) {
+        ggml_tensor *other = made[g.number(0, static_cast<int64_t>(made.size()) - 1)];
+        made.push_back(next(made.back(), other));
+    }
+    g.tolerance = 1e-4;
+    return made.back();
+}
+
 ggml_tensor *attention_with(Graph &g, int64_t mask_heads, float alibi, float cap) {
     ggml_tensor *q = g.leaf(f32, {32, 2, 4, 1}), *k = g.leaf(f16, {32, 8, 4, 1});
     return ggml_flash_attn_ext(g, q, k, k, g.leaf(f16, {8, 2, mask_heads, 1}), 1, alibi, cap);
@@ -351,6 +395,7 @@ const std::vector<Case> accepted_cases = {
     {"rope", rope},
     {"over a source", over_a_source},
     {"attention", attention},
+    {"chain", chain},
 };
 
 const std::vector<Case> declined_cases = {

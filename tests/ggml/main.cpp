@@ -46,16 +46,28 @@ void check_accepted(ggml_backend_t backend, const Case &kind, uint32_t seed) {
     expect(ggml_backend_graph_compute(ggml_cpu().get(), theirs.graph_of(reference)) ==
                GGML_STATUS_SUCCESS,
            "ggml computed it");
-    expect(ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS, "Tenon computed it");
-    if (result->view_src == nullptr)
-        compare(result, reference, ours.tolerance);
-    else
-        compare(result->view_src, reference->view_src, ours.tolerance);
-    // Nothing else was written.
-    for (size_t i = 0; i < ours.leaves().size(); ++i) {
-        const ggml_tensor *leaf = ours.leaves()[i].first;
-        if (!is_tight || (leaf->data != nullptr && (leaf->flags & GGML_TENSOR_FLAG_OUTPUT) != 0))
-            compare(leaf, theirs.leaves()[i].first, ours.tolerance);
+    const auto compare_all = [&] {
+        if (result->view_src == nullptr)
+            compare(result, reference, ours.tolerance);
+        else
+            compare(result->view_src, reference->view_src, ours.tolerance);
+        // Nothing else was written.
+        for (size_t i = 0; i < ours.leaves().size(); ++i) {
+            const ggml_tensor *leaf = ours.leaves()[i].first;
+            if (!is_tight ||
+                (leaf->data != nullptr && (leaf->flags & GGML_TENSOR_FLAG_OUTPUT) != 0))
+                compare(leaf, theirs.leaves()[i].first, ours.tolerance);
+        }
+    };
+    // Most of those in tight memory go on to be recorded and replayed, and a few of the others.
+    const int runs = seed % 6 == 2 || seed % 12 == 11 || seed % 30 == 9 ? first_fused_run : 1;
+    for (int run = 1; run <= runs; ++run) {
+        if (run > 1)
+            ours.refill();
+        expect(ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS,
+               "Tenon computed it");
+        if (run == 1 || run >= first_fused_run - 1)
+            compare_all();
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <memory>
@@ -146,7 +147,8 @@ void weights_are_held_once(ggml_backend_t backend) {
     const int64_t before = bytes_in_use(backend);
     {
         const Product product(backend, own_type(backend), 1);
-        product.run();
+        for (int run = 0; run < first_fused_run; ++run)
+            product.run();
         const auto size = static_cast<int64_t>(ggml_nbytes(product.w));
         const int64_t held = bytes_in_use(backend) - before;
         expect(size <= held && held < size * 5 / 4, "Tenon holds one copy");
@@ -193,6 +195,58 @@ void a_rebuilt_graph_is_translated_again(ggml_backend_t backend) {
     expect(values_of(y)[0] == -3, "the new node was computed");
 }
 
+/// Only a result that ggml's allocator owns, and that is no output, may vanish.
+void a_repeated_graph_is_fused(ggml_backend_t backend) {
+    for (const int kind : {0, 1, 2}) {
+        Graph g(11, false);
+        ggml_tensor *x = g.leaf(f32, {64, 1, 1, 1}, [](int64_t) { return 1; });
+        ggml_tensor *w = g.leaf(f32, {64, 1, 1, 1}, [](int64_t) { return 1; });
+        ggml_tensor *between = ggml_scale(g, x, 2), *y = ggml_mul_mat(g, w, between);
+        for (ggml_tensor *kept : {x, w, kind == 1 ? between : y})
+            ggml_set_output(kept);
+        ggml_cgraph *graph = g.graph_of(y);
+        if (kind == 2)
+            g.place(own_type(backend));
+        else
+            g.place_tightly(own_type(backend), graph);
+        for (int run = 1; run <= first_fused_run + 1; ++run) {
+            const std::vector<float> values(64, static_cast<float>(run));
+            ggml_backend_tensor_set(x, values.data(), 0, ggml_nbytes(x));
+            ggml_backend_tensor_memset(between, 0, 0, ggml_nbytes(between));
+            compute(backend, graph);
+            expect(values_of(y)[0] == 128 * values[0], "each run reads its own input");
+            const bool is_gone = kind == 0 && run >= first_fused_run - 1;
+            expect(values_of(between)[0] == (is_gone ? 0 : 2 * values[0]),
+                   "a result is written unless nothing may read it");
+        }
+        const float factor = 3;
+        std::memcpy(between->op_params, &factor, sizeof factor);
+        compute(backend, graph);
+        expect(values_of(y)[0] == 192 * (first_fused_run + 1), "a new parameter counts");
+    }
+}
+
+/// The keys that it shows are now more and now fewer, and at times have a hole.
+void a_fused_graph_follows_its_mask(ggml_backend_t backend) {
+    constexpr int64_t keys = 40;
+    Graph g(12, false);
+    ggml_tensor *q = g.leaf(f32, {32, 1, 1, 1}, [](int64_t) { return 0; });
+    ggml_tensor *cache = g.leaf(GGML_TYPE_F16, {32, keys, 1, 1}, [](int64_t i) { return i / 32; });
+    ggml_tensor *mask = g.leaf(GGML_TYPE_F16, {keys, 1, 1, 1});
+    ggml_tensor *y = ggml_flash_attn_ext(g, q, cache, cache, mask, 1, 0, 0);
+    ggml_cgraph *graph = g.graph_of(y);
+    g.place(own_type(backend));
+    for (int64_t run = 1; run < first_fused_run + 6; ++run) {
+        const int64_t first = run % 3 == 0 ? 1 : 0, end = 2 + run * 17 % (keys - 1);
+        std::vector<ggml_fp16_t> bias(keys, ggml_fp32_to_fp16(-INFINITY));
+        std::fill(bias.begin() + first, bias.begin() + end, 0);
+        ggml_backend_tensor_set(mask, bias.data(), 0, ggml_nbytes(mask));
+        compute(backend, graph);
+        expect(std::abs(2 * values_of(y)[0] - static_cast<float>(first + end - 1)) < 1e-3,
+               "the result is the mean of what is shown");
+    }
+}
+
 /// Each result that is changed in place is made on one side and read on the other.
 void work_in_place_follows_its_memory(ggml_backend_t backend) {
     Graph g(10, false), nodes(0, false);
@@ -218,6 +272,9 @@ void the_host_can_abort(ggml_backend_t backend) {
     ggml_tensor *x = g.leaf(f32, {1, 1, 1, 1}, [](int64_t) { return 1; });
     ggml_cgraph *graph = g.graph_of(ggml_scale_inplace(g, ggml_scale_inplace(g, x, 2), 3));
     g.place(own_type(backend));
+    for (int run = 0; run < first_fused_run; ++run)
+        compute(backend, graph);
+    g.refill();
     int polls = 0;
     set_callback(
         backend, [](void *count) { return ++*static_cast<int *>(count) == 2; }, &polls);
@@ -338,6 +395,8 @@ const std::vector<Check> protocol_checks = {
     {"weights are held once", weights_are_held_once},
     {"writes reach the next run", writes_reach_the_next_run},
     {"a rebuilt graph is translated again", a_rebuilt_graph_is_translated_again},
+    {"a repeated graph is fused", a_repeated_graph_is_fused},
+    {"a fused graph follows its mask", a_fused_graph_follows_its_mask},
     {"work in place follows its memory", work_in_place_follows_its_memory},
     {"the host can abort", the_host_can_abort},
     {"a short product on plain weights stays", a_short_product_on_plain_weights_stays},

@@ -119,8 +119,7 @@ ggml_tensor *Graph::input(ggml_type type, const Sizes &sizes, bool keeps_rows) {
 void Graph::place(ggml_backend_buffer_type_t type) {
     buffers_.emplace_back(ggml_backend_alloc_ctx_tensors_from_buft(*this, type));
     expect(buffers_.back() != nullptr, "the tensors were allocated");
-    for (const auto &[tensor, bytes] : leaves_)
-        ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
+    refill();
 }
 
 void Graph::place_tightly(ggml_backend_buffer_type_t type, ggml_cgraph *graph) {
@@ -132,6 +131,10 @@ void Graph::place_tightly(ggml_backend_buffer_type_t type, ggml_cgraph *graph) {
     }
     allocator_.reset(ggml_gallocr_new(type));
     expect(ggml_gallocr_alloc_graph(allocator_.get(), graph), "the graph was allocated");
+    refill();
+}
+
+void Graph::refill() const {
     for (const auto &[tensor, bytes] : leaves_)
         if (tensor->data != nullptr)
             ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());

@@ -16,6 +16,9 @@
 #include <string>
 #include <vector>
 
+/// The plugin records a graph in the run before this one.
+constexpr int first_fused_run = 5;
+
 inline void expect(bool holds, const std::string &claim) {
     if (!holds)
         throw std::runtime_error("it is not so that " + claim);
@@ -63,6 +66,8 @@ public:
     /// As `place`, with ggml's graph allocator. That reuses the memory of every tensor but the
     /// outputs, which are the last node and some of the leaves.
     void place_tightly(ggml_backend_buffer_type_t type, ggml_cgraph *graph);
+    /// Gives the leaves their first values again.
+    void refill() const;
     ggml_cgraph *graph_of(ggml_tensor *result) const;
     const std::vector<std::pair<ggml_tensor *, Bytes>> &leaves() const { return leaves_; }
 

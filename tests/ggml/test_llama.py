@@ -151,6 +151,7 @@ class SmallModel(LlamaCase):
             self.assertGreater(min(len(ours.output), len(theirs)), 240 + 2 * 24)
             self.assertEqual(ours.output[: len(theirs)], theirs[: len(ours.output)])
             self.assertEqual(ours.count("ROPE"), ours.count("SET_ROWS") + 2)
+            self.assertGreater(ours.count("recorded graphs"), 48)
 
     def test_a_plugin_for_another_ggml_is_refused(self) -> None:
         if not os.environ.get("TENON_TEST_OTHER_PLUGIN") or os.environ.get("GGML_SOURCE"):
