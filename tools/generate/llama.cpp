@@ -69,10 +69,29 @@ Tensor Llama::feed(const std::vector<int32_t> &tokens) {
     check_tokens(config_, tokens, length_);
     const Tensor ids = tenon::tensor(tokens, backend_);
     reserve(length_ + ids.size());
+    if (ids.size() == 1 && !is_watching_)
+        return decode(ids);
     Tensor x;
-    for (int64_t start = 0; start < ids.size(); start += pace_.chunk_length)
-        x = run_layers(ids[Slice{start, start + pace_.chunk_length}]);
-    return linear(rms_norm(x[-1], parameters_.final_norm, config_.epsilon), parameters_.head);
+    for (int64_t start = 0; start < ids.size(); start += pace_.chunk_length) {
+        x = run_layers(ids[Slice{start, start + pace_.chunk_length}], {length_, {}, {}});
+        length_ += x.size(0);
+    }
+    return logits_after(x);
+}
+
+Tensor Llama::decode(const Tensor &token) {
+    const std::vector<Tensor> inputs{token, tenon::tensor(std::vector{length_}, backend_)};
+    Tensor logits;
+    if (step_) {
+        logits = step_->run(inputs)[0];
+    } else {
+        tenon::Graph graph(inputs);
+        logits = logits_after(run_layers(inputs[0], {0, inputs[1], inputs[1] + 1}));
+        graph.end({logits});
+        step_ = std::move(graph);
+    }
+    ++length_;
+    return logits;
 }
 
 int32_t Llama::predict(const std::vector<int32_t> &tokens) {
@@ -84,8 +103,6 @@ int32_t Llama::predict(const std::vector<int32_t> &tokens) {
         return token;
 
     length_ = before;
-    for (KvCache &cache : caches_)
-        cache.rewind(before);
     is_watching_ = true;
     feed(tokens);
     throw std::runtime_error("the logits after position " + std::to_string(length_ - 1) +
@@ -105,24 +122,27 @@ void Llama::reserve(int64_t length) {
         return;
     // The spare part grows with the text, so the time spent copying stays linear.
     capacity_ = std::min(length + std::max(length / 8, least_spare), config_.context);
+    step_.reset();
     for (KvCache &cache : caches_)
-        cache.reserve(capacity_);
+        cache.reserve(capacity_, length_);
 }
 
 /// Returns [tokens, width].
-Tensor Llama::run_layers(const Tensor &tokens) {
+Tensor Llama::run_layers(const Tensor &tokens, const Place &place) {
     Tensor x = take(parameters_.embedding, tokens, 0).astype(DType::f32);
     watch(x, parameters_.embedding_name.c_str());
-    rope_.offset = length_;
     for (size_t i = 0; i < caches_.size(); ++i) {
         const Layer &layer = parameters_.layers[i];
-        x += attend(layer, caches_[i], normalized(x, layer.attention_norm));
+        x += attend(layer, caches_[i], normalized(x, layer.attention_norm), place);
         watch(x, "attention", i);
         x += mlp(layer, normalized(x, layer.mlp_norm));
         watch(x, "MLP", i);
     }
-    length_ += tokens.size();
     return x;
+}
+
+Tensor Llama::logits_after(const Tensor &x) const {
+    return linear(rms_norm(x[-1], parameters_.final_norm, config_.epsilon), parameters_.head);
 }
 
 /// The input of a layer's attention or MLP, which then works in its dtype.
@@ -133,19 +153,19 @@ Tensor Llama::normalized(const Tensor &x, const Tensor &weight) const {
     return wide.astype(pace_.activations);
 }
 
-Tensor Llama::attend(const Layer &layer, KvCache &cache, const Tensor &x) const {
+Tensor Llama::attend(const Layer &layer, KvCache &cache, const Tensor &x,
+                     const Place &place) const {
     const int64_t tokens = x.size(0);
     // [heads, tokens, head_dim]: the heads of the queries, then the keys, then the values.
     const Tensor heads =
         layer.query_key_value(x).reshape({tokens, -1, config_.head_dim}).transpose({1, 0, 2});
     const Tensor queries_and_keys = heads[Slice{0, config_.heads + config_.kv_heads}];
-    rope(queries_and_keys, rope_, into(queries_and_keys));
-    cache.append(heads[Slice{config_.heads}]);
-
-    tenon::AttentionOptions options;
-    options.causal = true;
+    tenon::RopeOptions turn = rope_;
+    turn.offset = place.start;
+    turn.positions = place.position;
+    rope(queries_and_keys, turn, into(queries_and_keys));
     const Tensor mixed =
-        attention(heads[Slice{0, config_.heads}], cache.keys(), cache.values(), options);
+        cache.attend(heads[Slice{0, config_.heads}], heads[Slice{config_.heads}], place);
     return layer.output(mixed.transpose({1, 0, 2}).reshape({tokens, -1}));
 }
 

@@ -28,9 +28,12 @@ public:
 private:
     void reserve(int64_t length);
     void watch(const tenon::Tensor &x, const char *part, std::optional<size_t> layer = {}) const;
-    tenon::Tensor run_layers(const tenon::Tensor &tokens);
+    tenon::Tensor decode(const tenon::Tensor &token);
+    tenon::Tensor run_layers(const tenon::Tensor &tokens, const Place &place);
+    tenon::Tensor logits_after(const tenon::Tensor &x) const;
     tenon::Tensor normalized(const tenon::Tensor &x, const tenon::Tensor &weight) const;
-    tenon::Tensor attend(const Layer &layer, KvCache &cache, const tenon::Tensor &x) const;
+    tenon::Tensor attend(const Layer &layer, KvCache &cache, const tenon::Tensor &x,
+                         const Place &place) const;
     tenon::Tensor mlp(const Layer &layer, const tenon::Tensor &x) const;
 
     Config config_;
@@ -39,6 +42,8 @@ private:
     Pace pace_;
     tenon::RopeOptions rope_;
     std::vector<KvCache> caches_;
+    /// The step for one token at any position. It holds the caches, so each capacity has its own.
+    std::optional<tenon::Graph> step_;
     int64_t length_ = 0, capacity_ = 0;
     /// Set only to repeat a step that went wrong.
     bool is_watching_ = false;

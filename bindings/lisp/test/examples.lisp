@@ -128,7 +128,11 @@
                      (tn:neg (gethash "model.embed_tokens.weight" weights))))
              (distance (a b)
                (tn:item (tn:max (tn:abs (tn:sub a b))))))
-      (let ((plain (logits #'identity)))
+      (let ((plain (logits #'identity))
+            (context (smollm2:make-context (model #'identity) 8)))
+        (is (> 1e-2 (distance plain (third (loop for id from 1 to 3
+                                                 collect (smollm2:feed context (list id)))))))
+        (is (= 1 (tn:graph-count (smollm2::context-step context))))
         (is (> 1e-4 (distance (tn:neg plain) (logits #'add-negated-head))))
         ;; The logits are near 6, and the plain cache rounds by 2^-11.
         (is (> 0.05 (distance plain (logits (scaling "layers.0.self_attn.k_proj" (expt 2 20)

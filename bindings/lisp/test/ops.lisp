@@ -166,7 +166,7 @@
   (let ((q (tn:ones '(2 1))) (k (tn:zeros '(3 1))) (v (floats #2A((1) (2) (6)))))
     (nearly-holds #2A((1.5) (3)) (tn:attention q k v :causal t))
     (nearly-holds #2A((4) (4)) (tn:attention q k v :mask (tn:tensor #*011)))
-    (nearly-holds #2A((1) (1.5)) (tn:attention q k v :causal t :filled (tn:tensor #(2))))
+    (nearly-holds #2A((1) (1.5)) (tn:attention q k v :causal t :filled (ints #(2))))
     (nearly-holds #2A((1) (1)) (tn:attention q v v :scale -50))
     (refuses tn:argument-error "can't be zero" (tn:attention q k v :scale 0))))
 

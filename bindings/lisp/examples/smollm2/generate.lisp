@@ -16,13 +16,14 @@
   "The ids that follow the list PROMPT when the likeliest is always taken: COUNT of them, or fewer if
 the model ends the text. ON-TOKEN is called with each as it comes."
   (tn:with-scope
-    (loop with context = (make-context model (+ (length prompt) count))
-          repeat count
-          for tokens = prompt then (list next)
-          for next = (predict context tokens)
-          until (member next (model-end-tokens model))
-          do (funcall on-token next)
-          collect next)))
+    (let ((context (make-context model (+ (length prompt) count))))
+      (unwind-protect (loop repeat count
+                            for tokens = prompt then (list next)
+                            for next = (predict context tokens)
+                            until (member next (model-end-tokens model))
+                            do (funcall on-token next)
+                            collect next)
+        (tn:forget-graphs (context-step context))))))
 
 (defun main (folder &key (prompt "A compiler turns source code into") (count 48) (dtype :q8-0))
   "Prints PROMPT, and COUNT more tokens from the model in FOLDER."

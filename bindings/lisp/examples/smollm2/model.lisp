@@ -103,38 +103,46 @@ inputs. The peak of 16 is all but surely over a quarter of that, and RoPE may ad
                       :end-tokens (read-end-tokens folder config)))))))
 
 (defstruct (context (:constructor new-context (model capacity caches)))
-  "One text in progress. A layer's cache is (heads capacity head-size): the keys, then the values."
-  model capacity caches (length 0))
+  "One text in progress. A layer's cache is (heads capacity head-size): the keys, then the values.
+STEP takes one token at any position, as one graph."
+  model capacity caches step (length 0))
 
 (defun make-context (model capacity)
-  "Room for a text of CAPACITY tokens. It belongs to the current scope."
+  "Room for a text of CAPACITY tokens. It belongs to the current scope, but its step holds the caches
+too, until it is collected or given to TN:FORGET-GRAPHS."
   (when (> capacity (model-longest-text model))
     (error "The text would have ~D tokens, and the model takes ~D."
            capacity (model-longest-text model)))
-  (let ((weights (model-embedding model)))
-    (new-context model capacity
-                 (loop for layer in (model-layers model)
+  (let* ((caches (loop for layer in (model-layers model)
                        collect (tn:zeros (list (* 2 (model-kv-heads model)) capacity
                                                (model-head-size model))
                                          :dtype (layer-cache-dtype layer)
-                                         :backend (tn:backend-of weights))))))
+                                         :backend (tn:backend-of (model-embedding model)))))
+         (context (new-context model capacity caches)))
+    (setf (context-step context) (tn:jit (a:curry 'decode-one context)))
+    context))
 
-(defun attend (model layer cache x start end)
-  "X is the tokens from START to END. Adds them to CACHE, and has them attend to all that it holds."
+(defun attend (model layer cache x start)
+  "X is the tokens from START on. Adds them to CACHE, and has them attend to all that it holds. In a
+graph there is one token, and START is a tensor, since a number would be the same in every run."
   (let* ((queries (model-heads model))
          (keys (model-kv-heads model))
-         (count (- end start))
+         (count (tn:axis-size x 0))
+         (end (and (integerp start) (+ start count)))
          ;; (heads count head-size): the heads of the queries, then the keys, then the values.
          (heads (tn:transpose (tn:reshape (tn:linear x (layer-query-key-value layer))
                                           (list count -1 (model-head-size model)))
                               '(1 0 2)))
          (rotated (tn:slice heads :stop (+ queries keys))))
-    (tn:rope rotated :offset start :base (model-rope-base model) :into rotated)
-    (tn:assign (tn:slice heads :start queries) (tn:slice cache :axis 1 :start start :stop end))
+    (tn:rope rotated :offset (if end start 0) :positions (unless end start)
+                     :base (model-rope-base model) :into rotated)
+    (if end
+        (tn:assign (tn:slice heads :start queries) (tn:slice cache :axis 1 :start start :stop end))
+        (tn:scatter cache start (tn:slice heads :start queries) :axis 1 :into cache))
     (let* ((seen (tn:slice cache :axis 1 :stop end))
            (mixed (tn:attention (tn:slice heads :stop queries)
                                 (tn:slice seen :stop keys) (tn:slice seen :start keys)
-                                :causal t)))
+                                :causal t :filled (unless end (tn:add start 1)))))
       (tn:linear (tn:reshape (tn:transpose mixed '(1 0 2)) (list count -1)) (layer-output layer)))))
 
 (defun mlp (layer x)
@@ -146,21 +154,24 @@ inputs. The peak of 16 is all but surely over a quarter of that, and RoPE may ad
 (defun normalise (model x weight)
   (tn:rms-norm x :weight weight :epsilon (model-epsilon model)))
 
-(defun run-layers (context ids)
-  "Appends the tensor IDS to the text, and returns the last token's final state."
+(defun run-layers (context ids start)
+  "Puts the tensor IDS in the text at START, and returns the last token's final state."
   (let* ((model (context-model context))
-         (start (context-length context))
-         (end (+ start (tn:size ids)))
          (x (tn:cast (tn:take (model-embedding model) ids) :float32)))
     (loop for layer in (model-layers model)
           for cache in (context-caches context)
           do (tn:with-scope
                (tn:add x (attend model layer cache (normalise model x (layer-attention-norm layer))
-                                 start end)
+                                 start)
                        :into x)
                (tn:add x (mlp layer (normalise model x (layer-mlp-norm layer))) :into x)))
-    (setf (context-length context) end)
     (tn:view x -1)))
+
+(defun logits-after (model state)
+  (tn:linear (normalise model state (model-final-norm model)) (model-head model)))
+
+(defun decode-one (context id position)
+  (logits-after (context-model context) (run-layers context id position)))
 
 (defconstant +chunk+ 256
   "A long prompt goes through this many tokens at a time, which bounds the activations' memory.")
@@ -168,15 +179,21 @@ inputs. The peak of 16 is all but surely over a quarter of that, and RoPE may ad
 (defun feed (context tokens)
   "Appends TOKENS, a list of ids, to the text. Returns the logits of the token that comes next."
   (let* ((model (context-model context))
-         (embedding (model-embedding model))
-         (room (- (context-capacity context) (context-length context))))
+         (backend (tn:backend-of (model-embedding model)))
+         (before (context-length context))
+         (room (- (context-capacity context) before)))
     (unless (<= 1 (length tokens) room)
       (error "There are ~D tokens; this context takes from 1 to ~D." (length tokens) room))
-    (tn:with-scope
-      (loop with ids = (tn:tensor (coerce tokens '(vector (signed-byte 32)))
-                                  :backend (tn:backend-of embedding))
-            for start below (length tokens) by +chunk+
-            for state = (tn:with-scope
-                          (run-layers context (tn:slice ids :start start :stop (+ start +chunk+))))
-            finally (return (tn:linear (normalise model state (model-final-norm model))
-                                       (model-head model)))))))
+    (flet ((integers (list)
+             (tn:tensor (coerce list '(vector (signed-byte 32))) :backend backend)))
+      (prog1 (tn:with-scope
+               (if (rest tokens)
+                   (loop with ids = (integers tokens)
+                         for start below (length tokens) by +chunk+
+                         for state = (tn:with-scope
+                                       (run-layers context
+                                                   (tn:slice ids :start start :stop (+ start +chunk+))
+                                                   (+ before start)))
+                         finally (return (logits-after model state)))
+                   (funcall (context-step context) (integers tokens) (integers (list before)))))
+        (incf (context-length context) (length tokens))))))
