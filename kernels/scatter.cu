@@ -23,6 +23,7 @@ using Sum = Roomy<T>;
 struct Args {
     char *result;
     const char *updates;
+    /// Null if there is only one index, which needs no sorting.
     const Entry *entries;
     /// For each level from 1, each span and each column.
     Sum *sums;
@@ -47,6 +48,11 @@ struct Args {
     i64 to_mean, terms;
 };
 
+/// The position in the result that an entry names.
+DEVICE u64 key_of(const Args &a, i64 entry) {
+    return a.entries != nullptr ? a.entries[entry].key() : a.indices.position(a.indices.index(0));
+}
+
 /// Those of the span that starts at `entry`.
 DEVICE Sum *sums_of(const Args &a, int level, i64 entry) {
     i64 span = entry >> LEVEL_BITS * level;
@@ -58,7 +64,7 @@ DEVICE Sum *sums_of(const Args &a, int level, i64 entry) {
 DEVICE bool is_span(const Args &a, int level, i64 entry, u64 position) {
     const i64 length = i64(1) << LEVEL_BITS * level;
     return (entry & (length - 1)) == 0 && entry + length <= a.count &&
-           a.entries[entry + length - 1].key() == position;
+           key_of(a, entry + length - 1) == position;
 }
 
 template <class A>
@@ -108,13 +114,13 @@ DEVICE bool add_entries(const Args &a, const i64 (&offsets)[5], i64 first, u64 p
         add(to, a.hops[0], a.result_dtype);
     const i64 end = is_final ? a.count : first + (i64(1) << LEVEL_BITS * a.level);
     const int highest = !IS_ROOMY ? 0 : is_final ? a.levels : a.level - 1;
-    NO_UNROLL for (i64 entry = first; entry < end && a.entries[entry].key() == position;) {
+    NO_UNROLL for (i64 entry = first; entry < end && key_of(a, entry) == position;) {
         int level = 0;
         while (level < highest && is_span(a, level + 1, entry, position))
             ++level;
         if (level == 0) {
             i64 pick[1];
-            a.picks.locate(a.entries[entry].position(), pick);
+            a.picks.locate(a.entries != nullptr ? a.entries[entry].position() : 0, pick);
             add(a.updates + offsets[1] + pick[0], a.hops[1], a.updates_dtype, a.terms > 0);
         } else if constexpr (IS_ROOMY) {
             const Sum *span = sums_of(a, level, entry) + offsets[2];
@@ -151,18 +157,18 @@ KERNEL(THREADS) {
         i64 offsets[5];
         a.walk.locate(number, offsets);
         const i64 first = offsets[4] << LEVEL_BITS * a.level;
-        const u64 position = a.entries[first].key();
+        const u64 position = key_of(a, first);
         const bool is_final = a.level == 0;
         const i64 neighbour = ADDS != 0 ? first - 1 : first + 1;
         const bool has_work =
             is_final ? a.indices.is_inside(position) && (neighbour < 0 || neighbour == a.count ||
-                                                         a.entries[neighbour].key() != position)
+                                                         key_of(a, neighbour) != position)
                      : is_span(a, a.level, first, position);
         if (!has_work)
             continue;
 
         const i64 far = first + (1 << LEVEL_BITS);
-        const bool is_few = is_final && (far >= a.count || a.entries[far].key() != position);
+        const bool is_few = is_final && (far >= a.count || key_of(a, far) != position);
         if (ADDS == 0 || !is_real<T>)
             add_entries<T>(a, offsets, first, position);
         else if (!is_few || !add_entries<T>(a, offsets, first, position))

@@ -104,7 +104,8 @@ fn launch(
     let x = as_dtype(queue, x, result.dtype())?;
     let indices = as_dense(queue, indices, indices.dtype())?;
     let checked = check(queue, &indices, size)?;
-    let (entries, is_wide) = sort::by_position(queue, &indices, size)?;
+    let sorted = (count > 1).then(|| sort::by_position(queue, &indices, size)).transpose()?;
+    let is_wide = sorted.as_ref().is_some_and(|sorted| sorted.1);
 
     let levels = if adds { (count / FEWEST_SPANS).max(1).ilog2() / LEVEL_BITS } else { 0 };
     let columns = result.elements() / size;
@@ -132,7 +133,7 @@ fn launch(
     let mut args = Args {
         result: result.address(),
         updates: updates.address(),
-        entries: entries.address(),
+        entries: sorted.as_ref().map_or(null_mut(), |sorted| sorted.0.address()),
         sums: sums.as_ref().map_or(null_mut(), Tensor::address),
         step: stride(result, axis),
         count,
