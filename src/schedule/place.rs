@@ -16,7 +16,7 @@ use crate::tensor::{Residence, Tensor};
 
 impl Auto {
     /// Runs the task, unless it is a group whose side wants it as jobs. Then it gives their order.
-    #[inline]
+    #[inline(always)]
     pub(super) fn place(&self, task: Task) -> Result<Option<Order>> {
         let decision = Decision {
             work: task.work(),
@@ -27,20 +27,24 @@ impl Auto {
             moved: 0,
             timing: None,
         };
-        let placing = &mut Placing { task, decision, is_declined: false };
-        let is_watched = self.is_watched();
-        if is_watched || self.device.is_some() {
-            self.ensure_rates()?;
+        if self.device.is_none() && !self.is_watched() {
+            task.run(Side::Cpu, self.cpu)?;
+            self.log.add(decision, task.subject());
+            return Ok(None);
         }
+        self.place_with_rates(&mut Placing { task, decision, is_declined: false })
+    }
+
+    fn place_with_rates(&self, placing: &mut Placing) -> Result<Option<Order>> {
+        self.ensure_rates()?;
         match &self.device {
-            _ if is_watched => self.place_watched(placing)?,
-            None => task.run(Side::Cpu, self.cpu)?,
-            Some(device) => self.place_beside(device, placing)?,
+            Some(device) if !self.is_watched() => self.place_beside(device, placing)?,
+            _ => self.place_watched(placing)?,
         }
         if placing.is_declined {
             return Ok(Some((placing.decision.side, placing.decision.reason)));
         }
-        self.log.add(placing.decision, task.subject());
+        self.log.add(placing.decision, placing.task.subject());
         Ok(None)
     }
 
