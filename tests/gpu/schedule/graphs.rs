@@ -258,12 +258,13 @@ fn a_group_that_the_gpu_declines_runs_there_in_parts() {
             assert_eq!((state.values(), totals(cpu()).ops), (vec![-before; SIDE], 0));
             decisions().iter().map(|made| made.op).collect::<Vec<_>>()
         };
-        // The ops' own kernels are loaded by now, and that of the group never is.
+        // The ops' own kernels are loaded by now, and that of the group is not.
         let (first, second) = (record(), record());
         compute!(tenon_copy(state.0)).unwrap();
-        fail("loads", 0, 1);
+        fail("loads", 0, i64::MAX);
         let jobs = [Op::Linear, Op::Add, Op::Neg, Op::Mul, Op::Copy];
         assert_eq!(ops(&first), jobs.map(|op| op as i32));
+        fail("loads", 0, 0);
         assert_eq!(ops(&second), [Op::Linear as i32, Op::Mul as i32]);
     });
 }
