@@ -66,18 +66,17 @@
     (cond ((direct-dtype array) (upload array (direct-dtype array) shape backend))
           ((typep array '(array bit)) (upload (unpack-bits array) :bool shape backend)))))
 
-(defun upload-checked (array dtype exact)
-  "A CPU tensor of the values of ARRAY, all of which fit DTYPE, though it may be wider itself."
+(defun upload-checked (array dtype exact backend)
+  "A tensor of the values of ARRAY, all of which fit DTYPE, though it may be wider itself."
   (let* ((staged (cond ((eq dtype :bool) :uint8) ((integer-dtype-p dtype) dtype) (t :float64)))
          (buffer (allocate-array (list (active-size array)) (element-type staged)
                                  (dtype-bytes staged))))
     (upload (convert-elements array buffer (converter dtype exact) dtype)
-            staged (active-dimensions array) :cpu)))
+            staged (active-dimensions array) backend)))
 
 (defun surely-fits-p (tensor dtype)
   "True if TENSOR's extremes show that all of it fits DTYPE. This spares a slow look at each value."
   (and (plusp (ctp:size tensor))
-       (not (tenon:recording-p))
        (or (integer-dtype-p (ctp:dtype tensor)) (not (integer-dtype-p dtype)))
        (every (lambda (extreme)
                 (and (not (nan-p extreme))
@@ -86,10 +85,14 @@
               (list (tenon:item (tenon:min tensor)) (tenon:item (tenon:max tensor))))))
 
 (defun upload-converted (array dtype exact backend)
-  ;; This goes by way of the CPU, since another backend may lack the wider dtype.
+  ;; This goes by way of the CPU, since another backend may compute little in the wider dtype. But a
+  ;; recording can't read the extremes, and each of its runs would repeat the move.
   (tenon:with-scope
-    (let* ((raw (upload-as-is array :cpu))
-           (wide (if (and raw (surely-fits-p raw dtype)) raw (upload-checked array dtype exact)))
+    (let* ((recording (tenon:recording-p))
+           (raw (and (not recording) (upload-as-is array :cpu)))
+           (wide (if (and raw (surely-fits-p raw dtype))
+                     raw
+                     (upload-checked array dtype exact (if recording backend :cpu))))
            (result (if (eq (ctp:dtype wide) dtype) wide (tenon:cast wide dtype))))
       (if (eq backend (ctp:backend-of result)) result (tenon:to result backend)))))
 

@@ -98,6 +98,18 @@
     (holds 7 (funcall flaky (ints 0)))
     (refuses tn:index-error "" (funcall flaky (ints 1)))))
 
+#+sbcl
+(test timeouts-leave-no-recording-behind
+  (let ((scale (tn:jit #'tn:mul :capacity 1))
+        (x (floats 1)))
+    (is (loop repeat 500
+              do (handler-case (bt:with-timeout (0.001)
+                                 (loop for count from 0
+                                       do (tn:with-scope (funcall scale x (ash count -1)) nil)))
+                   (bt:timeout ()))
+              never (tn:recording-p)))
+    (holds 3 (funcall scale x 3))))
+
 (test jit-drops-the-least-recently-used-graph-and-is-a-plain-call-in-a-recording
   (let* ((calls 0)
          (scale (tn:jit (lambda (x factor) (incf calls) (tn:mul x factor)) :capacity 2))

@@ -73,4 +73,5 @@
       (rename-file (in folder "hidden.so") beside)
       (let ((output (run program)))
         (says (format nil "3 from ~A, on 1 CPU" beside) output)
+        (says "The jit gives -5" output)
         (says "HANDLE-ERROR: a was made before this image was saved" output)))))

@@ -5,6 +5,9 @@
 
 (defvar *old* (tenon:tensor 1))
 
+(defvar *negate* (tenon:jit #'tenon:neg))
+(funcall *negate* *old*)
+
 ;; The save's own collection finds these unreachable, and the new process must not free them.
 (loop repeat 100 do (tenon:tensor 1))
 
@@ -16,6 +19,7 @@
                                                  (ctp:tensor cpu 2)))
                           (tenon:load-library)
                           (count :cpu (ctp:available-backends) :key #'ctp:device-type))
+                  (format t "The jit gives ~D~%" (tenon:item (funcall *negate* (tenon:tensor 5))))
                   (tenon:add *old* 1))
     (tenon:error (condition)
       (format t "~A: ~A~%" (type-of condition) condition))))
