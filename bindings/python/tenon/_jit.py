@@ -6,8 +6,10 @@ import copy
 import functools
 import itertools
 import operator
+import struct
 import types
 from collections.abc import Callable
+from ctypes import c_size_t
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from ._ffi import library
@@ -21,8 +23,9 @@ __all__ = ["Jit", "jit"]
 P = ParamSpec("P")
 R = TypeVar("R")
 ticks = itertools.count()
-graph_run = library.tenon_graph_run
-new = object.__new__
+# With no declared types, which are slow to check. So each argument must be of its C type.
+graph_run = library.dll["tenon_graph_run"]
+new, handle_of = object.__new__, operator.attrgetter("handle")
 
 
 def stand_in(x: Tensor) -> Tensor:
@@ -41,7 +44,8 @@ class Recorded:
 
     def __init__(self, graph: Graph, input_count: int, result: Any, outputs: list[Tensor]) -> None:
         self.graph, self.handle = graph, c_api.Graph(graph.handle)
-        self.inputs, self.outputs = c_api.Tensor * input_count, c_api.Tensor * len(outputs)
+        self.pack, self.outputs = struct.Struct(f"{input_count}Q").pack, c_api.Tensor * len(outputs)
+        self.input_count, self.output_count = c_size_t(input_count), c_size_t(len(outputs))
         self.forms = [form_of(it) for it in outputs]
         self.result = rebuilt(result, map(stand_in, outputs), own_copy)
         self.is_tensor = isinstance(result, Tensor) and len(outputs) == 1
@@ -91,9 +95,10 @@ class Jit(Generic[P, R]):
             return self._record(tuple(key), arguments, named, tensors)
 
         recorded.used = next(ticks)
-        inputs, outputs = recorded.inputs(), recorded.outputs()
-        inputs[:] = [it.handle for it in tensors]
-        if status := graph_run(recorded.handle, inputs, len(tensors), outputs, len(outputs)):
+        inputs, outputs = recorded.pack(*map(handle_of, tensors)), recorded.outputs()
+        if status := graph_run(
+            recorded.handle, inputs, recorded.input_count, outputs, recorded.output_count
+        ):
             raise library.error(status)
         result: Any
         if recorded.is_tensor:

@@ -9,11 +9,11 @@ import struct
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from ctypes import byref, c_int64, c_size_t, c_uint64
+from ctypes import byref, c_size_t, c_uint64
 from typing import Any
 
 from ._backend import Backend
-from ._ffi import call
+from ._ffi import library
 from ._tensor import Tensor
 from .generated import c_api
 
@@ -22,6 +22,12 @@ PLAIN = {type(None), bool, int, str, bytes, Backend, type(...)}
 NAMED = (type, enum.Enum, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 SEQUENCES, MAPPINGS = (tuple, list), (dict, OrderedDict)
 IDENTITY: Any = object.__eq__
+# A tensor's flags, dtype, backend, rank and sizes.
+Words, MOST_AXES = c_uint64 * (4 + c_api.MAX_RANK), c_size_t(c_api.MAX_RANK)
+# With no declared types, which are slow to check. So each argument must be of its C type.
+ask_flags, ask_dtype, ask_backend, ask_shape = (
+    library.dll[f"tenon_tensor_{it}"] for it in ["flags", "dtype", "backend", "shape"]
+)
 bits_of = struct.Struct("d").pack
 
 
@@ -41,14 +47,15 @@ class Itself:
 def form_of(x: Tensor) -> bytes:
     """Its shape, dtype and backend, which never change. A weak scalar's form is empty."""
     if x._form is None:
-        shape, rank, flags = (c_int64 * c_api.MAX_RANK)(), c_size_t(), c_uint64()
-        dtype, backend = c_api.Dtype(), c_api.Backend()
-        call("tensor_flags", x.handle, byref(flags))
-        call("tensor_shape", x.handle, shape, c_api.MAX_RANK, byref(rank))
-        call("tensor_dtype", x.handle, byref(dtype))
-        call("tensor_backend", x.handle, byref(backend))
-        form = bytes(dtype) + bytes(backend) + bytes(shape)[: 8 * rank.value]
-        x._form = b"" if flags.value & c_api.TENSOR_WEAK else form
+        words, handle = Words(), c_uint64(x.handle)
+        if status := (
+            ask_flags(handle, words)
+            or ask_dtype(handle, byref(words, 8))
+            or ask_backend(handle, byref(words, 16))
+            or ask_shape(handle, byref(words, 32), MOST_AXES, byref(words, 24))
+        ):
+            raise library.error(status)
+        x._form = b"" if words[0] & c_api.TENSOR_WEAK else bytes(words)[8:]
     return x._form
 
 
