@@ -96,7 +96,7 @@ impl Sampler {
                 let rows = compute!(tenon_take(x[0].0, x[1].0, 0)).unwrap();
                 let centered = with(&rows, Op::Sub, &over(&rows, Op::Max, &[1]));
                 let total = over(&number(&x[2], Op::Mul, 2.0), Op::Sum, &[0]);
-                vec![with(&number(&x[2], Op::Add, 1.0), Op::Mul, &total), centered]
+                vec![number(&with(&x[2], Op::Mul, &total), Op::Add, 1.0), centered]
             });
             (0..3).try_for_each(|_| graph.run_into(&inputs, &[None, None]).map(drop))?;
             graph.run_into(&inputs, &[None, None]).map(|mut outputs| outputs.remove(0))
