@@ -169,6 +169,7 @@ fn programs_give_the_same_from_a_graph() {
         let count = chosen.clone().unwrap_or(if backend == cpu() { 1000 } else { 20 });
         let outcomes: Vec<_> = (0..count).map(|seed| check(backend, seed)).collect();
         assert!(outcomes.iter().any(|it| it.1 > 0), "no run failed, so errors went unchecked");
-        println!("{} of {count} graphs were fused", outcomes.iter().filter(|it| it.0).count());
+        let fused = outcomes.iter().filter(|it| it.0).count();
+        assert!(backend != cpu() || fused as u64 > count / 4, "only {fused} graphs were fused");
     }
 }
