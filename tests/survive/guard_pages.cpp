@@ -48,7 +48,10 @@ int main(int argc, char **argv) {
         heap::guards_the_start = seed % 3 == 0;
         heap::plan(heap::Failure::none);
         REQUIRE(tenon_set_threads(seed % 8 == 0 ? 3 : 1) == TENON_OK);
-        run_alone(seed % 7 == 0 ? tensor_steps() : op_steps(), seed);
+        run_alone(seed % 7 == 0    ? tensor_steps()
+                  : seed % 11 == 0 ? chain_steps()
+                                   : op_steps(),
+                  seed);
         free_all();
         blocks += heap::requests().blocks;
     }
