@@ -101,8 +101,7 @@ private:
     static constexpr int most_threads = 1024;
     /// More than the splits of any model's graph.
     static constexpr size_t most_replays = 4096;
-    /// Recording costs about as much as a token of a small model, and a server's batches often last
-    /// for only a step or two.
+    /// Recording pays only over many runs, and a server's batches often last for a step or two.
     static constexpr uint64_t runs_before_recording = 3;
 
     struct Replay {
