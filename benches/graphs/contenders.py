@@ -51,7 +51,10 @@ def with_tenon(work: Work, inputs: list[torch.Tensor], backend: str) -> Contende
     return Contender("Tenon", run, results, tenon.Backend(backend).synchronize)
 
 
-def with_torch(work: Work, inputs: list[torch.Tensor], backend: str) -> Contender:
+def with_torch(
+    work: Work, inputs: list[torch.Tensor], backend: str, is_captured: bool = False
+) -> Contender:
+    """A captured call is one CUDA graph over fixed buffers, which skips PyTorch's guards too."""
     gelu = torch.nn.functional.gelu
     ops = namespace(torch, {"dim": -1, "keepdim": True}, gelu=gelu, max=torch.amax)
 
@@ -63,19 +66,25 @@ def with_torch(work: Work, inputs: list[torch.Tensor], backend: str) -> Contende
             argument.copy_(result)
         return None
 
-    torch.compiler.reset()
+    if not is_captured:
+        torch.compiler.reset()
     is_cpu = backend == "cpu"
     arguments = [it.to("cpu" if is_cpu else "cuda", copy=True) for it in inputs]
     if not is_cpu:
         # Otherwise each replay would first copy the inputs.
         for it in arguments:
             torch._dynamo.mark_static_address(it)
-    mode = None if is_cpu else "reduce-overhead"
+    mode = None if is_cpu or is_captured else "reduce-overhead"
     compiled = torch.compile(function, fullgraph=True, dynamic=False, mode=mode)
     run = functools.partial(compiled, *arguments)
     results = [it.to("cpu", copy=True) for it in run() or arguments]
     wait = (lambda: None) if is_cpu else torch.cuda.synchronize
-    return Contender("torch.compile", run, results, wait)
+    if not is_captured:
+        return Contender("torch.compile", run, results, wait)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        buffers = run(), arguments
+    return Contender("the captured call", lambda: (graph.replay(), buffers), results, wait)
 
 
 def with_jax(work: Work, inputs: list[torch.Tensor]) -> Contender:

@@ -33,6 +33,8 @@ def contenders(work: Work, options: argparse.Namespace) -> list[Contender]:
     entrants.append(with_torch(work, inputs, options.backend))
     if options.backend == "cpu":
         entrants.append(with_jax(work, inputs))
+    else:
+        entrants.append(with_torch(work, inputs, options.backend, is_captured=True))
     if options.by_hand and work.function is black_scholes:
         entrants.append(by_hand(work, inputs, options.by_hand))
     return entrants
@@ -94,7 +96,7 @@ def main() -> None:
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
 
-    peers = ["torch.compile", "JAX"] if is_cpu else ["torch.compile"]
+    peers = ["torch.compile", "JAX" if is_cpu else "The same, captured"]
     print(f"| Work | Dtype | Tenon | {' | '.join(peers)} | Ratio |")
     print("|---|---|" + "---:|" * (len(peers) + 2))
     ratios, notes = [], []
