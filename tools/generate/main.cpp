@@ -2,6 +2,7 @@
 #include "llama.hpp"
 #include "model.hpp"
 #include "options.hpp"
+#include "pace.hpp"
 #include "tokenizer/utf8.hpp"
 
 #include <algorithm>
@@ -27,11 +28,12 @@ void report_speed(const char *phase, int64_t tokens, Clock::duration time) {
 
 void run(const Options &options) {
     // The weights come last, so that any other mistake is reported at once.
-    const tenon::Backend backend(options.backend);
     const Config config = model_config(options.model);
     const Tokenizer tokenizer = model_tokenizer(options.model, options.pre_tokenizer);
     const std::vector<Token> prompt = tokenizer.encode(options.prompt);
     check_tokens(config, prompt, 0);
+    spare_loading_blas(config, prompt.size());
+    const tenon::Backend backend(options.backend);
     Llama model(config, Weights(options.model, backend), options.dtype);
 
     const auto is_end = [&](Token token) {

@@ -1,9 +1,12 @@
 // How a prompt goes fastest on a backend.
 #pragma once
 
+#include "config.hpp"
+
 #include <tenon.hpp>
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace generate {
 
@@ -16,6 +19,17 @@ struct Pace {
 
 /// With fewer tokens a product waits for its weights, so narrow activations gain nothing.
 constexpr int64_t fewest_narrow_tokens = 16;
+
+/// Keeps a GPU from loading its vendor's BLAS for a prompt that can't repay that, unless the user
+/// has chosen. On an H200 loading takes 150 ms, in which our own kernels do about this many
+/// products. To be called before a GPU is opened, and before any thread starts.
+inline void spare_loading_blas(const Config &config, size_t tokens) {
+    constexpr double worth_loading = 3e13;
+    const auto width = static_cast<double>(config.width);
+    const double layer = width * (4 * width + 3 * static_cast<double>(config.mlp_width));
+    if (layer * static_cast<double>(config.layers) * static_cast<double>(tokens) < worth_loading)
+        setenv("TENON_GPU", "matrix", 0);
+}
 
 /// The device that `auto` gives large products to.
 inline tenon::Backend strongest() {
