@@ -6,6 +6,7 @@ On the CPU, use run.sh, which installs the peers. On a GPU, torch.compile uses C
 """
 
 import argparse
+import importlib
 import os
 import statistics
 import sys
@@ -41,7 +42,8 @@ def contenders(work: Work, options: argparse.Namespace) -> list[Contender]:
 
 
 def compare(work: Work, ours: Contender, peer: Contender) -> None:
-    for got, want in zip(ours.results, peer.results, strict=True):
+    # After an update in place, ours go on to the inputs that it has left alone.
+    for got, want in zip(ours.results[: len(peer.results)], peer.results, strict=True):
         scale = want.abs().add_(want.norm() / want.numel() ** 0.5)
         distance = float((got - want).abs_().div_(scale).max())
         if not distance <= TOLERANCES[work.dtype]:
@@ -95,6 +97,8 @@ def main() -> None:
     is_cpu, threads = options.backend == "cpu", len(os.sched_getaffinity(0))
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
+    if is_cpu and not importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa():
+        sys.exit("torch.compile can't build vector code here, so it would be no fair peer")
 
     peers = ["torch.compile", "JAX" if is_cpu else "The same, captured"]
     print(f"| Work | Dtype | Tenon | {' | '.join(peers)} | Ratio |")

@@ -36,11 +36,12 @@ rows() {
     cores=$("$python" -c "import os; print(*sorted(os.sched_getaffinity(0))[:$threads], sep=',')")
     say "Graphs on cores $cores"
     # malloc keeps freed memory and uses huge pages, as Tenon does, so no peer waits for page faults.
+    # torch.compile silently gives up vectors unless its code finds Sleef, which conda-forge keeps apart.
     GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x200000000:glibc.malloc.arena_max=1 \
         CXX=${CXX:-g++} TORCHINDUCTOR_CACHE_DIR=$graph_peers/compiled TORCHINDUCTOR_COMPILE_THREADS=1 \
         JAX_PLATFORMS=cpu JAX_ENABLE_X64=1 JAX_CPU_ENABLE_ASYNC_DISPATCH=0 KMP_BLOCKTIME=5 \
         PYTHONPATH=bindings/python taskset --cpu-list "$cores" \
-        "$python" benches/graphs/run.py --by-hand "$out/by_hand.so" "$@"
+        env LD_PRELOAD="$graph_peers/lib/libsleef.so" "$python" benches/graphs/run.py --by-hand "$out/by_hand.so" "$@"
 }
 
 case ${1:-all} in

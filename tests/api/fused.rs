@@ -158,7 +158,7 @@ fn chains_give_the_bits_of_their_ops() {
 }
 
 #[test]
-fn a_chain_may_be_longer_than_its_table_of_places() {
+fn a_long_run_of_ops_is_cut_into_chains() {
     let inputs = || vec![uniform(F32, &[3, 150], 1), uniform(F32, &[150], 2)];
     agree_in_one_step(&inputs, 0.0, &|x| {
         let mut value = x[0].binary(Mul, x[1])?;

@@ -12,7 +12,7 @@ use super::doubles::{self, plain_gelu, plain_sigmoid, plain_silu};
 use super::kernel::{InPlace, Kernel, Run, kernel};
 use crate::simd::math::*;
 use crate::simd::several::Several;
-use crate::simd::{Simd, Vector, with_simd};
+use crate::simd::{Simd, Vector, opaque, with_simd};
 use crate::tier::Family;
 
 /// Evaluates `$vector` with `$simd` bound to the token of the tier's `$lanes`, or else `$plain`.
@@ -50,8 +50,9 @@ macro_rules! function {
         fn several<V: $Bits>(simd: Simd<V>, items: &mut [$T]) {
             simd.run(#[inline(always)] || {
                 for lanes in items.chunks_exact_mut(Several::<V>::LANES) {
+                    // If the compiler saw the load, it would turn a last select into a slow masked store.
                     // SAFETY: `simd` proves the CPU, and the chunk has that many lanes.
-                    let $x = unsafe { Several::<V>::read(lanes.as_ptr()) };
+                    let $x = unsafe { Several::<V>::read(opaque(lanes.as_ptr())) };
                     $vector.store(lanes);
                 }
             });
@@ -120,19 +121,26 @@ fn exp<V: Bits>(x: V) -> V {
     exp_near_zero(r).times_two_to(n)
 }
 
+const SHIFT: f32 = (1 << 23) as f32;
+
+/// The logarithm of `2^more x`.
+#[inline(always)]
+fn log_of_normal<V: Bits>(x: V, more: V) -> V {
+    // x = 2^e (1 + f), with 1 + f from 2/3 to 4/3.
+    let exponent_bits = x.bits_minus(x.of(2.0 / 3.0)).and(x.of(f32::NEG_INFINITY));
+    let f = x.bits_minus(exponent_bits) - x.of(1.0);
+    log_of_parts(exponent_bits.bits_as_integer().mul_add(x.of(1.0 / SHIFT), more), f)
+}
+
 #[inline(always)]
 fn log<V: Bits>(x: V) -> V {
-    const SHIFT: f32 = (1 << 23) as f32;
+    // An infinity gives a NaN here.
+    if x.all((x * x.of(0.0)).at_most(x - x.of(f32::MIN_POSITIVE))) {
+        return log_of_normal(x, x.of(0.0));
+    }
     let subnormal = x.less(x.of(f32::MIN_POSITIVE));
     let normal = V::select(subnormal, x * x.of(SHIFT), x);
-    // x = 2^e (1 + f), with 1 + f from 2/3 to 4/3.
-    let exponent_bits = normal.bits_minus(x.of(2.0 / 3.0)).and(x.of(f32::NEG_INFINITY));
-    let f = normal.bits_minus(exponent_bits) - x.of(1.0);
-    let e = exponent_bits
-        .bits_as_integer()
-        .mul_add(x.of(1.0 / SHIFT), V::select(subnormal, x.of(-23.0), x.of(0.0)));
-    let result = log_of_parts(e, f);
-
+    let result = log_of_normal(normal, V::select(subnormal, x.of(-23.0), x.of(0.0)));
     let not_positive = V::select(x.less(x.of(0.0)), x.of(f32::NAN), x.of(f32::NEG_INFINITY));
     V::select(x.less(x.of(f32::INFINITY)), V::select(x.of(0.0).less(x), result, not_positive), x)
 }

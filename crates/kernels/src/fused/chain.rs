@@ -5,23 +5,25 @@
 //! values are never stored. The whole chain runs on each block in turn, so its loads, arithmetic and
 //! stores overlap as those of a compiled loop do. Each op rounds as it does alone.
 
-use std::mem::MaybeUninit;
+#![allow(clippy::needless_range_loop, reason = "with plain indices the block stays in registers")]
+
+use std::marker::PhantomData;
+use std::mem::{MaybeUninit, transmute};
 
 use tenon_base::DType;
 
 use super::place::{Bases, Place};
 use crate::element::Element;
 use crate::elementwise::InPlace;
+use crate::simd::relay::{Leg, Runner, VECTORS};
 use crate::simd::several::JOINED;
 use crate::simd::stream::LINE;
-use crate::simd::{Float, Simd, Vector, prefetch, with_real_simd};
+use crate::simd::{Float, Isa, Simd, Vector, intrinsics, prefetch, with_real_simd};
 use crate::tier::Tier;
 
-const VECTORS: usize = 8;
 /// The size of a block of the widest vectors.
 pub const MAX_BLOCK_BYTES: usize = VECTORS * 64;
-/// An instruction names a place by a byte.
-pub const MAX_PLACES: usize = 256;
+pub const MAX_INSTRUCTIONS: usize = 200;
 
 pub fn block_bytes(tier: Tier) -> usize {
     fn of<V: Vector>(_: Simd<V>) -> usize {
@@ -30,50 +32,207 @@ pub fn block_bytes(tier: Tier) -> usize {
     with_real_simd!(tier, DType::F32, |simd| of(simd))
 }
 
-/// The instructions that do two others, each with its own operand.
-macro_rules! with_pairs {
-    ($then:ident) => {
-        $then! {
-            LoadAdd Load Add, LoadSub Load Sub, LoadMul Load Mul, LoadDiv Load Div,
-            LoadAddN Load AddN, LoadSubN Load SubN, LoadMulN Load MulN, LoadDivN Load DivN,
-            LoadEmit Load Emit, StoreLoad Store Load,
-            MulAdd Mul Add, MulAddN Mul AddN, MulNAdd MulN Add, MulNAddN MulN AddN,
-            MulSub Mul Sub, MulSubN Mul SubN, MulMul Mul Mul, MulNMul MulN Mul,
-            AddMul Add Mul, AddMulN Add MulN, AddNMul AddN Mul, AddNMulN AddN MulN,
-            SubMul Sub Mul, SubNMul SubN Mul,
-            AddStore Add Store, AddNStore AddN Store, MulStore Mul Store, MulNStore MulN Store,
-            AddEmit Add Emit, AddNEmit AddN Emit, MulEmit Mul Emit, MulNEmit MulN Emit
-        }
-    };
+#[derive(Clone, Copy)]
+pub struct Instruction {
+    pub code: Code,
+    /// The rows of each are slices, or else it is a number or a single block.
+    pub operands: [Option<Place>; 2],
+    /// For a `Call`.
+    pub function: Option<InPlace>,
 }
 
-macro_rules! codes {
-    ($($pair:ident $first:ident $second:ident),*) => {
-        /// An `N` at the end of a name says that the operand is a number, not a block. A comparison
-        /// gives 1 or 0.
-        #[derive(Clone, Copy, PartialEq)]
-        #[rustfmt::skip]
-        pub enum Code {
-            Load, LoadN, Store,
-            /// Stores a result, perhaps past the cache.
-            Emit,
-            /// Prefetches.
-            Fetch,
-            Add, AddN, Sub, SubN, Mul, MulN, Div, DivN,
-            /// The operand less the accumulator, and the operand over it.
-            From, FromN, Over, OverN,
-            Max, MaxN, Min, MinN,
-            Less, LessN, AtMost, AtMostN, More, MoreN, AtLeast, AtLeastN, Equal, EqualN,
-            Neg, Abs, Square, Sqrt,
-            /// Its operand is one of the chain's functions.
-            Call,
-            /// Adds the product of two operands.
-            AddProduct, AddProductN,
-            /// The first operand where the accumulator is not 0, and else the second.
-            Choose, ChooseN, ChooseNBlock, ChooseNN,
-            End,
-            $($pair),*
+/// An instruction as it runs. Each load before an address is known holds up eight more, so it has
+/// its operands' addresses itself.
+#[derive(Clone, Copy)]
+struct Linked {
+    /// Its [`Runner`] for one vector or less, and that for a whole block.
+    runners: [unsafe extern "C" fn(); 2],
+    /// At the start of the row. In a [`Chain`], they are offsets from their bases.
+    addresses: [usize; 2],
+    /// All ones for an operand that moves along the row, and else 0.
+    moves: [i8; 2],
+    bases: [u8; 2],
+    function: Option<InPlace>,
+}
+
+pub struct Chain {
+    dtype: DType,
+    code: Vec<Linked>,
+    /// The operands that move from row to row: the instruction, which of its two, and by how many bytes.
+    row_steps: Vec<(usize, usize, isize)>,
+}
+
+/// What a `Call` needs.
+struct Shared<V> {
+    /// Where a function finds the accumulator.
+    room: MaybeUninit<[V; VECTORS]>,
+    tier: Tier,
+}
+
+impl Chain {
+    pub fn new(tier: Tier, dtype: DType, code: &[Instruction]) -> Self {
+        assert!(code.len() < MAX_INSTRUCTIONS);
+        let end = Instruction { code: Code::End, operands: [None; 2], function: None };
+        let link = |&Instruction { code, operands, function }: &Instruction| Linked {
+            runners: with_real_simd!(tier, dtype, |simd| code.runners(simd)),
+            addresses: operands.map(|it| it.map_or(0, |place| place.offset as usize)),
+            moves: operands.map(|it| it.map_or(0, |place| -i8::from(place.strides[1] != 0))),
+            bases: operands.map(|it| it.map_or(0, |place| place.base as u8)),
+            function,
+        };
+        let row_step = |(at, which): (usize, usize)| {
+            let stride = code[at].operands[which]?.strides[0];
+            (stride != 0).then_some((at, which, stride.wrapping_mul(dtype.item_bytes() as isize)))
+        };
+        let row_steps =
+            (0..code.len()).flat_map(|at| [(at, 0), (at, 1)]).filter_map(row_step).collect();
+        Self { dtype, code: code.iter().chain([&end]).map(link).collect(), row_steps }
+    }
+
+    /// # Safety
+    /// The tier is the one that it was made for, and the bases are set for a tile of this size. If it
+    /// `streams`, this thread then fences.
+    pub unsafe fn run(&self, tier: Tier, bases: &Bases, size: [usize; 2], streams: bool) {
+        let mut code = [MaybeUninit::uninit(); MAX_INSTRUCTIONS];
+        let code = code[..self.code.len()].write_copy_of_slice(&self.code);
+        for linked in &mut *code {
+            for (address, base) in linked.addresses.iter_mut().zip(linked.bases) {
+                *address = address.wrapping_add(bases[usize::from(base)].expose_provenance());
+            }
         }
+        with_real_simd!(tier, self.dtype, |simd| {
+            // SAFETY: the caller's promise.
+            unsafe { self.rows(simd, tier, code, size, streams) }
+        })
+    }
+
+    unsafe fn rows<V: Float>(
+        &self,
+        simd: Simd<V>,
+        tier: Tier,
+        code: &mut [Linked],
+        [rows, cols]: [usize; 2],
+        streams: bool,
+    ) {
+        // SAFETY: the runners are for `V`, and the loops cover each row once.
+        simd.run(
+            #[inline(always)]
+            || unsafe {
+                let mut shared = Shared::<V> { room: MaybeUninit::uninit(), tier };
+                let shared = (&raw mut shared).expose_provenance();
+                let [part, whole] =
+                    transmute::<[unsafe extern "C" fn(); 2], [Runner<V>; 2]>(code[0].runners);
+                // No address has all its bits clear.
+                let unaligned = if streams { size_of::<V>() - 1 } else { usize::MAX };
+                let (block, item) = (VECTORS * V::LANES, size_of::<V::Lane>());
+                for row in 1..=rows {
+                    let (first, mut at) = (code.as_ptr().expose_provenance(), 0);
+                    while at + block <= cols {
+                        V::Isa::start(whole, [first, shared, at * item, unaligned], simd.zero());
+                        at += block;
+                    }
+                    while at < cols {
+                        V::Isa::start(part, [first, shared, at * item, cols - at], simd.zero());
+                        at += V::LANES;
+                    }
+                    if row < rows {
+                        for &(instruction, which, bytes) in &self.row_steps {
+                            let address = &mut code[instruction].addresses[which];
+                            *address = address.wrapping_add_signed(bytes);
+                        }
+                    }
+                }
+            },
+        )
+    }
+}
+
+/// The machine, as an instruction on `N` vectors sees it.
+struct State<'a, V, const N: usize> {
+    all: &'a mut [V; VECTORS],
+    instruction: &'a Linked,
+    shared: *mut Shared<V>,
+    /// Of the block in its row, in bytes.
+    offset: usize,
+    /// For one vector, the lanes that are left. For a block, the bits of a result's address that
+    /// keep it from being streamed.
+    limit: usize,
+}
+
+/// Each method takes the number of one of the instruction's operands, which must be of its kind.
+impl<V: Float, const N: usize> State<'_, V, N> {
+    intrinsics! {
+        unsafe fn start(&self, operand: usize) -> *mut V::Lane {
+            std::ptr::with_exposed_provenance_mut(self.instruction.addresses[operand])
+        }
+        unsafe fn block(&self, operand: usize) -> *mut V::Lane {
+            self.start(operand).wrapping_byte_add(self.offset & self.instruction.moves[operand] as usize)
+        }
+        unsafe fn number(&self, operand: usize) -> V { V::splat(*self.start(operand)) }
+        unsafe fn read(&self, block: *const V::Lane, i: usize) -> V {
+            if N == 1 && self.limit < V::LANES { V::read_part(block, self.limit) } else { V::read(block.add(i * V::LANES)) }
+        }
+        unsafe fn write(&self, block: *mut V::Lane) {
+            if N == 1 && self.limit < V::LANES {
+                return self.all[0].write_part(block, self.limit);
+            }
+            for i in 0..N {
+                self.all[i].write(block.add(i * V::LANES));
+            }
+        }
+    }
+}
+
+/// The work of an instruction.
+trait Step {
+    const IS_LAST: bool = false;
+
+    /// # Safety
+    /// The operands from `first` on are what it needs.
+    unsafe fn take<V: Float, const N: usize>(state: &mut State<V, N>, first: usize);
+}
+
+impl<A: Step, B: Step> Step for (A, B) {
+    #[inline(always)]
+    unsafe fn take<V: Float, const N: usize>(state: &mut State<V, N>, _: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            A::take(state, 0);
+            B::take(state, 1);
+        }
+    }
+}
+
+struct Threaded<S, const N: usize>(PhantomData<S>);
+
+impl<V: Float, S: Step, const N: usize> Leg<V> for Threaded<S, N> {
+    #[inline(always)]
+    unsafe fn run(words: &mut [usize; 4], all: &mut [V; VECTORS]) -> Option<Runner<V>> {
+        let [own, shared, offset, limit] = *words;
+        let own = std::ptr::with_exposed_provenance::<Linked>(own);
+        let shared = std::ptr::with_exposed_provenance_mut(shared);
+        // SAFETY: the words are those of `Chain::rows`, and the code ends with an `End`.
+        unsafe {
+            S::take::<V, N>(&mut State { all, instruction: &*own, shared, offset, limit }, 0);
+            if S::IS_LAST {
+                return None;
+            }
+            words[0] += size_of::<Linked>();
+            Some(transmute::<unsafe extern "C" fn(), Runner<V>>((*own.add(1)).runners[N / VECTORS]))
+        }
+    }
+}
+
+/// Declares the instructions: those that set each vector of the accumulator from itself and from blocks
+/// and numbers, those with a body of their own, and those that do two others.
+macro_rules! instructions {
+    (
+        $($set:ident |$x:pat_param $(, $y:ident: $kind:ident)*| $value:expr;)*
+        @ $($own:ident |$state:ident, $operand:ident| $body:block)*
+        @ $($pair:ident $first:ident $second:ident),*
+    ) => {
+        #[derive(Clone, Copy, PartialEq)]
+        pub enum Code { $($set,)* $($own,)* End, $($pair),* }
 
         impl Code {
             pub fn paired(self, next: Self) -> Option<Self> {
@@ -82,266 +241,145 @@ macro_rules! codes {
                     _ => None,
                 }
             }
+
+            fn runners<V: Float>(self, _: Simd<V>) -> [unsafe extern "C" fn(); 2] {
+                fn of<V: Float, S: Step>() -> [Runner<V>; 2] {
+                    [V::Isa::relay::<V, Threaded<S, 1>>, V::Isa::relay::<V, Threaded<S, VECTORS>>]
+                }
+                let runners = match self {
+                    $(Self::$set => of::<V, $set>(),)*
+                    $(Self::$own => of::<V, $own>(),)*
+                    Self::End => of::<V, End>(),
+                    $(Self::$pair => of::<V, ($first, $second)>(),)*
+                };
+                // SAFETY: they get their type back before they are called.
+                unsafe { transmute::<[Runner<V>; 2], [unsafe extern "C" fn(); 2]>(runners) }
+            }
+        }
+
+        $(instructions!(@ step $set |state, _next| {
+            let mut _next = _next..;
+            $(let $y = state.$kind(_next.next().unwrap_or(0));)*
+            for i in 0..N {
+                let $x = state.all[i];
+                $(let $y = instructions!(@ $kind state, $y, i);)*
+                state.all[i] = $value;
+            }
+        });)*
+        $(instructions!(@ step $own |$state, $operand| $body);)*
+    };
+    (@ block $state:ident, $y:ident, $i:ident) => { $state.read($y, $i) };
+    (@ number $state:ident, $y:ident, $i:ident) => { $y };
+    (@ step $name:ident |$state:ident, $operand:ident| $body:block) => {
+        struct $name;
+
+        impl Step for $name {
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn take<V: Float, const N: usize>($state: &mut State<V, N>, $operand: usize) {
+                // SAFETY: the caller's promise.
+                unsafe { $body }
+            }
         }
     };
 }
-with_pairs!(codes);
 
-#[derive(Clone, Copy)]
-#[repr(align(4))]
-pub struct Instruction {
-    pub code: Code,
-    pub operands: [u8; 2],
-}
+struct End;
 
-pub struct Chain {
-    pub dtype: DType,
-    /// The last is `End`.
-    pub code: Vec<Instruction>,
-    /// First the `moving` ones, whose rows are slices. The rest are numbers, and single blocks.
-    pub places: Vec<Place>,
-    pub moving: usize,
-    pub functions: Vec<InPlace>,
-}
-
-/// The address of each place, for the block in hand.
-type Addresses<T> = [MaybeUninit<*mut T>; MAX_PLACES];
-
-impl Chain {
-    /// # Safety
-    /// The bases are set for a tile of this size. If it `streams`, this thread then fences.
-    pub unsafe fn run(&self, tier: Tier, bases: &Bases, size: [usize; 2], streams: bool) {
-        // SAFETY: the caller's promise.
-        with_real_simd!(tier, self.dtype, |simd| unsafe {
-            self.rows(simd, tier, bases, size, streams)
-        })
-    }
-
-    unsafe fn rows<V: Float>(
-        &self,
-        simd: Simd<V>,
-        tier: Tier,
-        bases: &Bases,
-        [rows, cols]: [usize; 2],
-        streams: bool,
-    ) {
-        let mut at: Addresses<V::Lane> = [MaybeUninit::uninit(); MAX_PLACES];
-        // No address has all its bits clear.
-        let unaligned = if streams { size_of::<V>() - 1 } else { usize::MAX };
-        let (vectors, lanes) = (cols / V::LANES, cols % V::LANES);
-        let (blocks, twos) = (vectors / VECTORS, vectors % VECTORS / 2);
-        let rest = vectors % 2 * V::LANES + lanes;
-        for row in 0..rows as isize {
-            for (at, place) in at.iter_mut().zip(&self.places) {
-                at.write(
-                    place.address(bases).cast::<V::Lane>().wrapping_offset(row * place.strides[0]),
-                );
-            }
-            // SAFETY: together these cover the row once.
-            unsafe {
-                if blocks > 0 {
-                    self.blocks::<V, VECTORS>(simd, tier, &mut at, blocks, unaligned);
-                }
-                if twos > 0 {
-                    self.blocks::<V, 2>(simd, tier, &mut at, twos, unaligned);
-                }
-                if rest > 0 {
-                    self.blocks::<V, 1>(simd, tier, &mut at, rest, usize::MAX);
-                }
-            }
-        }
-    }
-
-    /// Runs on `left` blocks of `N` vectors, and leaves the addresses past them. If `N` is 1, `left`
-    /// counts lanes. A result whose address has none of the bits `unaligned` is streamed.
-    #[inline(never)]
-    unsafe fn blocks<V: Float, const N: usize>(
-        &self,
-        simd: Simd<V>,
-        tier: Tier,
-        at: &mut Addresses<V::Lane>,
-        left: usize,
-        unaligned: usize,
-    ) {
-        // SAFETY: the caller's promise.
-        simd.run(
-            #[inline(always)]
-            || unsafe { self.interpret::<V, N>(simd, tier, at, left, unaligned) },
-        )
-    }
+impl Step for End {
+    const IS_LAST: bool = true;
 
     #[inline(always)]
-    #[allow(unsafe_op_in_unsafe_fn, reason = "every instruction follows the places' addresses")]
-    #[allow(
-        clippy::needless_range_loop,
-        clippy::manual_memcpy,
-        reason = "the block stays in registers"
-    )]
-    unsafe fn interpret<V: Float, const N: usize>(
-        &self,
-        simd: Simd<V>,
-        tier: Tier,
-        at: &mut Addresses<V::Lane>,
-        mut left: usize,
-        unaligned: usize,
-    ) {
-        let (start, moving) = (self.code.as_ptr(), self.moving);
-        let (mut next, mut all) = (start, [simd.zero(); N]);
+    unsafe fn take<V: Float, const N: usize>(_: &mut State<V, N>, _: usize) {}
+}
 
-        macro_rules! address {
-            ($place:expr) => {
-                at[usize::from(*$place)].assume_init()
-            };
+// An `N` at the end of a name says that the operand is a number, and not a block.
+instructions! {
+    Load |_, y: block| y;
+    LoadN |_, y: number| y;
+    Add |x, y: block| x + y;
+    AddN |x, y: number| x + y;
+    Sub |x, y: block| x - y;
+    SubN |x, y: number| x - y;
+    Mul |x, y: block| x * y;
+    MulN |x, y: number| x * y;
+    Div |x, y: block| x / y;
+    DivN |x, y: number| x / y;
+    Rest |x, y: block| y - x;
+    RestN |x, y: number| y - x;
+    Over |x, y: block| y / x;
+    OverN |x, y: number| y / x;
+    Max |x, y: block| unless_nan(x, V::select(y.less(x), x, y));
+    MaxN |x, y: number| unless_nan(x, V::select(y.less(x), x, y));
+    Min |x, y: block| unless_nan(x, V::select(x.less(y), x, y));
+    MinN |x, y: number| unless_nan(x, V::select(x.less(y), x, y));
+    Less |x, y: block| flag(x, x.less(y));
+    LessN |x, y: number| flag(x, x.less(y));
+    AtMost |x, y: block| flag(x, x.at_most(y));
+    AtMostN |x, y: number| flag(x, x.at_most(y));
+    More |x, y: block| flag(x, y.less(x));
+    MoreN |x, y: number| flag(x, y.less(x));
+    AtLeast |x, y: block| flag(x, y.at_most(x));
+    AtLeastN |x, y: number| flag(x, y.at_most(x));
+    Equal |x, y: block| flag(x, x.equal(y));
+    EqualN |x, y: number| flag(x, x.equal(y));
+    Neg |x| x.negated();
+    Abs |x| x.magnitude();
+    Relu |x| V::select(x.at_most(zero(x)), zero(x), x);
+    Square |x| x * x;
+    Sqrt |x| x.sqrt();
+    AddProduct |x, y: block, z: block| x + y * z;
+    AddProductN |x, y: block, z: number| x + y * z;
+    Choose |x, y: block, z: block| V::select(x.equal(zero(x)), z, y);
+    ChooseN |x, y: block, z: number| V::select(x.equal(zero(x)), z, y);
+    ChooseNBlock |x, y: number, z: block| V::select(x.equal(zero(x)), z, y);
+    ChooseNN |x, y: number, z: number| V::select(x.equal(zero(x)), z, y);
+    @
+    Store |state, operand| { state.write(state.block(operand)) }
+    // Stores a result, perhaps past the cache.
+    Emit |state, operand| {
+        let block = state.block(operand);
+        if N == 1 || block.addr() & state.limit != 0 {
+            return state.write(block);
         }
-        macro_rules! read {
-            ($from:expr, $i:expr) => {
-                if N == 1 && left < V::LANES {
-                    V::read_part($from, left)
-                } else {
-                    V::read($from.add($i * V::LANES))
-                }
-            };
-        }
-        // Sets each vector `$x` of the accumulator, from those of blocks and numbers.
-        macro_rules! set {
-            (|$x:pat_param $(, $y:ident: $kind:ident $place:ident)*| $value:expr) => {{
-                $(let $y = set!(@ find $kind $place);)*
-                for i in 0..N {
-                    let $x = all[i];
-                    $(let $y = set!(@ get $kind $y, i);)*
-                    all[i] = $value;
-                }
-            }};
-            (@ find block $place:expr) => { address!($place) };
-            (@ find number $place:expr) => { simd.splat(*address!($place)) };
-            (@ get block $y:ident, $i:ident) => { read!($y, $i) };
-            (@ get number $y:ident, $i:ident) => { $y };
-        }
-        macro_rules! step {
-            (Load $a:ident) => { set!(|_, y: block $a| y) };
-            (Add $a:ident) => { set!(|x, y: block $a| x + y) };
-            (AddN $a:ident) => { set!(|x, y: number $a| x + y) };
-            (Sub $a:ident) => { set!(|x, y: block $a| x - y) };
-            (SubN $a:ident) => { set!(|x, y: number $a| x - y) };
-            (Mul $a:ident) => { set!(|x, y: block $a| x * y) };
-            (MulN $a:ident) => { set!(|x, y: number $a| x * y) };
-            (Div $a:ident) => { set!(|x, y: block $a| x / y) };
-            (DivN $a:ident) => { set!(|x, y: number $a| x / y) };
-            (Store $a:ident) => {{
-                let to = address!($a);
-                if N == 1 && left < V::LANES {
-                    all[0].write_part(to, left);
-                } else {
-                    for i in 0..N {
-                        all[i].write(to.add(i * V::LANES));
-                    }
-                }
-            }};
-            (Emit $a:ident) => {{
-                let to = address!($a);
-                if N > 1 && to.addr() & unaligned == 0 {
-                    for i in 0..N {
-                        all[i].stream(to.add(i * V::LANES));
-                    }
-                } else {
-                    step!(Store $a)
-                }
-            }};
-        }
-        macro_rules! flag {
-            ($mask:expr) => {
-                V::select($mask, simd.splat(V::Lane::from_i64(1)), simd.zero())
-            };
-        }
-        macro_rules! choose {
-            ($x:ident, $yes:ident, $no:ident) => {
-                V::select($x.equal(simd.zero()), $no, $yes)
-            };
-        }
-        macro_rules! one_instruction {
-            ($($pair:ident $first:ident $second:ident),*) => {{
-                let (code, [a, b]) = ((*next).code, &(*next).operands);
-                next = next.add(1);
-                match code {
-                    Code::Load => step!(Load a),
-                    Code::LoadN => set!(|_, y: number a| y),
-                    Code::Store => step!(Store a),
-                    Code::Emit => step!(Emit a),
-                    Code::Fetch => {
-                        for line in 0..N * size_of::<V>() / LINE {
-                            prefetch(address!(a).wrapping_byte_add(line * LINE));
-                        }
-                    }
-                    Code::Add => step!(Add a),
-                    Code::AddN => step!(AddN a),
-                    Code::Sub => step!(Sub a),
-                    Code::SubN => step!(SubN a),
-                    Code::Mul => step!(Mul a),
-                    Code::MulN => step!(MulN a),
-                    Code::Div => step!(Div a),
-                    Code::DivN => step!(DivN a),
-                    Code::From => set!(|x, y: block a| y - x),
-                    Code::FromN => set!(|x, y: number a| y - x),
-                    Code::Over => set!(|x, y: block a| y / x),
-                    Code::OverN => set!(|x, y: number a| y / x),
-                    Code::Max => set!(|x, y: block a| unless_nan(x, V::select(y.less(x), x, y))),
-                    Code::MaxN => set!(|x, y: number a| unless_nan(x, V::select(y.less(x), x, y))),
-                    Code::Min => set!(|x, y: block a| unless_nan(x, V::select(x.less(y), x, y))),
-                    Code::MinN => set!(|x, y: number a| unless_nan(x, V::select(x.less(y), x, y))),
-                    Code::Less => set!(|x, y: block a| flag!(x.less(y))),
-                    Code::LessN => set!(|x, y: number a| flag!(x.less(y))),
-                    Code::AtMost => set!(|x, y: block a| flag!(x.at_most(y))),
-                    Code::AtMostN => set!(|x, y: number a| flag!(x.at_most(y))),
-                    Code::More => set!(|x, y: block a| flag!(y.less(x))),
-                    Code::MoreN => set!(|x, y: number a| flag!(y.less(x))),
-                    Code::AtLeast => set!(|x, y: block a| flag!(y.at_most(x))),
-                    Code::AtLeastN => set!(|x, y: number a| flag!(y.at_most(x))),
-                    Code::Equal => set!(|x, y: block a| flag!(x.equal(y))),
-                    Code::EqualN => set!(|x, y: number a| flag!(x.equal(y))),
-                    Code::Neg => set!(|x| x.negated()),
-                    Code::Abs => set!(|x| x.magnitude()),
-                    Code::Square => set!(|x| x * x),
-                    Code::Sqrt => set!(|x| x.sqrt()),
-                    Code::Call => {
-                        let mut room = [all[0]; VECTORS];
-                        for i in 0..N {
-                            room[i] = all[i];
-                        }
-                        let function = self.functions[usize::from(*a)];
-                        function(tier, room.as_mut_ptr().cast(), N.max(JOINED) * V::LANES);
-                        for i in 0..N {
-                            all[i] = room[i];
-                        }
-                    }
-                    Code::AddProduct => set!(|x, y: block a, z: block b| x + y * z),
-                    Code::AddProductN => set!(|x, y: block a, z: number b| x + y * z),
-                    Code::Choose => set!(|x, y: block a, z: block b| choose!(x, y, z)),
-                    Code::ChooseN => set!(|x, y: block a, z: number b| choose!(x, y, z)),
-                    Code::ChooseNBlock => set!(|x, y: number a, z: block b| choose!(x, y, z)),
-                    Code::ChooseNN => set!(|x, y: number a, z: number b| choose!(x, y, z)),
-                    Code::End => {
-                        for place in 0..moving {
-                            // Volatile, or the compiler would vectorise these few additions at a loss.
-                            let address = at.as_mut_ptr().add(place).cast::<*mut V::Lane>();
-                            address.write_volatile(address.read().wrapping_add(N * V::LANES));
-                        }
-                        left = left.saturating_sub(if N == 1 { V::LANES } else { 1 });
-                        if left == 0 {
-                            return;
-                        }
-                        next = start;
-                    }
-                    $(Code::$pair => {
-                        step!($first a);
-                        step!($second b);
-                    })*
-                }
-            }};
-        }
-        loop {
-            with_pairs!(one_instruction);
+        for i in 0..N {
+            state.all[i].stream(block.add(i * V::LANES));
         }
     }
+    Fetch |state, operand| {
+        for line in 0..N * size_of::<V>() / LINE {
+            prefetch(state.block(operand).wrapping_byte_add(line * LINE));
+        }
+    }
+    Call |state, _operand| {
+        let (room, count) = ((&raw mut (*state.shared).room).cast::<V>(), N.max(JOINED));
+        for i in 0..count {
+            room.add(i).write(state.all[i % N]);
+        }
+        state.instruction.function.unwrap_unchecked()((*state.shared).tier, room.cast(), count * V::LANES);
+        for i in 0..VECTORS {
+            state.all[i] = room.add(i % N).read();
+        }
+    }
+    @
+    LoadAdd Load Add, LoadSub Load Sub, LoadMul Load Mul, LoadDiv Load Div,
+    LoadAddN Load AddN, LoadSubN Load SubN, LoadMulN Load MulN, LoadDivN Load DivN,
+    LoadEmit Load Emit, StoreLoad Store Load,
+    MulAdd Mul Add, MulAddN Mul AddN, MulNAdd MulN Add, MulNAddN MulN AddN,
+    AddMul Add Mul, AddMulN Add MulN, AddNMul AddN Mul,
+    AddStore Add Store, MulStore Mul Store, MulNStore MulN Store,
+    AddEmit Add Emit, MulEmit Mul Emit
+}
+
+#[inline(always)]
+fn zero<V: Float>(x: V) -> V {
+    x.of(V::Lane::default())
+}
+
+/// 1 where the mask is set, and else 0.
+#[inline(always)]
+fn flag<V: Float>(x: V, mask: V::Mask) -> V {
+    V::select(mask, x.of(V::Lane::from_i64(1)), zero(x))
 }
 
 /// `value`, but `x` where that is NaN.

@@ -3,16 +3,19 @@
 
 use tenon_base::{DType, Dims};
 
-use super::chain::{Chain, Code, Instruction, MAX_BLOCK_BYTES, MAX_PLACES};
+use super::chain::{Chain, Code, Instruction, MAX_BLOCK_BYTES, MAX_INSTRUCTIONS};
 use super::place::{CONSTANTS, FIRST_OPERAND, Place, SCRATCH};
 use super::tiling::{Kept, Tiling};
 use super::totals::PARTS;
 use super::values::{Kind, Level, Value, ValueId, Values};
 use crate::elementwise::Kernel;
 use crate::scratch::ALIGNMENT;
+use crate::tier::Family;
 
-/// The most values in a chain. Each needs four places at most, which leaves some for prefetches.
-const CHAIN_VALUES: usize = (MAX_PLACES - 16) / 4;
+/// The most values in a chain. Each takes three instructions at most.
+const CHAIN_VALUES: usize = (MAX_INSTRUCTIONS - MAX_FETCHES - 1) / 3;
+/// The same, where each instruction may take a stack frame.
+const NESTED_CHAIN_VALUES: usize = 12;
 const MAX_FETCHES: usize = 8;
 
 pub enum Action {
@@ -87,7 +90,7 @@ impl Code {
             (Add, Add),
             (Mul, Mul),
             (Equal, Equal),
-            (Sub, From),
+            (Sub, Rest),
             (Div, Over),
             (Less, More),
             (AtMost, AtLeast),
@@ -106,7 +109,7 @@ impl Code {
             (Choose, [true, false]) => ChooseNBlock,
             (_, [] | [.., false]) => self,
             (Load, _) => LoadN, (Add, _) => AddN, (Sub, _) => SubN, (Mul, _) => MulN, (Div, _) => DivN,
-            (From, _) => FromN, (Over, _) => OverN, (Max, _) => MaxN, (Min, _) => MinN,
+            (Rest, _) => RestN, (Over, _) => OverN, (Max, _) => MaxN, (Min, _) => MinN,
             (Less, _) => LessN, (AtMost, _) => AtMostN, (More, _) => MoreN, (AtLeast, _) => AtLeastN,
             (Equal, _) => EqualN, (AddProduct, _) => AddProductN, (Choose, _) => ChooseN,
             _ => unreachable!("this instruction reads no operand"),
@@ -169,12 +172,14 @@ fn join_products(values: &mut Values, order: &mut Vec<ValueId>) {
 
 fn drafts(values: &Values, order: &[ValueId]) -> Vec<Draft> {
     let (mut drafts, mut step) = (Vec::new(), 0);
+    let nests = cfg!(debug_assertions) || values.tier.family() == Family::Scalar;
+    let most = if nests { NESTED_CHAIN_VALUES } else { CHAIN_VALUES };
     // The dtype and phase of the open chain, its length, and what its accumulator holds.
     let (mut open, mut length, mut held) = (None, 0, None);
     for &id in order {
         let value = &values.all[id];
         let chain = value.is_chained().then_some((value.dtype, value.phase));
-        if chain.is_none() || chain != open || length == CHAIN_VALUES {
+        if chain.is_none() || chain != open || length == most {
             (step, open, length, held) = (step + 1, chain, 0, None);
         }
         length += 1;
@@ -408,40 +413,27 @@ impl Placer<'_> {
     fn chain(&self, drafts: &[Draft], fetches: bool) -> Chain {
         let all = &self.schedule.values.all;
         let Value { dtype, level, .. } = all[drafts[0].value];
-        let (mut functions, mut singles) = (Vec::new(), Vec::new());
+        let mut code = Vec::<Instruction>::new();
+        let mut push = |single: Code, operands: [Option<Place>; 2], function| match code
+            .last_mut()
+            .and_then(|last| Some((last.code.paired(single)?, last)))
+        {
+            Some((pair, last)) => (last.code, last.operands[1]) = (pair, operands[0]),
+            None => code.push(Instruction { code: single, operands, function }),
+        };
         if fetches {
-            singles.extend(self.ahead(dtype).map(|place| (Code::Fetch, [Some(place), None], 0)));
+            self.ahead(dtype).for_each(|place| push(Code::Fetch, [Some(place), None], None));
         }
         for draft in drafts {
-            let code = draft.code.expect("a chain has only instructions");
-            let own = [draft.value];
+            let (code, own) = (draft.code.expect("a chain has only instructions"), [draft.value]);
             let named =
                 if matches!(code, Code::Store | Code::Emit) { &own } else { &draft.reads[..] };
-            let places = [0, 1].map(|i| named.get(i).map(|&x| self.place(x, level)));
-            singles.push((code, places, functions.len() as u8));
-            if let (Code::Call, &Kind::Function(function, _)) = (code, &all[draft.value].kind) {
-                functions.push(function);
-            }
+            let function = match all[draft.value].kind {
+                Kind::Function(function, _) => Some(function),
+                _ => None,
+            };
+            push(code, [0, 1].map(|i| named.get(i).map(|&x| self.place(x, level))), function);
         }
-
-        let mut places = Vec::<Place>::new();
-        for place in singles.iter().flat_map(|single| single.1).flatten() {
-            if !places.contains(&place) {
-                places.push(place);
-            }
-        }
-        places.sort_by_key(|place| place.strides[1] == 0);
-        let mut code = Vec::<Instruction>::new();
-        for (single, named, function) in singles {
-            let number = |place| places.iter().position(|it| Some(*it) == place).map(|at| at as u8);
-            let operands = named.map(|place| place.and(number(place)).unwrap_or(function));
-            match code.last_mut().and_then(|last| Some((last.code.paired(single)?, last))) {
-                Some((pair, last)) => (last.code, last.operands[1]) = (pair, operands[0]),
-                None => code.push(Instruction { code: single, operands }),
-            }
-        }
-        code.push(Instruction { code: Code::End, operands: [0; 2] });
-        let moving = places.partition_point(|place| place.strides[1] != 0);
-        Chain { dtype, code, places, moving, functions }
+        Chain::new(self.schedule.values.tier, dtype, &code)
     }
 }

@@ -62,7 +62,7 @@ pub struct Values<'a> {
     pub all: Vec<Value>,
     pub reductions: Vec<Reduction>,
     pub axes: &'a Axes,
-    tier: Tier,
+    pub tier: Tier,
     copies: BTreeMap<(ValueId, u8, Level), ValueId>,
 }
 
@@ -298,10 +298,10 @@ impl<'a> Values<'a> {
             "neg" => Neg,
             "abs" => Abs,
             "sqrt" => Sqrt,
-            "not" => return Some(with(self, From, x[0], 1.0)),
-            "relu" => return Some(with(self, Max, x[0], 0.0)),
+            "not" => return Some(with(self, Rest, x[0], 1.0)),
+            "relu" => Relu,
             "ne" | "rsqrt" => {
-                let (first, second) = if name == "ne" { (Equal, From) } else { (Sqrt, Over) };
+                let (first, second) = if name == "ne" { (Equal, Rest) } else { (Sqrt, Over) };
                 let value = op(self, first, &x);
                 return Some(with(self, second, value, 1.0));
             }

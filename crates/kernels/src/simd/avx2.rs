@@ -95,6 +95,7 @@ impl Single for F32 {
 }
 
 impl Bitwise for F32 {
+    in_step!(__m256, ymm_reg, "avx");
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(_mm256_min_ps(self.0, other.0)) }
         fn any(self, mask: __m256) -> bool { _mm256_movemask_ps(mask) != 0 }
@@ -155,6 +156,7 @@ impl F64 {
 }
 
 impl Bitwise for F64 {
+    in_step!(__m256d, ymm_reg, "avx");
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(_mm256_min_pd(self.0, other.0)) }
         fn any(self, mask: __m256d) -> bool { _mm256_movemask_pd(mask) != 0 }

@@ -103,6 +103,7 @@ impl Single for F32 {
 }
 
 impl Bitwise for F32 {
+    in_step!(__m512, zmm_reg, "avx512f");
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(_mm512_min_ps(self.0, other.0)) }
         fn any(self, mask: __mmask16) -> bool { mask != 0 }
@@ -161,6 +162,7 @@ impl F64 {
 }
 
 impl Bitwise for F64 {
+    in_step!(__m512d, zmm_reg, "avx512f");
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(_mm512_min_pd(self.0, other.0)) }
         fn any(self, mask: __mmask8) -> bool { mask != 0 }

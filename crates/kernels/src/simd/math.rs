@@ -18,6 +18,8 @@ pub trait Bitwise: Float {
     /// Subtracts the lanes' bits as integers.
     fn bits_minus(self, other: Self) -> Self;
     fn bits_shifted(self, left: i32) -> Self;
+    /// The same vectors, of which the compiler must now have all before it uses any.
+    fn in_step(vectors: [Self; 4]) -> [Self; 4];
 }
 
 pub trait WideBits: Bitwise<Lane = f64> {

@@ -18,15 +18,43 @@ macro_rules! intrinsics {
     )*};
 }
 
+pub(crate) use intrinsics;
+
 /// Declares a vector type, with operators that are single intrinsics.
 macro_rules! vector_type {
     ($name:ident($raw:ty): $($operator:ident $method:ident $intrinsic:ident),*) => {
         #[derive(Clone, Copy)]
+        #[repr(transparent)]
         pub struct $name(pub $raw);
         $(impl std::ops::$operator for $name {
             type Output = Self;
             intrinsics! { fn $method(self, other: Self) -> Self { Self($intrinsic(self.0, other.0)) } }
         })*
+    };
+}
+
+/// Implements [`Bitwise::in_step`](math::Bitwise::in_step), with an empty instruction.
+macro_rules! in_step {
+    ($raw:ty, $class:ident, $feature:literal) => {
+        #[inline(always)]
+        fn in_step([a, b, c, d]: [Self; 4]) -> [Self; 4] {
+            #[inline]
+            #[target_feature(enable = $feature)]
+            fn tied([mut a, mut b, mut c, mut d]: [$raw; 4]) -> [$raw; 4] {
+                // SAFETY: there is no instruction.
+                unsafe {
+                    std::arch::asm!(
+                        "/* {} {} {} {} */",
+                        inout($class) a, inout($class) b, inout($class) c, inout($class) d,
+                        options(pure, nomem, nostack, preserves_flags)
+                    )
+                };
+                [a, b, c, d]
+            }
+            // SAFETY: a vector exists.
+            let [a, b, c, d] = unsafe { tied([a.0, b.0, c.0, d.0]) };
+            [Self(a), Self(b), Self(c), Self(d)]
+        }
     };
 }
 
@@ -42,6 +70,29 @@ macro_rules! isa {
             #[inline]
             unsafe fn enable<R>(body: impl FnOnce() -> R) -> R {
                 body()
+            }
+
+            $(#[target_feature(enable = $features)])?
+            #[allow(improper_ctypes_definitions)]
+            unsafe extern "C" fn relay<V: Copy, L: $crate::simd::relay::Leg<V>>(
+                i: usize, j: usize, k: usize, l: usize,
+                a: V, b: V, c: V, d: V, e: V, f: V, g: V, h: V,
+            ) {
+                let (mut words, mut vectors) = ([i, j, k, l], [a, b, c, d, e, f, g, h]);
+                // SAFETY: the caller's promise.
+                unsafe {
+                    if let Some(next) = L::run(&mut words, &mut vectors) {
+                        let ([i, j, k, l], [a, b, c, d, e, f, g, h]) = (words, vectors);
+                        next(i, j, k, l, a, b, c, d, e, f, g, h)
+                    }
+                }
+            }
+
+            $(#[target_feature(enable = $features)])?
+            #[inline]
+            unsafe fn start<V: Copy>(first: $crate::simd::relay::Runner<V>, [i, j, k, l]: [usize; 4], x: V) {
+                // SAFETY: the caller's promise.
+                unsafe { first(i, j, k, l, x, x, x, x, x, x, x, x) }
             }
         }
     };
@@ -59,6 +110,7 @@ pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+pub mod relay;
 pub mod several;
 pub mod stream;
 pub mod transpose;
@@ -80,6 +132,22 @@ pub trait Isa: 'static {
     /// # Safety
     /// The CPU has it.
     unsafe fn enable<R>(body: impl FnOnce() -> R) -> R;
+
+    /// The [`Runner`](relay::Runner) of a leg.
+    ///
+    /// # Safety
+    /// The CPU has the instruction set, and the arguments suit this leg and all that follow.
+    #[rustfmt::skip]
+    #[allow(improper_ctypes_definitions, clippy::too_many_arguments)]
+    unsafe extern "C" fn relay<V: Copy, L: relay::Leg<V>>(
+        i: usize, j: usize, k: usize, l: usize, a: V, b: V, c: V, d: V, e: V, f: V, g: V, h: V,
+    );
+
+    /// Runs a relay to its end, with `x` as every vector.
+    ///
+    /// # Safety
+    /// As for [`relay`](Self::relay).
+    unsafe fn start<V: Copy>(first: relay::Runner<V>, words: [usize; 4], x: V);
 }
 
 /// The unsafe methods need a CPU with `Isa`, and pointers that are valid for the lanes they touch.

@@ -64,6 +64,7 @@ impl Single for F32 {
 }
 
 impl Bitwise for F32 {
+    in_step!(float32x4_t, vreg, "neon");
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(vminq_f32(self.0, other.0)) }
         fn any(self, mask: uint32x4_t) -> bool { vmaxvq_u32(mask) != 0 }
@@ -118,6 +119,7 @@ impl F64 {
 }
 
 impl Bitwise for F64 {
+    in_step!(float64x2_t, vreg, "neon");
     intrinsics! {
         fn min(self, other: Self) -> Self { Self(vminq_f64(self.0, other.0)) }
         fn any(self, mask: uint64x2_t) -> bool { vmaxvq_u32(vreinterpretq_u32_u64(mask)) != 0 }

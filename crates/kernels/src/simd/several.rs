@@ -13,6 +13,14 @@ pub const JOINED: usize = 4;
 #[derive(Clone, Copy)]
 pub struct Several<V>([V; JOINED]);
 
+impl<V: Bitwise> Several<V> {
+    /// Left to itself, the compiler saves registers by finishing one vector before it starts the next.
+    #[inline(always)]
+    fn tied(vectors: [V; JOINED]) -> Self {
+        Self(V::in_step(vectors))
+    }
+}
+
 macro_rules! each {
     (|$i:ident| $body:expr) => {
         each!(@ $i, $body, 0 1 2 3)
@@ -34,21 +42,21 @@ macro_rules! forward {
 
 macro_rules! operators {
     ($($operator:ident $method:ident),*) => {$(
-        impl<V: Float> $operator for Several<V> {
+        impl<V: Bitwise> $operator for Several<V> {
             type Output = Self;
-            forward!(Self => Self: $method(other));
+            forward!(Self::tied => Self: $method(other));
         }
     )*};
 }
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<V: Float> Vector for Several<V> {
+impl<V: Bitwise> Vector for Several<V> {
     type Lane = V::Lane;
     type Isa = V::Isa;
     const LANES: usize = JOINED * V::LANES;
 
-    forward!(Self => Self: mul_add(factor, addend));
+    forward!(Self::tied => Self: mul_add(factor, addend));
     intrinsics! {
         unsafe fn splat(value: V::Lane) -> Self { Self([V::splat(value); JOINED]) }
         unsafe fn read(from: *const V::Lane) -> Self { Self(each!(|i| V::read(from.add(i * V::LANES)))) }
@@ -63,7 +71,7 @@ impl<V: Float> Vector for Several<V> {
     }
 }
 
-impl<V: Float> Float for Several<V> {
+impl<V: Bitwise> Float for Several<V> {
     type Mask = [V::Mask; JOINED];
 
     forward!(Self => Self: max(other), sqrt(), magnitude(), negated());
@@ -84,6 +92,7 @@ impl<V: Bitwise> Bitwise for Several<V> {
             let [a, b, c, d] = each!(|i| self.0[i].all(mask[i]));
             a & b & c & d
         }
+        fn in_step(vectors: [Self; 4]) -> [Self; 4] { vectors }
         fn bits_shifted(self, left: i32) -> Self { Self(each!(|i| self.0[i].bits_shifted(left))) }
     }
 }
