@@ -32,11 +32,11 @@ use self::kernel::Kernels;
 use self::lineage::Region;
 use self::memory::Memory;
 use self::queue::{Queue, Session, observed};
-use self::replay::{FEWEST_STEPS, Replays};
+use self::replay::{Arenas, FEWEST_STEPS, Replays};
 use super::{
     Backend, Capability, Description, Fused, Job, MemoryStats, Op, Program, Replayer, Streams,
 };
-use crate::error::{Result, ensure};
+use crate::error::{ErrorKind, Result, ensure};
 use crate::sys::env;
 use crate::sys::float_state::foreign;
 use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Storage, Tensor};
@@ -72,6 +72,7 @@ pub struct Gpu {
     jobs: jobs::State,
     /// `None` if no run may become a device graph.
     graphs: Option<Graphs>,
+    arenas: Arenas,
     /// The threads that have an observer. While there is none, no call touches thread-local data.
     observers: AtomicUsize,
 }
@@ -125,6 +126,7 @@ impl Gpu {
             memory,
             jobs: jobs::State::default(),
             graphs: Graphs::of(driver, vendor).filter(|_| replays),
+            arenas: Arenas::default(),
             observers: AtomicUsize::new(0),
         }));
         Ok(gpu.this.get_or_init(|| gpu))
@@ -139,10 +141,16 @@ impl Gpu {
 
     #[inline]
     fn allocate_block(&self, bytes: usize) -> Result<Block> {
-        self.memory.reuse(bytes).map_or_else(
-            || self.with_queue(|_| self.memory.allocate(self.driver, bytes, self.device.memory)),
-            Ok,
-        )
+        self.memory.reuse(bytes).map_or_else(|| self.allocate_anew(bytes), Ok)
+    }
+
+    fn allocate_anew(&self, bytes: usize) -> Result<Block> {
+        match self.with_queue(|_| self.memory.allocate(self.driver, bytes, self.device.memory)) {
+            Err(error) if error.kind() == ErrorKind::Memory && self.arenas.release() => {
+                self.allocate_block(bytes)
+            }
+            outcome => outcome,
+        }
     }
 
     #[inline]
@@ -249,6 +257,7 @@ impl Backend for Gpu {
 
     fn trim(&self) {
         if !self.driver.is_inherited() {
+            self.arenas.release();
             self.release_cache();
             self.memory.restart_peak();
         }

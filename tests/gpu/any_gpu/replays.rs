@@ -176,6 +176,26 @@ fn a_replay_is_two_calls_and_leaves_nothing_behind_on_the_stand_in() {
 }
 
 #[test]
+fn replays_give_their_memory_to_a_trim_and_to_a_tensor_that_needs_it_on_the_stand_in() {
+    on_the_stand_in(|gpu| {
+        let pair = Pair::new(gpu);
+        let at_rest = gpu.memory().in_use;
+        let replay = || {
+            pair.steps(4);
+            assert!(get("live_graphs") > 0 && gpu.memory().in_use > at_rest);
+        };
+        replay();
+        call!(tenon_memory_trim(gpu.0)).unwrap();
+        assert_eq!((get("live_graphs"), gpu.memory().in_use), (0, at_rest));
+        replay();
+        call!(tenon_memory_set_limit(gpu.0, at_rest + (1 << 16))).unwrap();
+        gpu.full(U8, &[1 << 16], 1.0).unwrap();
+        call!(tenon_memory_set_limit(gpu.0, 0)).unwrap();
+        replay();
+    });
+}
+
+#[test]
 fn a_driver_that_refuses_a_graph_costs_only_time_on_the_stand_in() {
     on_the_stand_in(|gpu| {
         for (kind, to_pass) in [("graph_nodes", 3), ("instantiations", 0), ("graph_launches", 1)] {

@@ -11,15 +11,15 @@ mod tape;
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use self::arena::Arena;
 use self::reports::OwnReports;
 use self::tape::Tape;
-use super::Gpu;
 use super::driver::{DeviceGraph, Graphs};
 use super::lineage::{Outcome, Script, is_new};
 use super::queue::{Queue, torn};
+use super::{Gpu, lock};
 use crate::backend::Replayer;
 use crate::error::Result;
 use crate::sys::env;
@@ -39,7 +39,7 @@ const MOST_SPOILED: usize = 2;
 #[derive(PartialEq, Hash)]
 struct Place {
     address: usize,
-    block: usize,
+    block: [usize; 2],
     is_new: bool,
 }
 
@@ -89,14 +89,34 @@ struct State {
 pub struct Replays {
     gpu: &'static Gpu,
     calls: Graphs,
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
+}
+
+/// The graphs of a device that have had replays, whose arenas are only a cache.
+#[derive(Default)]
+pub struct Arenas(Mutex<Vec<Weak<Mutex<State>>>>);
+
+impl Arenas {
+    fn add(&self, state: &Arc<Mutex<State>>) {
+        let (state, mut all) = (Arc::downgrade(state), lock(&self.0));
+        all.retain(|it| it.strong_count() > 0 && !it.ptr_eq(&state));
+        all.push(state);
+    }
+
+    /// Drops the replays of each graph that no thread is using, and says whether there were any.
+    #[cold]
+    pub fn release(&self) -> bool {
+        let all: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
+        let idle = all.iter().filter_map(|it| it.try_lock().ok());
+        idle.filter(|state| state.shared.is_some()).map(|mut state| state.forget()).count() > 0
+    }
 }
 
 impl Replays {
     pub fn new(gpu: &'static Gpu, calls: Graphs) -> Self {
         let (replays, seen, credit) = (VecDeque::new(), VecDeque::new(), usize::MAX);
         let state = Mutex::new(State { replays, shared: None, seen, credit, spoiled: 0 });
-        Self { gpu, calls, state }
+        Self { gpu, calls, state: state.into() }
     }
 
     /// Runs `work`, and keeps its launches if they can be replayed.
@@ -116,6 +136,7 @@ impl Replays {
                 state.replays.truncate(MOST_REPLAYS - 1);
                 state.replays.push_front(Replay { places, launches, script: script.into() });
                 state.shared = Some(shared);
+                gpu.arenas.add(&self.state);
             }
             Err(why) => {
                 env::note(format_args!("gpu: a run gets no device graph: {}", why.message()));
@@ -137,7 +158,7 @@ impl Replayer for Replays {
         state.credit = state.credit.saturating_add(1).min(MOST_REPLAYS * RUNS_FOR_A_TAPE);
         let place = |x: &&Tensor| Place {
             address: x.address().addr(),
-            block: x.storage().whole().address().addr(),
+            block: [x.storage().whole().address().addr(), x.storage().whole().block.bytes],
             is_new: is_new(x),
         };
         let places: Vec<_> = outside.iter().map(place).collect();
