@@ -8,12 +8,14 @@ use smallvec::SmallVec;
 use super::Outputs;
 use super::recording::{Action, Operand, Port, Recording, RootKind, Task};
 use super::recording::{carried_over, view_from};
+use crate::backend::Job;
 use crate::dispatch;
 use crate::error::Result;
 use crate::ops::{check_writable, view, write_apart};
 use crate::registry;
+use crate::schedule::Auto;
 use crate::sys::fallible;
-use crate::tensor::{Layout, Tensor};
+use crate::tensor::{BackendId, Layout, Tensor};
 
 struct Replay<'a> {
     recording: &'a Recording,
@@ -78,7 +80,12 @@ impl Replay<'_> {
 /// The inputs may be read-only, or overlap, where those of the recording did not.
 fn job(task: &Task, inputs: &[Tensor], results: &[Tensor]) -> Result<()> {
     let inputs: SmallVec<[_; 4]> = inputs.iter().collect();
-    let run = |results: &[&Tensor]| dispatch::run(task.backend, &task.primitive, &inputs, results);
+    let run = |results: &[&Tensor]| {
+        if task.backend.id() == BackendId::AUTO {
+            Auto::get().admit(Job::new(&task.primitive, &inputs, results))?;
+        }
+        dispatch::run(task.backend, &task.primitive, &inputs, results)
+    };
     let [result] = results else { return run(&results.iter().collect::<SmallVec<[_; 2]>>()) };
     check_writable(&"an input that the graph writes", result)?;
     let collides = |(i, x): (usize, &&Tensor)| {

@@ -9,8 +9,9 @@ use super::log::{Decision, Side};
 use super::needs::{Needs, is_on, lost, set_lost};
 use super::order::{self, Order};
 use super::run::{Placing, write_on_host};
-use super::task::Task;
+use super::task::{Task, is_within};
 use super::{Auto, Reason, Strategy};
+use crate::backend::Job;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::tensor::{Residence, Tensor};
 
@@ -93,15 +94,11 @@ impl Auto {
         placing.decision.estimates = [offer.estimates[0].total(), offer.estimates[1].total()];
         self.learn_destinations(device, &model, &needs, &offer);
 
-        // A graph's ops were checked under the strategy of their recording.
         let is_within_gpu = placing.task.is_within(device.gpu());
-        ensure!(
-            is_within_gpu || strategy != Strategy::GpuOnly || order.is_none(),
-            Unsupported,
-            "the strategy is GPU only, and {} can't run {} on these dtypes or sizes",
-            self.names.sides[Side::Gpu as usize],
-            placing.task.group().map_or(placing.decision.work.op.name(), |group| &group.name)
-        );
+        if !is_within_gpu && order.is_some() {
+            let name = placing.decision.work.op.name();
+            self.allow_cpu(strategy, placing.task.group().map_or(name, |group| &group.name))?;
+        }
         let chosen = self.bound_side(device, strategy, is_within_gpu).or(order);
         let (mut side, mut reason) =
             chosen.unwrap_or_else(|| self.choose(device, &model, &offer, placing));
@@ -158,6 +155,25 @@ impl Auto {
             device.note_queued(now, offer.estimates[side as usize].compute);
         }
         Ok(())
+    }
+
+    /// For what the GPU lacks. A graph's ops were checked under the strategy of their recording.
+    fn allow_cpu(&self, strategy: Strategy, name: &str) -> Result<()> {
+        ensure!(
+            strategy != Strategy::GpuOnly,
+            Unsupported,
+            "the strategy is GPU only, and {} can't run {name} on these dtypes or sizes",
+            self.names.sides[Side::Gpu as usize]
+        );
+        Ok(())
+    }
+
+    /// Fails if the strategy of the moment forbids a job that was recorded, and runs with no plan.
+    pub fn admit(&self, job: Job) -> Result<()> {
+        match self.device.as_ref().is_none_or(|device| is_within(job, device.gpu())) {
+            true => Ok(()),
+            false => self.allow_cpu(self.strategy(), job.op().name()),
+        }
     }
 
     /// The side for a task, if that does not depend on costs.

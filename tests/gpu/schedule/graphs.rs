@@ -2,7 +2,7 @@
 
 use tenon::ffi::DType::*;
 use tenon::ffi::ErrorKind::{Memory, Unsupported};
-use tenon::ffi::{Op, Reason, Strategy};
+use tenon::ffi::{Op, Reason, Strategy, TENON_GRAPH_UNFUSED};
 
 use super::placement::{SIDE, WEIGHT_BYTES, assert_ran, start, weight};
 use crate::common::abi::{Backend, Tensor, cpu, text};
@@ -183,13 +183,15 @@ fn a_step_that_the_gpu_lacks_stays_on_the_cpu() {
         start(gpu);
         let (x, first) = (row(), auto().tensor(I32, &[1], &[0.0]));
         let huge = || x.broadcast(&[1 << 40, SIDE]).unwrap();
-        let graph =
-            Graph::record(&[&x], || vec![compute!(tenon_take(huge().0, first.0, 0)).unwrap()]);
-        set_strategy(Strategy::PreferGpu);
-        assert_eq!(graph.run(&[&x]).unwrap().values(), [3.0; SIDE]);
-        assert_ran(cpu(), Reason::Unsupported);
-        set_strategy(Strategy::GpuOnly);
-        fails(graph.run(&[&x]), Unsupported, "can't run take");
+        for flags in [0, TENON_GRAPH_UNFUSED] {
+            set_strategy(Strategy::PreferGpu);
+            let graph = Graph::begin(&[&x], flags).unwrap();
+            graph.end(&[&compute!(tenon_take(huge().0, first.0, 0)).unwrap()]).unwrap();
+            assert_eq!(graph.run(&[&x]).unwrap().values(), [3.0; SIDE]);
+            assert_ran(cpu(), Reason::Unsupported);
+            set_strategy(Strategy::GpuOnly);
+            fails(graph.run(&[&x]), Unsupported, "can't run take");
+        }
     });
 }
 
