@@ -5,6 +5,7 @@
 
 use super::group::Group;
 use super::trace::{FusedGroup, Step, Trace, Work};
+use crate::backend::program::Source;
 use crate::error::Result;
 use crate::registry;
 use crate::sys::fallible;
@@ -159,7 +160,9 @@ impl Fuser<'_> {
         }
         let is_needed = |memory: usize| self.read_until[memory] > self.now;
         let (program, inputs, results) = group.program(self.trace, &is_needed);
-        if results.is_empty() {
+        // Later writes may have replaced every reduction, and rows exist only beside one.
+        let reduces = program.nodes.iter().any(|it| matches!(it.source, Source::Reduce { .. }));
+        if results.is_empty() || reduces != (program.axes != 0) {
             return Ok(None);
         }
         let op = |number: usize| match &self.trace.steps[number].work {

@@ -34,8 +34,8 @@ struct Notes {
     by_storage: HashMap<usize, (Known, Weak<Storage>)>,
     /// Those of the inputs, as the recording's ops saw them.
     strides: Vec<Dims<isize>>,
-    /// The inputs that overlap themselves, with the origins of the copies that stand in for them.
-    copied: Vec<(Tensor, u64)>,
+    /// The inputs that overlap themselves, with the copies that stand in for them.
+    copied: Vec<[Tensor; 2]>,
 }
 
 pub struct Recorder {
@@ -68,7 +68,7 @@ impl Recorder {
         let stand_in = if is_copied { fresh(copy::copy(x, None))? } else { x.clone() };
         let stand_in = stand_in.with_new_origin();
         if is_copied {
-            fallible::push(&mut notes.copied, (x.clone(), stand_in.origin()))?;
+            fallible::push(&mut notes.copied, [x.clone(), stand_in.clone()])?;
         }
         fallible::push(&mut notes.recording.inputs, Port::of(x))?;
         fallible::push(&mut notes.strides, stand_in.layout().strides)?;
@@ -190,9 +190,11 @@ impl Notes {
     fn prepare_to_write(&mut self, backend: &'static dyn Backend, x: &Tensor) -> Result<()> {
         let repeats =
             self.by_origin.get(&x.origin()).is_some_and(|it| it.layout.may_overlap_itself());
-        let hits = |(input, origin): &(Tensor, u64)| *origin == x.origin() || input.may_overlap(x);
+        let root = self.by_storage.get(&address(x)).map(|it| &self.recording.roots[it.0.root]);
+        // Most writes are to new tensors, which spares a look at every such input.
+        let is_new = root.is_some_and(|it| matches!(it.kind, RootKind::Made));
         ensure!(
-            !repeats && !self.copied.iter().any(hits),
+            is_new || !repeats && !self.copied.iter().flatten().any(|it| it.may_overlap(x)),
             Unsupported,
             "a graph can't record a write to an input that overlaps itself, as a broadcast does"
         );

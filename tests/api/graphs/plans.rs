@@ -57,6 +57,21 @@ fn a_row_goes_on_after_its_reduction_and_a_column_does_not() {
 }
 
 #[test]
+fn work_on_rows_is_done_once_though_their_reduction_is_overwritten() {
+    let x = cpu().counting(F32, &[4, 100_000]);
+    let ([total, count], one) =
+        ([0; 2].map(|_| cpu().full(F32, &[4], 0.0).unwrap()), weak_float(1.0));
+    let graph = Graph::record(&[&x], || {
+        compute!(tenon_reduce(Op::Sum as i32, x.0, [1].as_ptr(), 1, 0), total.0).unwrap();
+        call!(tenon_assign(count.0, total.0)).unwrap();
+        compute!(tenon_binary(Op::Add as i32, count.0, one.0), count.0).unwrap();
+        vec![]
+    });
+    graph.run_into(&[&x], &[]).unwrap();
+    assert_eq!([total.values(), count.values()], [[1.0; 4], [2.0; 4]]);
+}
+
+#[test]
 fn a_chain_joins_the_end_of_a_product() {
     let x = cpu().counting(F32, &[8, 8]);
     let body = || vec![apply(Op::Sub, &x.matmul(&x).unwrap(), &x).unary(Op::Relu).unwrap()];

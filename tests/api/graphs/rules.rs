@@ -119,7 +119,8 @@ fn an_input_that_is_a_broadcast_is_recorded_as_any_other() {
     let x = base.broadcast(&[2, 2]).unwrap();
     let graph = Graph::begin(&[&x], 0).unwrap();
     let row = make!(tenon_select(x.0, 0, 1)).unwrap();
-    for target in [&row, &base] {
+    let flat = x.reshape(&[4]).unwrap().slice(0, 0, 2, 1).unwrap();
+    for target in [&row, &base, &flat] {
         fails(call!(tenon_assign(row.0, target.0)), ErrorKind::Unsupported, "overlaps itself");
     }
     graph.end(&[&row]).unwrap();
