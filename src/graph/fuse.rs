@@ -4,7 +4,7 @@
 //! each other, any two may join, and one pass over the steps is enough.
 
 use super::group::Group;
-use super::trace::{FusedGroup, Step, Trace, Work};
+use super::trace::{FusedGroup, MOST_KEPT_LONGER, Step, Trace, Work};
 use crate::backend::program::Source;
 use crate::error::Result;
 use crate::registry;
@@ -46,8 +46,12 @@ pub fn fuse(mut trace: Trace) -> Result<Trace> {
     let (touching, writing, open, closed) = (none()?, none()?, Default::default(), Vec::new());
     let mut fuser = Fuser { trace: &trace, now: 0, read_until, touching, writing, open, closed };
     while fuser.now < trace.steps.len() {
+        let closed = fuser.closed.len();
         fuser.place()?;
         fuser.now += 1;
+        if fuser.closed.len() > closed {
+            fuser.free_memory()?;
+        }
     }
     fuser.close_all(Set::MAX)?;
 
@@ -127,6 +131,28 @@ impl Fuser<'_> {
             self.writing[access.view.memory] |= Set::from(access.is_written) << at;
         }
         self.open[at] = Some((group, self.now));
+        Ok(())
+    }
+
+    /// An open group keeps its inputs alive while the steps that pass it make more. So this closes
+    /// those that keep too many which nothing else needs, sparing the latest.
+    fn free_memory(&mut self) -> Result<()> {
+        let mut kept = Vec::new();
+        for at in self.places(Set::MAX, |_, last| usize::MAX - last) {
+            let (before, (group, _)) = (kept.len(), self.open[at].as_ref().expect("it is open"));
+            for view in group.accesses.iter().filter(|it| it.is_loaded).map(|it| &it.view) {
+                if self.read_until[view.memory] <= self.now
+                    && self.trace.is_large(view.buffer)
+                    && !kept.contains(&view.memory)
+                {
+                    kept.push(view.memory);
+                }
+            }
+            if kept.len() > MOST_KEPT_LONGER {
+                kept.truncate(before);
+                self.close(at)?;
+            }
+        }
         Ok(())
     }
 

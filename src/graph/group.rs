@@ -18,7 +18,7 @@ pub struct Access {
     pub view: View,
     pub is_written: bool,
     /// Whether its values from before the group are read.
-    is_loaded: bool,
+    pub is_loaded: bool,
     for_product: bool,
     is_read_by_elements: bool,
     pub is_written_by_rows: bool,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::trace::{Step, Trace, View, Work};
+use super::trace::{MOST_KEPT_LONGER, Step, Trace, View, Work};
 use crate::backend::Primitive;
 use crate::error::Result;
 use crate::sys::{fallible, heap};
@@ -21,6 +21,12 @@ fn merge_repeats(trace: &mut Trace) -> Result<()> {
     let mut is_output = fallible::filled(false, memories)?;
     trace.steps.iter().flat_map(|step| &step.results).for_each(|it| writes[it.memory] += 1);
     trace.outputs.iter().for_each(|it| is_output[it.memory] = true);
+    let mut last_read = fallible::filled(0, trace.buffers.len())?;
+    for (number, step) in trace.steps.iter().enumerate() {
+        step.inputs.iter().for_each(|it| last_read[it.buffer] = number);
+    }
+    // The latest large buffers that a merge has kept past their last read, and until which step.
+    let mut kept = Vec::<(usize, usize)>::new();
 
     let (mut seen, mut renamed) = (HashMap::new(), fallible::filled(None, trace.buffers.len())?);
     let rename = |view: &mut View, renamed: &[Option<usize>]| {
@@ -37,10 +43,27 @@ fn merge_repeats(trace: &mut Trace) -> Result<()> {
             && let Some(key) = key_of(trace, step, &versions)
         {
             heap::grown(seen.try_reserve(1))?;
-            let first = *seen.entry(key).or_insert(result.buffer);
+            let earlier = seen.entry(key).or_insert(result.buffer);
+            let first = *earlier;
             // Two outputs stay two tensors.
-            if first != result.buffer && !(is_output[first] && is_output[result.buffer]) {
+            let mut merges =
+                first != result.buffer && !(is_output[first] && is_output[result.buffer]);
+            if merges && !is_output[first] && last_read[first] < number && trace.is_large(first) {
+                // This job would be dead, and so no reason to keep its inputs.
+                let is_read = |it: &(usize, usize)| step.inputs.iter().any(|x| x.buffer == it.0);
+                let rivals = kept.iter().filter(|it| it.1 > last_read[first] && !is_read(it));
+                merges = rivals.count() < MOST_KEPT_LONGER;
+                if merges {
+                    kept.retain(|it| !is_read(it));
+                    kept.push((first, number));
+                    kept.drain(..kept.len().saturating_sub(MOST_KEPT_LONGER));
+                } else {
+                    *earlier = result.buffer;
+                }
+            }
+            if merges {
                 is_output[first] |= is_output[result.buffer];
+                last_read[first] = last_read[first].max(last_read[result.buffer]);
                 renamed[result.buffer] = Some(first);
             }
         }

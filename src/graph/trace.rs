@@ -17,6 +17,10 @@ use crate::registry;
 use crate::sys::{fallible, heap};
 use crate::tensor::{Dims, Layout, Scalar, Tensor, item_shape};
 
+/// How many large buffers merging, and how many fusing, may keep for longer than the ops would.
+pub const MOST_KEPT_LONGER: usize = 3;
+const LARGE_BYTES: usize = 1 << 20;
+
 /// A tensor from whose first element views count their offsets. The inputs come first.
 pub struct Buffer {
     pub port: Port,
@@ -79,6 +83,12 @@ impl Trace {
             && view.layout.is_dense()
             && view.layout.count() * port.dtype.item_elements()
                 == port.shape.iter().product::<usize>()
+    }
+
+    pub fn is_large(&self, buffer: usize) -> bool {
+        let Port { dtype, shape, .. } = &self.buffers[buffer].port;
+        let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+        elements / dtype.item_elements() >= LARGE_BYTES / dtype.item_bytes()
     }
 
     /// Whether it can fail on its values. Such a step is never dropped, merged or moved.

@@ -1,6 +1,6 @@
 //! What the planner makes of common programs on the CPU: their steps, their memory and its limit.
 
-use tenon::ffi::{DType::F32, DType::F64, ErrorKind, Op};
+use tenon::ffi::{DType::F32, DType::F64, ErrorKind, Op, TENON_NEW};
 
 use crate::common::abi::{Tensor, cpu};
 use crate::common::graph::Graph;
@@ -91,6 +91,32 @@ fn a_chain_of_many_groups_needs_no_memory_but_its_output() {
         assert!(summary.matches("fused[").count() > 1 && peak - before < 3 << 17, "{peak}");
         assert!(before < 3 << 17, "the graph holds {before} bytes");
         assert_eq!(y.values()[7], 1008.0);
+    });
+}
+
+#[test]
+fn waiting_groups_and_merged_work_keep_few_large_buffers() {
+    alone(&[], || {
+        let x = cpu().full(F32, &[1 << 18], 1.0).unwrap();
+        let term = |i: i32| {
+            let shifted = apply(Op::Add, &x, &weak_float(i.into()));
+            compute!(tenon_cumsum(shifted.0, 0), TENON_NEW).unwrap()
+        };
+        let total = |i| term(i).reduce(Op::Max, &[0]).unwrap();
+        let bodies: [&dyn Fn() -> Vec<Tensor>; 3] = [
+            &|| vec![(1..24).fold(term(0), |sum, i| apply(Op::Add, &sum, &term(i)))],
+            &|| (0..24).map(total).collect(),
+            &|| (0..24).chain(0..24).map(total).collect(),
+        ];
+        for body in bodies {
+            let (graph, expected) = (Graph::record(&[&x], body), body());
+            call!(tenon_memory_trim(cpu().0)).unwrap();
+            let before = cpu().memory().in_use;
+            let outputs = graph.run_into(&[&x], &vec![None; expected.len()]).unwrap();
+            let peak = cpu().memory().peak - before;
+            assert!(peak < 10 << 20, "{peak}");
+            outputs.iter().zip(expected).for_each(|(a, b)| assert!(a.values() == b.values()));
+        }
     });
 }
 
