@@ -51,6 +51,11 @@ static LISTENERS: CacheLock<Vec<(u64, Arc<dyn Listener>)>> = CacheLock::new(Vec:
 /// How many there are. While there is none, an op does not touch thread-local data.
 static LISTENING: AtomicUsize = AtomicUsize::new(0);
 
+#[inline(always)]
+fn is_quiet() -> bool {
+    LISTENING.load(Relaxed) == 0
+}
+
 /// The listener of this thread.
 #[inline(always)]
 pub fn listener() -> Option<Arc<dyn Listener>> {
@@ -61,7 +66,7 @@ pub fn listener() -> Option<Arc<dyn Listener>> {
         KEY.set(if found.is_some() { key } else { 0 });
         found
     }
-    if LISTENING.load(Relaxed) == 0 { None } else { find() }
+    if is_quiet() { None } else { find() }
 }
 
 /// While this lives, its listener hears of the work of the thread that made it. Any thread may drop it.
@@ -94,7 +99,11 @@ impl Drop for Listening {
 
 #[inline(always)]
 pub fn tell(event: Event) -> Result<()> {
-    listener().map_or(Ok(()), |listener| listener.hear(event))
+    #[cold]
+    fn slowly(event: Event) -> Result<()> {
+        listener().map_or(Ok(()), |listener| listener.hear(event))
+    }
+    if is_quiet() { Ok(()) } else { slowly(event) }
 }
 
 /// Runs `work`, of which this thread's listener hears nothing.
@@ -106,7 +115,7 @@ pub fn unheard<T>(work: impl FnOnce() -> T) -> T {
             KEY.set(self.0);
         }
     }
-    let _muted = (LISTENING.load(Relaxed) != 0).then(|| Muted(KEY.replace(0)));
+    let _muted = (!is_quiet()).then(|| Muted(KEY.replace(0)));
     work()
 }
 
@@ -118,15 +127,13 @@ pub fn run(
     results: &[&Tensor],
 ) -> Result<()> {
     #[cold]
-    fn heard(listener: Arc<dyn Listener>, backend: &'static dyn Backend, job: Job) -> Result<()> {
+    fn heard(backend: &'static dyn Backend, job: Job) -> Result<()> {
+        let Some(listener) = listener() else { return backend.execute(job) };
         listener.hear(Event::Job(backend, job))?;
         backend.execute(job).inspect_err(|_| drop(listener.hear(Event::Failed)))
     }
     let job = Job::new(primitive, inputs, results);
-    match listener() {
-        None => backend.execute(job),
-        Some(listener) => heard(listener, backend, job),
-    }
+    if is_quiet() { backend.execute(job) } else { heard(backend, job) }
 }
 
 /// A dense tensor for jobs to fill.

@@ -348,7 +348,7 @@ impl<T: Object> Deref for Pinned<T> {
 }
 
 impl<T: Object> Drop for Pinned<T> {
-    #[inline(always)]
+    #[inline(never)]
     fn drop(&mut self) {
         let slot = T::table().used_slot(self.index as u32);
         if slot.state.fetch_sub(1, AcqRel) & (LIVE | PINS) == 1 {

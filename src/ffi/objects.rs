@@ -66,7 +66,7 @@ pub fn backend(handle: tenon_backend) -> Result<&'static dyn Backend> {
 /// A tensor whose handle and memory both last as long as this does.
 pub struct InUse(Pinned<Tensor>);
 
-#[inline(always)]
+#[inline(never)]
 pub fn tensor(name: &str, handle: tenon_tensor) -> Result<InUse> {
     let mut pinned = TENSORS.pin(handle).ok_or_else(|| not_live(name, handle, Kind::Tensor))?;
     if let Some(listener) = dispatch::listener() {

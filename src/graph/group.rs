@@ -57,7 +57,7 @@ fn squeezed(layout: &Layout, domain: &Shape) -> Layout {
 /// The axes from the longest stride to the shortest, if the layout is dense in that order.
 fn dense_order(layout: &Layout) -> Option<Dims<usize>> {
     let mut order: Dims<usize> = (0..layout.shape.len()).collect();
-    order.sort_unstable_by_key(|&axis| std::cmp::Reverse(layout.strides[axis]));
+    order.sort_by_key(|&axis| std::cmp::Reverse(layout.strides[axis]));
     layout.permuted(&order).is_dense().then_some(order)
 }
 

@@ -108,7 +108,7 @@ pub fn carried_over(view: &Layout, from: &Layout, to: &Layout) -> Layout {
         return Layout { offset: view.offset - from.offset + to.offset, ..*view };
     }
     let mut axes: Dims<usize> = (0..from.shape.len()).collect();
-    axes.sort_unstable_by_key(|&axis| std::cmp::Reverse(from.strides[axis].unsigned_abs()));
+    axes.sort_by_key(|&axis| std::cmp::Reverse(from.strides[axis].unsigned_abs()));
     let lowest = from.span().expect("it lies in its storage").start;
     let place = |item: isize| {
         let (mut rest, mut place) = (item - lowest, to.offset);

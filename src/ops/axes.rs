@@ -36,7 +36,6 @@ pub fn joint_shape(a: (&str, &[usize]), b: (&str, &[usize])) -> Result<Shape> {
 }
 
 /// The shape to which all the operands of `op` broadcast.
-#[inline(always)]
 pub fn shape_of(op: Op, inputs: &[&Tensor]) -> Result<Shape> {
     let name = |i: usize| op.row().operands[i].name;
     let mut shape = inputs[0].layout().shape;

@@ -17,8 +17,10 @@ pub fn map<const N: usize>(op: Op, inputs: [&Tensor; N], into: Option<&Tensor>) 
     let working = checked.signature.result.working();
     let has_kernel = || checked.backend.capability(op, checked.signature.involved).is_some();
     let is_composed = op.row().has_formula() && !has_kernel();
+    let (first, joint) = (&inputs[0].layout().shape, &mut None);
+    let is_one_shape = inputs[1..].iter().all(|x| x.layout().shape == *first);
     checked.produce(
-        &shape_of(op, &inputs)?,
+        if is_one_shape { first } else { joint.insert(shape_of(op, &inputs)?) },
         #[inline(always)]
         |result| match is_composed {
             true => compose::run(&checked, op, &inputs, result),

@@ -44,6 +44,14 @@ impl<T: Copy + Default> Dims<T> {
         self[axis..].rotate_right(1);
     }
 
+    /// Stable. The slice's own would add kilobytes of code for each caller, to sort at most eight.
+    pub fn sort_by_key<K: Ord>(&mut self, key: impl Fn(&T) -> K) {
+        for end in 1..self.rank {
+            let later = self[..end].iter().rev().take_while(|it| key(it) > key(&self[end])).count();
+            (end - later..end).rev().for_each(|at| self.swap(at, at + 1));
+        }
+    }
+
     pub fn remove(&mut self, axis: usize) -> T {
         self[axis..].rotate_left(1);
         self.rank -= 1;

@@ -63,7 +63,7 @@ impl Layout {
         let steps = self.axes().filter(|axis| axis.0 > 1);
         let mut steps: Dims<_> =
             steps.map(|(size, stride)| (stride.unsigned_abs(), size)).collect();
-        steps.sort_unstable();
+        steps.sort_by_key(|&step| step);
         let mut reach = 0;
         self.count() > 0
             && steps.iter().any(|&(stride, size)| {

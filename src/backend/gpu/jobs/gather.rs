@@ -120,7 +120,7 @@ pub fn gather(
         (result.layout().shape[axis], [stride(result, axis), from, index])
     };
     let mut steps: Dims<Step<3>> = (0..result.rank()).map(along).collect();
-    steps.sort_unstable_by_key(|step| step.1[0].unsigned_abs());
+    steps.sort_by_key(|step| step.1[0].unsigned_abs());
     // The fastest axis is a run of bytes, as long as the layouts allow.
     let in_item = (x.dtype().item_bytes(), [1, 1, 0]);
     let bytes = Walk::new([in_item].into_iter().chain(steps.iter().copied()));

@@ -44,7 +44,7 @@ pub fn check<'a>(queue: &Queue, indices: &'a Tensor, size: usize) -> Result<Chec
     let step = |axis| (tensor.layout().shape[axis], [stride(&tensor, axis)]);
     let mut steps: Dims<Step<1>> =
         (0..tensor.rank()).map(step).filter(|step| step.0 == 0 || step.1 != [0]).collect();
-    steps.sort_unstable_by_key(|step| step.1[0].unsigned_abs());
+    steps.sort_by_key(|step| step.1[0].unsigned_abs());
     let distinct = Walk::new(steps.iter().copied());
 
     let verdict = (distinct.count > FEW).then(|| verdict(queue)).transpose()?;

@@ -84,7 +84,7 @@ pub fn steps(inputs: &[&Tensor], result: &Tensor) -> Dims<Step<4>> {
     };
     let mut steps: Dims<Step<4>> = (0..result.rank()).rev().map(step).collect();
     if !result.is_dense() {
-        steps.sort_unstable_by_key(|step| step.1[0].unsigned_abs());
+        steps.sort_by_key(|step| step.1[0].unsigned_abs());
     }
     steps
 }

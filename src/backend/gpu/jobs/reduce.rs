@@ -83,7 +83,7 @@ pub fn reduce(queue: &Queue, op: Op, x: &Tensor, axes: u32, result: &Tensor) -> 
     let mut steps: Dims<Step<1>> =
         those(1).rev().map(|axis| (x.layout().shape[axis], [stride(x, axis)])).collect();
     if !gives_position(op) {
-        steps.sort_unstable_by_key(|&(_, [stride])| (stride == 0, stride.abs()));
+        steps.sort_by_key(|&(_, [stride])| (stride == 0, stride.abs()));
     }
     let mut reduced = Walk::new(steps.iter().copied());
     if reduced.count == 0 {
@@ -182,7 +182,7 @@ impl Pass<'_> {
         let kept = self.kept.steps().map(|(size, [to, from])| (size, [to, from, 0]));
         let others = others.iter().map(|&(size, [from])| (size, [0, from, 0]));
         let mut steps: Dims<Step<3>> = kept.chain(others).collect();
-        steps.sort_unstable_by_key(|&(_, [_, from, _])| (from == 0, from.abs()));
+        steps.sort_by_key(|&(_, [_, from, _])| (from == 0, from.abs()));
         let mut bytes = PARTIAL_BYTES as isize;
         for (size, strides) in steps.iter_mut() {
             strides[2] = bytes;

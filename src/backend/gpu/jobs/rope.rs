@@ -78,7 +78,7 @@ fn turn(queue: &Queue, rope: Rope, result: &Tensor) -> Result<()> {
         (x.layout().shape[axis], [stride(result, axis), stride(x, axis), position, 0, 0])
     };
     let mut steps: Dims<Step<5>> = (0..last).map(step).collect();
-    steps.sort_unstable_by_key(|step| step.1[0].unsigned_abs());
+    steps.sort_by_key(|step| step.1[0].unsigned_abs());
 
     let is_packed = |side: usize, tensor: &Tensor| {
         let starts =

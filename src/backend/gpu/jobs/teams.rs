@@ -48,7 +48,7 @@ pub struct Work {
 pub fn lines(result: &Tensor, x: &Tensor, axes: impl Iterator<Item = usize>) -> Walk<2> {
     let step = |axis| (x.layout().shape[axis], [stride(result, axis), stride(x, axis)]);
     let mut steps: Dims<Step<2>> = axes.map(step).collect();
-    steps.sort_unstable_by_key(|&(_, [to, from])| (from == 0, from.abs(), to.abs()));
+    steps.sort_by_key(|&(_, [to, from])| (from == 0, from.abs(), to.abs()));
     Walk::new(steps.iter().copied())
 }
 
