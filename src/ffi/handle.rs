@@ -317,10 +317,18 @@ pub struct Reserved<T: Object> {
 impl<T: Object> Reserved<T> {
     #[inline(always)]
     pub fn fill(self, value: T) -> u64 {
+        // SAFETY: it is never dropped here.
+        unsafe { self.fill_from(&ManuallyDrop::new(value)) }
+    }
+
+    /// # Safety
+    /// This moves the value, so the caller must forget its own.
+    #[inline(always)]
+    pub unsafe fn fill_from(self, value: &T) -> u64 {
         let slot = T::table().used_slot(ManuallyDrop::new(self).index as u32);
         let stamp = ((slot.state.load(Relaxed) >> STAMP_SHIFT) + 1) & STAMP_MASK;
         // SAFETY: a reserved slot is empty, and ours alone.
-        unsafe { (*slot.value.get()).write(value) };
+        unsafe { slot.value.get().cast::<T>().copy_from_nonoverlapping(value, 1) };
         slot.state.store(stamp << STAMP_SHIFT | LIVE, Release);
         token(T::KIND, stamp, slot.index)
     }

@@ -1,6 +1,5 @@
 //! From handles to backends, tensors, files and values, and back.
 
-use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -154,13 +153,14 @@ pub unsafe fn compute(
 ) -> tenon_status {
     quick_guard(name, || {
         let destination = Destination::new(["into", "out"], into, out)?;
-        // Each move of a tensor is a call of memcpy, so it is read once, where it lies.
-        let output = ManuallyDrop::new(op(destination.tensor()));
-        match &*output {
-            Ok(Some(result)) => destination.deliver(Some(std::ptr::read(result))),
-            Ok(None) => destination.deliver(None),
-            Err(error) => return Err(std::ptr::read(error)),
+        // Each move of a tensor is a call of memcpy, so a new one goes straight to its slot.
+        let output = op(destination.tensor());
+        match (&output, destination) {
+            (Ok(Some(result)), Destination::New(slot, out)) => out.set(slot.fill_from(result)),
+            (Ok(_), destination) => destination.deliver(None),
+            (Err(error), _) => return Err(error.clone()),
         }
+        std::mem::forget(output);
         Ok(())
     })
 }
