@@ -11,24 +11,8 @@ use super::chunk::Chunk;
 use super::doubles::{self, plain_gelu, plain_sigmoid, plain_silu};
 use super::kernel::{InPlace, Kernel, Run, kernel};
 use crate::simd::math::*;
-use crate::simd::several::Several;
-use crate::simd::{Simd, Vector, opaque, with_simd};
-use crate::tier::Family;
-
-/// Evaluates `$vector` with `$simd` bound to the token of the tier's `$lanes`, or else `$plain`.
-macro_rules! by_tier {
-    ($tier:expr, $lanes:ident, |$simd:ident| $vector:expr, $plain:expr) => {
-        match $tier.family() {
-            Family::Scalar => $plain,
-            #[cfg(target_arch = "x86_64")]
-            Family::Avx2 => with_simd!(@ avx2, $lanes, $simd, $vector),
-            #[cfg(target_arch = "x86_64")]
-            Family::Avx512 => with_simd!(@ avx512, $lanes, $simd, $vector),
-            #[cfg(target_arch = "aarch64")]
-            Family::Neon => with_simd!(@ neon, $lanes, $simd, $vector),
-        }
-    };
-}
+use crate::simd::several::{Several, align_spills};
+use crate::simd::{Simd, Vector, opaque, with_vectors};
 
 /// The kernel for one dtype, from a form on its vectors and a plain one on f64.
 macro_rules! function {
@@ -41,7 +25,7 @@ macro_rules! function {
             $plain as $T
         }
         let run: Run = |tier, chunk| {
-            by_tier!(tier, $lanes, |simd| vector(simd, chunk), kernel!(@ chunk, |$($x),+: $T| plain($($x),+)))
+            with_vectors!(tier, $lanes, |simd| vector(simd, chunk), kernel!(@ chunk, |$($x),+: $T| plain($($x),+)))
         };
         let in_place = function!(@ $T, $lanes: $Bits, |$($x),+| $vector, plain);
         Kernel { in_place, ..Kernel::of(DType::$lanes, size_of::<$T>().pow(2) as f32 / 32.0, run) }
@@ -49,6 +33,7 @@ macro_rules! function {
     (@ $T:ident, $lanes:ident: $Bits:ident, |$x:ident| $vector:expr, $plain:ident) => {{
         fn several<V: $Bits>(simd: Simd<V>, items: &mut [$T]) {
             simd.run(#[inline(always)] || {
+                align_spills();
                 for lanes in items.chunks_exact_mut(Several::<V>::LANES) {
                     // If the compiler saw the load, it would turn a last select into a slow masked store.
                     // SAFETY: `simd` proves the CPU, and the chunk has that many lanes.
@@ -60,7 +45,7 @@ macro_rules! function {
         Some::<InPlace>(|tier, first, count| {
             // SAFETY: the promise of an `InPlace`'s caller.
             let items = unsafe { std::slice::from_raw_parts_mut(first.cast::<$T>(), count) };
-            by_tier!(tier, $lanes, |simd| several(simd, items), items.iter_mut().for_each(|x| *x = $plain(*x)))
+            with_vectors!(tier, $lanes, |simd| several(simd, items), items.iter_mut().for_each(|x| *x = $plain(*x)))
         })
     }};
     (@ $($two_operands:tt)*) => { None };

@@ -18,12 +18,28 @@ use crate::elementwise::InPlace;
 use crate::simd::relay::{Leg, Runner, VECTORS};
 use crate::simd::several::JOINED;
 use crate::simd::stream::LINE;
-use crate::simd::{Float, Isa, Simd, Vector, intrinsics, prefetch, with_real_simd};
-use crate::tier::Tier;
+use crate::simd::{Float, Isa, Simd, Vector, intrinsics, prefetch, with_real_simd, with_vectors};
+use crate::tier::{Family, Tier};
 
 /// The size of a block of the widest vectors.
 pub const MAX_BLOCK_BYTES: usize = VECTORS * 64;
 pub const MAX_INSTRUCTIONS: usize = 200;
+
+/// As [`with_real_simd`], on a tier that has chains.
+macro_rules! with_chain_simd {
+    ($tier:expr, $dtype:expr, |$simd:ident| $body:expr) => {
+        if $dtype == DType::F64 {
+            with_vectors!($tier, F64, |$simd| $body, unreachable!("this tier has no chains"))
+        } else {
+            with_vectors!($tier, F32, |$simd| $body, unreachable!("this tier has no chains"))
+        }
+    };
+}
+
+/// The scalar tier's arrays would pass from one instruction to the next through memory.
+pub fn has_chains(tier: Tier) -> bool {
+    tier.family() != Family::Scalar
+}
 
 pub fn block_bytes(tier: Tier) -> usize {
     fn of<V: Vector>(_: Simd<V>) -> usize {
@@ -74,7 +90,7 @@ impl Chain {
         assert!(code.len() < MAX_INSTRUCTIONS);
         let end = Instruction { code: Code::End, operands: [None; 2], function: None };
         let link = |&Instruction { code, operands, function }: &Instruction| Linked {
-            runners: with_real_simd!(tier, dtype, |simd| code.runners(simd)),
+            runners: with_chain_simd!(tier, dtype, |simd| code.runners(simd)),
             addresses: operands.map(|it| it.map_or(0, |place| place.offset as usize)),
             moves: operands.map(|it| it.map_or(0, |place| -i8::from(place.strides[1] != 0))),
             bases: operands.map(|it| it.map_or(0, |place| place.base as u8)),
@@ -100,7 +116,7 @@ impl Chain {
                 *address = address.wrapping_add(bases[usize::from(base)].expose_provenance());
             }
         }
-        with_real_simd!(tier, self.dtype, |simd| {
+        with_chain_simd!(tier, self.dtype, |simd| {
             // SAFETY: the caller's promise.
             unsafe { self.rows(simd, tier, code, size, streams) }
         })
@@ -362,13 +378,9 @@ instructions! {
         }
     }
     @
-    LoadAdd Load Add, LoadSub Load Sub, LoadMul Load Mul, LoadDiv Load Div,
-    LoadAddN Load AddN, LoadSubN Load SubN, LoadMulN Load MulN, LoadDivN Load DivN,
-    LoadEmit Load Emit, StoreLoad Store Load,
-    MulAdd Mul Add, MulAddN Mul AddN, MulNAdd MulN Add, MulNAddN MulN AddN,
-    AddMul Add Mul, AddMulN Add MulN, AddNMul AddN Mul,
-    AddStore Add Store, MulStore Mul Store, MulNStore MulN Store,
-    AddEmit Add Emit, MulEmit Mul Emit
+    LoadMul Load Mul, LoadMulN Load MulN, LoadSubN Load SubN, LoadEmit Load Emit, StoreLoad Store Load,
+    MulAdd Mul Add, MulAddN Mul AddN, MulNAdd MulN Add, MulNAddN MulN AddN, AddMulN Add MulN,
+    AddStore Add Store, MulStore Mul Store, AddEmit Add Emit
 }
 
 #[inline(always)]

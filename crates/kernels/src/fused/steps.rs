@@ -10,11 +10,10 @@ use super::totals::PARTS;
 use super::values::{Kind, Level, Value, ValueId, Values};
 use crate::elementwise::Kernel;
 use crate::scratch::ALIGNMENT;
-use crate::tier::Family;
 
 /// The most values in a chain. Each takes three instructions at most.
 const CHAIN_VALUES: usize = (MAX_INSTRUCTIONS - MAX_FETCHES - 1) / 3;
-/// The same, where each instruction may take a stack frame.
+/// The same in an unoptimised build, where each instruction takes a stack frame.
 const NESTED_CHAIN_VALUES: usize = 12;
 const MAX_FETCHES: usize = 8;
 
@@ -121,8 +120,7 @@ impl Code {
 fn ordered(values: &Values) -> Vec<ValueId> {
     let all = &values.all;
     let takes_work = |&x: &ValueId| !matches!(all[x].kind, Kind::Operand(_) | Kind::Constant(_));
-    let mut order: Vec<_> = (0..all.len()).filter(takes_work).collect();
-    order.sort_by_key(|&x| {
+    let key = |x: ValueId| {
         let Value { kind, from, level, phase, .. } = &all[x];
         let is_load = |source: &Value| {
             matches!(source.kind, Kind::Operand(_))
@@ -138,7 +136,12 @@ fn ordered(values: &Values) -> Vec<ValueId> {
             _ => (1, 0),
         };
         (*phase, rank)
-    });
+    };
+    // Most values go near the end, and a general sort would be as much code as this whole file.
+    let mut order = Vec::new();
+    for x in (0..all.len()).filter(takes_work) {
+        order.insert(order.partition_point(|&it| key(it) <= key(x)), x);
+    }
     order
 }
 
@@ -172,8 +175,7 @@ fn join_products(values: &mut Values, order: &mut Vec<ValueId>) {
 
 fn drafts(values: &Values, order: &[ValueId]) -> Vec<Draft> {
     let (mut drafts, mut step) = (Vec::new(), 0);
-    let nests = cfg!(debug_assertions) || values.tier.family() == Family::Scalar;
-    let most = if nests { NESTED_CHAIN_VALUES } else { CHAIN_VALUES };
+    let most = if cfg!(debug_assertions) { NESTED_CHAIN_VALUES } else { CHAIN_VALUES };
     // The dtype and phase of the open chain, its length, and what its accumulator holds.
     let (mut open, mut length, mut held) = (None, 0, None);
     for &id in order {

@@ -81,13 +81,12 @@ impl Axes {
         };
         let step = |axis: &Axis| axis.strides[leader].unsigned_abs().wrapping_sub(1);
         let [mut outer, mut reduced] = [0, 1].map(|bit| {
-            let mut axes: Vec<_> = (numbers.clone().filter(|axis| program.axes >> axis & 1 == bit))
-                .map(|axis| Axis {
-                    size: program.shape[axis],
-                    strides: operands.iter().map(|x| stride(x, axis)).collect(),
-                })
-                .collect();
-            axes.sort_by_key(|axis| Reverse(step(axis)));
+            let mut axes = Vec::new();
+            for number in numbers.clone().filter(|axis| program.axes >> axis & 1 == bit) {
+                let strides = operands.iter().map(|x| stride(x, number)).collect();
+                let axis = Axis { size: program.shape[number], strides };
+                axes.insert(axes.partition_point(|it| step(it) >= step(&axis)), axis);
+            }
             merged(axes)
         });
 

@@ -1,4 +1,4 @@
-//! The running totals of a reduction, one for each row, in f64.
+//! The running totals of a sum, a mean or a maximum, one for each row, in f64.
 //!
 //! As for a reduction alone, blocks are folded in their own dtype first. A fused program can't go
 //! over its terms a second time, so a block whose sum is huge or not finite is summed again at once,
@@ -13,7 +13,7 @@ use super::tiling::Kept;
 use crate::element::{Element, Real, with_type};
 use crate::grid::{Grid, pieces};
 use crate::headroom::{GROW, SHRINK, corrected, sum_and_excess};
-use crate::reduce::folds::{Combine, Largest, SUMMED_AT_ONCE, Smallest, Sum, WIDTH, combined_rows};
+use crate::reduce::folds::{Combine, Largest, SUMMED_AT_ONCE, Sum, WIDTH, combined_rows};
 use crate::tier::Tier;
 
 /// The f64s for each row.
@@ -48,11 +48,7 @@ impl<'a> Totals<'a> {
 
     #[inline]
     pub fn start(&mut self) {
-        let first = match self.op {
-            Reduction::Max => f64::NEG_INFINITY,
-            Reduction::Min => f64::INFINITY,
-            _ => 0.0,
-        };
+        let first = if self.op == Reduction::Max { f64::NEG_INFINITY } else { 0.0 };
         for slot in 0..self.values.len() {
             (self.values[slot], self.excesses[slot], self.shrunk[slot]) = (first, 0.0, 0.0);
         }
@@ -63,7 +59,6 @@ impl<'a> Totals<'a> {
         let tile = if kept == Kept::Neither { tile.flattened().unwrap_or(tile) } else { tile };
         with_type!(tile.dtype(), T in real => match self.op {
             Reduction::Max => self.fold::<Largest, T, false>(tier, tile, kept),
-            Reduction::Min => self.fold::<Smallest, T, false>(tier, tile, kept),
             _ => self.fold::<Sum, T, true>(tier, tile, kept),
         })
     }
@@ -149,7 +144,6 @@ impl<'a> Totals<'a> {
         for (slot, &value) in other.values.iter().enumerate() {
             match self.op {
                 Reduction::Max => self.take::<Largest, f64, false>(slot, value),
-                Reduction::Min => self.take::<Smallest, f64, false>(slot, value),
                 _ => self.take::<Sum, f64, true>(slot, value - other.excesses[slot]),
             }
             self.shrunk[slot] += other.shrunk[slot];

@@ -4,16 +4,14 @@
 //! A node may be held in another dtype than its own, if that converts to any other as its own would.
 //! So a 16-bit float stays in f32, and a comparison of floats stays a float of 1 or 0.
 
-use std::collections::BTreeMap;
-
 use tenon_base::attributes::Reduction;
 use tenon_base::{DType, Dims, Scalar};
 
-use super::chain::Code;
+use super::chain::{Code, has_chains};
 use super::tiling::{Axes, Kept};
 use super::{Operand, Program, Source};
 use crate::copy::copy;
-use crate::elementwise::{InPlace, Kernel};
+use crate::elementwise::{self, InPlace, Kernel};
 use crate::grid::{Grid, SINGLE};
 use crate::tier::Tier;
 
@@ -63,7 +61,8 @@ pub struct Values<'a> {
     pub reductions: Vec<Reduction>,
     pub axes: &'a Axes,
     pub tier: Tier,
-    copies: BTreeMap<(ValueId, u8, Level), ValueId>,
+    /// Each value that has been copied, and its copy.
+    copies: Vec<(ValueId, ValueId)>,
 }
 
 impl<'a> Values<'a> {
@@ -74,7 +73,7 @@ impl<'a> Values<'a> {
         axes: &'a Axes,
     ) -> Option<Self> {
         let mut values =
-            Self { all: Vec::new(), reductions: Vec::new(), axes, tier, copies: BTreeMap::new() };
+            Self { all: Vec::new(), reductions: Vec::new(), axes, tier, copies: Vec::new() };
         let first_result = operands.len() - program.results.len();
         let mut held = Vec::<ValueId>::with_capacity(program.nodes.len());
         for node in &program.nodes {
@@ -116,7 +115,8 @@ impl<'a> Values<'a> {
         let last_phase = of_elements.map(|value| value.phase).max().unwrap_or(0);
         for (operand, (value, level)) in (first_result..).zip(sources) {
             let dtype = operands[operand].dtype;
-            let is_chained = level == Level::Element
+            let is_chained = has_chains(tier)
+                && level == Level::Element
                 && values.all[value].dtype == dtype
                 && dtype.is_float()
                 && dtype.working() == dtype
@@ -162,7 +162,8 @@ impl<'a> Values<'a> {
     }
 
     fn copy(&mut self, x: ValueId, dtype: DType, level: Level) -> ValueId {
-        if let Some(&copy) = self.copies.get(&(x, dtype as u8, level)) {
+        let fits = |it: &Value| it.dtype == dtype && it.level == level;
+        if let Some(&(_, copy)) = self.copies.iter().find(|it| it.0 == x && fits(&self.all[it.1])) {
             return copy;
         }
         let value = match self.all[x].kind {
@@ -177,7 +178,7 @@ impl<'a> Values<'a> {
             }
             _ => self.push(Kind::Copy, dtype, level, &[x]),
         };
-        self.copies.insert((x, dtype as u8, level), value);
+        self.copies.push((x, value));
         value
     }
 
@@ -264,7 +265,7 @@ impl<'a> Values<'a> {
         let are_flags = matches!(name, "and" | "or" | "not") && operands.iter().all(is_flag);
         let starts_with_flag = is_flag(&operands[0]);
         let dtype = if are_flags { self.all[operands[0].0].dtype } else { kernel.inputs[1] };
-        if !dtype.is_float() {
+        if !dtype.is_float() || !has_chains(self.tier) {
             return None;
         }
         let x: Dims<_> = operands.iter().map(|x| x.0).collect();
@@ -319,6 +320,17 @@ impl<'a> Values<'a> {
     }
 
     fn reduce(&mut self, op: Reduction, x: ValueId, working: DType, dtype: DType) -> ValueId {
+        if op == Reduction::Min {
+            // That spares a third of the folds' code.
+            let negated = |values: &mut Self, x| {
+                let kernel = elementwise::find("neg", working).expect("floats have it");
+                values.map("neg", &kernel, &[(x, working)], working)
+            };
+            let terms = negated(self, x);
+            let largest = self.reduce(Reduction::Max, terms, working, working);
+            let least = negated(self, largest);
+            return self.converted(least, dtype.working());
+        }
         let (terms, number) = (self.as_slices(x, working, Level::Element), self.reductions.len());
         self.reductions.push(op);
         let fold = self.push(Kind::Fold(number), working, Level::Element, &[terms]);

@@ -40,6 +40,7 @@ macro_rules! in_step {
         fn in_step([a, b, c, d]: [Self; 4]) -> [Self; 4] {
             #[inline]
             #[target_feature(enable = $feature)]
+            #[allow(asm_sub_register)]
             fn tied([mut a, mut b, mut c, mut d]: [$raw; 4]) -> [$raw; 4] {
                 // SAFETY: there is no instruction.
                 unsafe {
@@ -474,6 +475,22 @@ macro_rules! with_simd {
     }};
 }
 pub(super) use with_simd;
+
+/// As [`with_simd`], but the scalar tier evaluates `$plain`.
+macro_rules! with_vectors {
+    ($tier:expr, $vector:ident, |$simd:ident| $body:expr, $plain:expr) => {
+        match $tier.family() {
+            $crate::tier::Family::Scalar => $plain,
+            #[cfg(target_arch = "x86_64")]
+            $crate::tier::Family::Avx2 => $crate::simd::with_simd!(@ avx2, $vector, $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::tier::Family::Avx512 => $crate::simd::with_simd!(@ avx512, $vector, $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::tier::Family::Neon => $crate::simd::with_simd!(@ neon, $vector, $simd, $body),
+        }
+    };
+}
+pub(super) use with_vectors;
 
 /// As [`with_simd`], for the vectors of `$dtype`, which is f32 or f64.
 macro_rules! with_real_simd {

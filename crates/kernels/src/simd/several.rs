@@ -21,6 +21,21 @@ impl<V: Bitwise> Several<V> {
     }
 }
 
+/// Has the calling function align its stack frame. The compiler otherwise spills vectors across cache
+/// lines, and now and then across pages, which doubles a function's time.
+#[inline(always)]
+pub fn align_spills() {
+    #[repr(align(64))]
+    struct Line(#[expect(dead_code)] u8);
+    std::hint::black_box(&std::mem::MaybeUninit::<Line>::uninit());
+}
+
+#[cold]
+#[inline(never)]
+fn replace_each<T: Copy>(lanes: &mut [T], function: &dyn Fn(T) -> T) {
+    lanes.iter_mut().for_each(|lane| *lane = function(*lane));
+}
+
 macro_rules! each {
     (|$i:ident| $body:expr) => {
         each!(@ $i, $body, 0 1 2 3)
@@ -65,7 +80,7 @@ impl<V: Bitwise> Vector for Several<V> {
         fn map_lanes(self, function: impl Fn(V::Lane) -> V::Lane) -> Self {
             let mut vectors = self.0;
             let lanes = std::slice::from_raw_parts_mut(vectors.as_mut_ptr().cast(), Self::LANES);
-            lanes.iter_mut().for_each(|lane| *lane = function(*lane));
+            replace_each(lanes, &function);
             Self(vectors)
         }
     }
