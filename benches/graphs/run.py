@@ -6,11 +6,16 @@ On the CPU, use run.sh, which installs the peers. On a GPU, torch.compile uses C
 """
 
 import argparse
+import collections
+import contextlib
 import importlib
+import itertools
 import os
 import statistics
 import sys
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 from contenders import Contender, by_hand, with_jax, with_tenon, with_torch
@@ -64,6 +69,22 @@ def turn(contender: Contender, repeats: int, settles: bool) -> float:
     return (time.perf_counter() - start) / repeats
 
 
+@contextlib.contextmanager
+def pinned_threads() -> Iterator[None]:
+    """Left to itself, Linux may wake a pool's workers on the core of their caller."""
+    cores, caller = sorted(os.sched_getaffinity(0)), os.getpid()
+    pools = collections.defaultdict(list)
+    for task in Path("/proc/self/task").iterdir():
+        pools[(task / "comm").read_text().rstrip("0123456789\n")].append(int(task.name))
+    for pool in pools.values():
+        # OpenMP's workers have their caller's name. It takes part in their work, as in Tenon's.
+        order = cores[1:] if caller in pool else cores[1:] + cores[:1]
+        for thread, core in zip(sorted(pool), itertools.cycle(order)):
+            os.sched_setaffinity(thread, [cores[0] if thread == caller else core])
+    yield
+    os.sched_setaffinity(caller, cores)
+
+
 def medians(entrants: list[Contender], settles: bool) -> list[float]:
     def repeats(contender: Contender) -> int:
         count = 1
@@ -113,7 +134,9 @@ def main() -> None:
             continue
         for peer in entrants[1:]:
             compare(work, entrants[0], peer)
-        times = medians(entrants, settles=is_cpu and threads > 1)
+        has_pools = is_cpu and threads > 1
+        with pinned_threads() if has_pools else contextlib.nullcontext():
+            times = medians(entrants, settles=has_pools)
         ratio = min(times[1 : len(peers) + 1]) / times[0]
         cells = " | ".join(map(shown, times[: len(peers) + 1]))
         print(f"| {work.name} | {work.dtype} | {cells} | {ratio:.2f} |", flush=True)
