@@ -123,7 +123,8 @@ impl Planner<'_> {
             {
                 continue;
             }
-            let mut outputs = self.trace.outputs.iter().enumerate().filter(|_| is_last);
+            let outputs = if is_last { &self.trace.outputs[..] } else { &[] };
+            let mut outputs = outputs.iter().enumerate();
             let is_it = |it: &(usize, &View)| it.1.buffer == result.buffer;
             let output = outputs.find(is_it).filter(|(_, view)| {
                 self.trace.is_all_made(view)
