@@ -25,6 +25,8 @@ const STAGE_BYTES: usize = 8 << 10;
 const LONG_ROW: usize = 64;
 /// The same, where the copy would also have to spread a column along the rows.
 const LONG_ROW_BESIDE_COLUMN: usize = 16;
+/// So few items are not worth asking whether to stream them, or to share them out.
+const TINY: usize = 256;
 /// A tile that needs no staging can be large enough to make its set-up negligible.
 const UNSTAGED_ITEMS: usize = 16 << 10;
 /// A tile that is written past the cache ends by waiting for memory.
@@ -41,12 +43,13 @@ pub fn map(cpu: &Machine, kernel: &Kernel, inputs: &[&Strided], result: &Strided
     let is_plain = |x: &Strided, dtype| x.dtype() == dtype && x.is_dense() && x.items() == count;
     let is_apart = inputs.iter().all(|x| x.address() != result.address());
     let inputs_are_plain = inputs.iter().zip(kernel.inputs).all(|(x, dtype)| is_plain(x, dtype));
-    let streams = is_apart && is_worth_streaming(cpu, inputs, result);
+    let is_tiny = count <= TINY;
+    let streams = !is_tiny && is_apart && is_worth_streaming(cpu, inputs, result);
     if is_apart && inputs_are_plain && is_plain(result, kernel.output) {
         // Each grid is made in its place, since moving one that was just made stalls.
         let flat = |i: usize| Grid::flat(inputs.get(i).unwrap_or(&result));
         let whole = Chunk { inputs: [flat(0), flat(1), flat(2)], output: flat(3), streams };
-        if cpu.threads_for(count as f32 * kernel.nanos) == 1 {
+        if is_tiny || cpu.threads_for(count as f32 * kernel.nanos) == 1 {
             (kernel.run)(cpu.tier, &whole);
             return Ok(());
         }
