@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::backend::{Backend, Job, Primitive};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::sys::fork::CacheLock;
 use crate::tensor::{DType, Shape, Tensor};
 
@@ -22,7 +22,8 @@ pub enum Event<'a> {
     /// A job that is about to run.
     Job(&'static dyn Backend, Job<'a>),
     /// That job has failed, and has written nothing.
-    Failed,
+    Failed(&'a Error),
+    CallFailed(&'a Error),
     Called(&'a Call, &'a Tensor, Option<&'a Tensor>),
     /// A tensor that the listener follows, and its reshape, which has an origin of its own.
     Reshaped(&'a Tensor, &'a Tensor),
@@ -130,7 +131,7 @@ pub fn run(
     fn heard(backend: &'static dyn Backend, job: Job) -> Result<()> {
         let Some(listener) = listener() else { return backend.execute(job) };
         listener.hear(Event::Job(backend, job))?;
-        backend.execute(job).inspect_err(|_| drop(listener.hear(Event::Failed)))
+        backend.execute(job).inspect_err(|error| drop(listener.hear(Event::Failed(error))))
     }
     let job = Job::new(primitive, inputs, results);
     if is_quiet() { backend.execute(job) } else { heard(backend, job) }
@@ -177,7 +178,8 @@ pub struct Call {
 
 impl Call {
     pub fn on(&self, x: &Tensor) -> Result<Option<Tensor>> {
-        let result = unheard(|| (self.run)(x))?;
+        let result = unheard(|| (self.run)(x));
+        let result = result.inspect_err(|error| drop(tell(Event::CallFailed(error))))?;
         tell(Event::Called(self, x, result.as_ref())).map(|()| result)
     }
 }

@@ -10,7 +10,7 @@ use super::recording::carried_over;
 use super::recording::{Action, Operand, Port, Recording, Root, RootKind, Step, Task};
 use crate::backend::{Backend, Job};
 use crate::dispatch::{self, Call, Event, Gives, Listener};
-use crate::error::{Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::ops::{copy, fresh};
 use crate::registry;
 use crate::sys::fork::CacheLock;
@@ -36,6 +36,8 @@ struct Notes {
     strides: Vec<Dims<isize>>,
     /// The inputs that overlap themselves, with the copies that stand in for them.
     copied: Vec<[Tensor; 2]>,
+    /// An error that has told the host something of a tensor's values.
+    telling: Option<Error>,
 }
 
 pub struct Recorder {
@@ -82,6 +84,12 @@ impl Recorder {
         plan: impl FnOnce(&Recording, Vec<Dims<isize>>) -> Result<T>,
     ) -> Result<(Recording, T)> {
         let notes = &mut *self.notes.lock();
+        if let Some(cause) = notes.telling.as_ref().map(Error::message) {
+            return Err(error!(
+                Unsupported,
+                "an op failed on its values while recording, and a run could not repeat what the host did then: {cause}"
+            ));
+        }
         let (roots, steps) = (notes.recording.roots.len(), notes.recording.steps.len());
         let planned = notes
             .add_outputs(outputs)
@@ -104,13 +112,22 @@ impl Listener for Recorder {
                 notes.add_root(&x.whole(), RootKind::Constant(Box::new(values))).map(drop)
             }
             Event::Job(backend, job) => notes.add_job(backend, job),
-            Event::Failed => Ok(_ = notes.recording.steps.pop()),
+            Event::Failed(error) | Event::CallFailed(error) => {
+                if let Event::Failed(_) = event {
+                    notes.recording.steps.pop();
+                }
+                // A job's dtypes have been checked, so this kind is for a value past a block's range.
+                if matches!(error.kind(), ErrorKind::Index | ErrorKind::Dtype) {
+                    notes.telling.get_or_insert_with(|| error.clone());
+                }
+                Ok(())
+            }
             Event::Called(call, x, result) => notes.add_call(call, x, result),
             Event::Reshaped(x, result) => {
                 let (x, result) = (notes.operand(x)?, notes.add_root(result, RootKind::Followed)?);
                 notes.add_step(Action::Reshape, vec![x], [result])
             }
-            Event::Reading => Err(crate::error::error!(
+            Event::Reading => Err(error!(
                 Unsupported,
                 "this thread is recording a graph, and a run could not repeat what the host does with a tensor's values; read them after the graph has run"
             )),

@@ -175,6 +175,16 @@ fn indices_are_checked_though_nothing_needs_the_result() {
 }
 
 #[test]
+fn a_recording_that_went_on_after_a_bad_index_is_refused() {
+    let at = cpu().tensor(DType::I64, &[1], &[2.0]);
+    for table in [vector(&[1.0, 2.0]), cpu().full(F32, &[2, 0], 0.0).unwrap()] {
+        let graph = Graph::begin(&[&at], 0).unwrap();
+        fails(compute!(tenon_take(table.0, at.0, 0)), ErrorKind::Index, "2");
+        fails(graph.end(&[&table]), ErrorKind::Unsupported, "failed on its values");
+    }
+}
+
+#[test]
 fn dead_and_repeated_work_is_dropped_unless_told_not_to() {
     let x = cpu().counting(F32, &[2, 2]);
     for (flags, products) in [(0, 1), (ffi::TENON_GRAPH_UNFUSED, 3)] {
