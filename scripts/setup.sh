@@ -96,6 +96,15 @@ install_newer_clang_tidy() {
     fi
 }
 
+# install_from_conda FOLDER PACKAGE...
+install_from_conda() {
+    say "Installing from conda-forge into $1: ${*:2}"
+    rm -rf "$1"
+    micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$1" \
+        --override-channels --channel conda-forge "${@:2}"
+    touch "$1/complete"
+}
+
 install_arm_rust() {
     if has_arm_rust; then return; fi
     say "Installing with rustup: the standard libraries for $arm_target and $mac_target"
@@ -104,13 +113,9 @@ install_arm_rust() {
         skip "Rust for Arm" "neither \`rustup target add\` nor micromamba is there to install it"
         return
     fi
+    say "rustup could not."
     # A standard library fits only the compiler that built it, so this is a whole toolchain.
-    local packages=("rust=1.94.0" "rust-std-$arm_target=1.94.0" "rust-std-$mac_target=1.94.0")
-    say "rustup could not. Installing from conda-forge into $arm_rust: ${packages[*]}"
-    rm -rf "$arm_rust"
-    micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$arm_rust" \
-        --override-channels --channel conda-forge "${packages[@]}"
-    touch "$arm_rust/complete"
+    install_from_conda "$arm_rust" rust=1.94.0 "rust-std-$arm_target=1.94.0" "rust-std-$mac_target=1.94.0"
 }
 
 # They compile with no GPU. The doubles that go with them are for x86-64 Linux.
@@ -120,12 +125,7 @@ install_gpu_compilers() {
         skip "the tests with hiprtc and NVRTC" "micromamba, which installs them, is missing"
         return
     fi
-    local packages=(hip-runtime-amd=6.3.3 cuda-nvrtc=13.0)
-    say "Installing from conda-forge into $gpu_compilers: ${packages[*]}"
-    rm -rf "$gpu_compilers"
-    micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$gpu_compilers" \
-        --override-channels --channel conda-forge "${packages[@]}"
-    touch "$gpu_compilers/complete"
+    install_from_conda "$gpu_compilers" hip-runtime-amd=6.3.3 cuda-nvrtc=13.0
 }
 
 # llama-quantize and llama-tokenize, which the GGUF tests use as users do.
@@ -135,11 +135,7 @@ install_llama_tools() {
         skip "the tests with llama.cpp's tools" "micromamba, which installs them, is missing"
         return
     fi
-    say "Installing from conda-forge into $llama_tools: llama.cpp=9222"
-    rm -rf "$llama_tools"
-    micromamba create --yes --quiet --root-prefix "$cache/micromamba" --prefix "$llama_tools" \
-        --override-channels --channel conda-forge "llama.cpp=9222=cpu*"
-    touch "$llama_tools/complete"
+    install_from_conda "$llama_tools" "llama.cpp=9222=cpu*"
 }
 
 have cargo || die "Rust 1.94 or later is needed. Install it from https://rustup.rs, then try again"
