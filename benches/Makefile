@@ -4,7 +4,8 @@ out := build/bench
 sources := $(wildcard benches/harness/*.cpp benches/contenders/*.cpp)
 objects := $(sources:benches/%.cpp=$(out)/%.o)
 
-includes := -Ibenches -Iinclude -isystem $(PEERS)/conda/include -isystem $(PEERS)/llama.cpp/include
+includes := -Ibenches -Iinclude -Ibindings/cpp/include \
+            -isystem $(PEERS)/conda/include -isystem $(PEERS)/llama.cpp/include
 flags := -std=c++17 -O2 -Wall -Wextra $(includes)
 # Not RUNPATH: ggml too must find conda's OpenMP runtime, or there would be two pools.
 search := -Wl,--disable-new-dtags \
@@ -27,7 +28,7 @@ $(out)/tenon-score: $(out)/model/tenon_score.o build/tools/generate/libgenerate.
 	$(CXX) -o $@ $^ $(LIBRARY)
 
 .SECONDARY:
-$(out)/model/tenon_score.o: flags += -Itools -Ibindings/cpp/include
+$(out)/model/tenon_score.o: flags += -Itools
 $(out)/harness/limits.o: flags += -march=native -ffp-contract=fast -fopenmp
 
 $(out)/scaling: $(out)/threads/scaling.o

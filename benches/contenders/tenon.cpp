@@ -1,10 +1,9 @@
-// Tenon, through its public C API alone.
-#include <tenon.h>
+// Tenon. The timed calls are those of the C API, and the C++ binding sets them up.
+#include <tenon.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <functional>
-#include <map>
 #include <memory>
 #include <numeric>
 #include <stdexcept>
@@ -17,24 +16,14 @@
 namespace bench {
 namespace {
 
+using tenon::check;
 using Step = std::function<void()>;
 
-void check(tenon_status status) {
-    if (status != TENON_OK) {
-        throw std::runtime_error(std::string("Tenon failed: ") + tenon_last_error());
-    }
-}
+tenon::DType type_of(Dtype dtype) { return tenon::dtype_from_name(std::string(name_of(dtype))); }
 
-tenon_dtype type_of(Dtype dtype) {
-    tenon_dtype number = 0;
-    check(tenon_dtype_from_name(std::string(name_of(dtype)).c_str(), &number));
-    return number;
-}
-
-tenon_backend cpu() {
-    tenon_backend backend = 0;
-    check(tenon_backend_open("cpu", &backend));
-    return backend;
+// A work's name starts with its op, as Tenon spells it.
+tenon_op op_of(const Work &work) {
+    return static_cast<tenon_op>(tenon::op_from_name(work.name.substr(0, work.name.find(' '))));
 }
 
 // Owns a trial's handles, so that the timed calls can hold plain integers.
@@ -44,42 +33,29 @@ public:
     Tensors(const Tensors &) = delete;
     Tensors &operator=(const Tensors &) = delete;
     ~Tensors() {
-        for (const tenon_tensor handle : handles_) {
-            tenon_tensor_free(handle);
-        }
+        held_.clear();
         // Otherwise one row's cached blocks would pile up under the next.
-        tenon_memory_trim(backend_);
+        tenon_memory_trim(backend_.handle());
     }
 
     /// With `transposed`, a view that swaps the last two axes.
     tenon_tensor copy_of(const Array &array, bool transposed = false) {
         const Shape &shape = array.shape();
-        tenon_tensor tensor = 0;
-        check(tenon_tensor_from(backend_, type_of(array.dtype()), shape.data(), shape.size(),
-                                array.data(), array.bytes(), &tensor));
-        handles_.push_back(tensor);
+        held_.push_back(
+            tenon::from_bytes(array.data(), array.bytes(), shape, type_of(array.dtype())));
         if (transposed) {
             Shape axes(shape.size());
             std::iota(axes.begin(), axes.end(), 0);
             std::swap(axes.rbegin()[0], axes.rbegin()[1]);
-            check(tenon_transpose(tensor, axes.data(), axes.size(), &tensor));
-            handles_.push_back(tensor);
+            held_.back() = held_.back().transpose(axes);
         }
-        return tensor;
+        return held_.back().handle();
     }
 
 private:
-    tenon_backend backend_ = cpu();
-    std::vector<tenon_tensor> handles_;
+    tenon::Backend backend_;
+    std::vector<tenon::Tensor> held_;
 };
-
-tenon_op op_of(Op op) {
-    const std::map<Op, tenon_op> ops{
-        {Op::add, TENON_OP_ADD},   {Op::mul, TENON_OP_MUL},   {Op::exp, TENON_OP_EXP},
-        {Op::gelu, TENON_OP_GELU}, {Op::silu, TENON_OP_SILU}, {Op::tanh, TENON_OP_TANH},
-        {Op::sum, TENON_OP_SUM},   {Op::max, TENON_OP_MAX},   {Op::argmax, TENON_OP_ARGMAX}};
-    return ops.at(op);
-}
 
 Step linear(const Problem &problem, Tensors &tensors, tenon_tensor x, tenon_tensor y) {
     std::vector<tenon_tensor> weights(problem.weights.size());
@@ -122,20 +98,21 @@ Step step_for(const Problem &problem, Tensors &tensors, tenon_tensor y) {
         };
     case Op::add:
     case Op::mul:
-        return [x, y, op = op_of(work.op), b = input(1)] {
-            check(tenon_binary(op, x, b, y, nullptr));
-        };
+        return
+            [x, y, op = op_of(work), b = input(1)] { check(tenon_binary(op, x, b, y, nullptr)); };
     case Op::exp:
     case Op::gelu:
     case Op::silu:
     case Op::tanh:
-        return [x, y, op = op_of(work.op)] { check(tenon_unary(op, x, y, nullptr)); };
+        return [x, y, op = op_of(work)] { check(tenon_unary(op, x, y, nullptr)); };
     case Op::cast:
-        return [x, y, to = type_of(work.other_dtype)] { check(tenon_cast(x, to, y, nullptr)); };
+        return [x, y, to = static_cast<tenon_dtype>(type_of(work.other_dtype))] {
+            check(tenon_cast(x, to, y, nullptr));
+        };
     case Op::sum:
     case Op::max:
     case Op::argmax:
-        return [x, y, op = op_of(work.op), axes = work.axis ? Shape{*work.axis} : Shape{0, 1}] {
+        return [x, y, op = op_of(work), axes = work.axis ? Shape{*work.axis} : Shape{0, 1}] {
             check(tenon_reduce(op, x, axes.data(), axes.size(), true, y, nullptr));
         };
     case Op::transpose:
@@ -155,15 +132,14 @@ Trial allocating_binary(const Problem &problem) {
     const auto tensors = std::make_shared<Tensors>();
     const tenon_tensor a = tensors->copy_of(problem.inputs[0]);
     const tenon_tensor b = tensors->copy_of(problem.inputs[1], problem.work.transpose_b);
-    const std::shared_ptr<tenon_tensor> latest(new tenon_tensor{}, [](const tenon_tensor *handle) {
-        tenon_tensor_free(*handle);
-        delete handle;
-    });
-    const auto run = [tensors, latest, a, b, op = op_of(problem.work.op)] {
-        check(tenon_tensor_free(*latest));
-        check(tenon_binary(op, a, b, TENON_NEW, latest.get()));
+    const auto latest = std::make_shared<tenon::Tensor>();
+    const auto run = [tensors, latest, a, b, op = op_of(problem.work)] {
+        tenon_tensor result = 0;
+        check(tenon_tensor_free(latest->release()));
+        check(tenon_binary(op, a, b, TENON_NEW, &result));
+        *latest = tenon::Tensor::adopt(result);
     };
-    return {"", run, [latest, &problem] { return read(*latest, problem); }};
+    return {"", run, [latest, &problem] { return read(latest->handle(), problem); }};
 }
 
 std::vector<Trial> trials(const Problem &problem) {
@@ -182,11 +158,9 @@ std::vector<Trial> trials(const Problem &problem) {
 } // namespace
 
 Contender tenon_contender(int threads) {
-    check(tenon_set_threads(static_cast<std::size_t>(threads)));
-    tenon_backend_info info{};
-    info.struct_size = sizeof info;
-    check(tenon_backend_describe(cpu(), &info));
-    return {"Tenon", std::string(tenon_version()) + ", tier " + info.architecture, trials};
+    tenon::set_threads(static_cast<std::size_t>(threads));
+    const std::string tier = tenon::Backend().info().architecture;
+    return {"Tenon", tenon::version() + (", tier " + tier), trials};
 }
 
 } // namespace bench

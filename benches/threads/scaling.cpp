@@ -1,59 +1,31 @@
 // How Tenon's pool scales with threads, and what it loses when cores are short. It has no peers.
 #include <sched.h>
-#include <tenon.h>
+#include <tenon.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
-#include <cstdlib>
 #include <ctime>
 #include <functional>
-#include <string>
+#include <future>
 #include <thread>
 #include <utility>
 #include <vector>
 
 namespace {
 
+using namespace tenon;
 using Clock = std::chrono::steady_clock;
-using Shape = std::vector<std::int64_t>;
 using Step = std::function<void()>;
 
 constexpr auto turn_length = std::chrono::milliseconds(40);
 constexpr std::size_t rounds = 3;
 
-void check(tenon_status status) {
-    if (status != TENON_OK) {
-        std::fprintf(stderr, "scaling: %s\n", tenon_last_error());
-        std::exit(1);
-    }
-}
-
 // It lives until the program ends.
-tenon_tensor filled(const Shape &shape, const char *dtype_name = "f32") {
-    std::size_t count = 1;
-    for (const std::int64_t size : shape) {
-        count *= static_cast<std::size_t>(size);
-    }
-    std::vector<float> values(count);
-    for (std::size_t i = 0; i < count; ++i) {
-        values[i] = static_cast<float>(i % 251) / 251 - 0.5F;
-    }
-    tenon_backend cpu = 0;
-    tenon_dtype f32 = 0;
-    tenon_dtype dtype = 0;
-    tenon_tensor plain = 0;
-    tenon_tensor converted = 0;
-    check(tenon_backend_open("cpu", &cpu));
-    check(tenon_dtype_from_name("f32", &f32));
-    check(tenon_dtype_from_name(dtype_name, &dtype));
-    check(tenon_tensor_from(cpu, f32, shape.data(), shape.size(), values.data(),
-                            count * sizeof(float), &plain));
-    check(tenon_cast(plain, dtype, TENON_NEW, &converted));
-    check(tenon_tensor_free(plain));
-    return converted;
+tenon_tensor filled(const Shape &shape, DType dtype = DType::f32) {
+    return uniform(shape, -0.5, 0.5, 1).astype(dtype).release();
 }
 
 Step matmul(std::int64_t n) {
@@ -62,7 +34,7 @@ Step matmul(std::int64_t n) {
     };
 }
 
-Step linear(const char *dtype, std::int64_t rows, std::int64_t n) {
+Step linear(DType dtype, std::int64_t rows, std::int64_t n) {
     return [x = filled({rows, n}), w = filled({n, n}, dtype), y = filled({rows, n})] {
         check(tenon_linear(x, w, 0, y, nullptr));
     };
@@ -83,24 +55,22 @@ Step softmax(const Shape &shape) {
 
 // Calls a second, summed over the host threads, each of which has its own step.
 double rate(std::size_t pool, const std::vector<Step> &steps) {
-    check(tenon_set_threads(pool));
-    std::vector<double> rates(steps.size());
-    const auto turn = [&](std::size_t host) {
-        steps[host]();
+    set_threads(pool);
+    const auto turn = [](const Step &step) {
+        step();
         const Clock::time_point start = Clock::now();
         double calls = 0;
         for (; Clock::now() < start + turn_length; ++calls) {
-            steps[host]();
+            step();
         }
-        rates[host] = calls / std::chrono::duration<double>(Clock::now() - start).count();
+        return calls / std::chrono::duration<double>(Clock::now() - start).count();
     };
-    std::thread second = steps.size() > 1 ? std::thread(turn, 1) : std::thread();
-    turn(0);
-    if (!second.joinable()) {
-        return rates[0];
+    if (steps.size() == 1) {
+        return turn(steps[0]);
     }
-    second.join();
-    return rates[0] + rates[1];
+    std::future<double> second = std::async(std::launch::async, turn, steps[1]);
+    const double first = turn(steps[0]);
+    return first + second.get();
 }
 
 // `pools` ends with the number of cores.
@@ -130,7 +100,7 @@ void print_row(const char *name, const std::vector<std::size_t> &pools,
 
 } // namespace
 
-int main() {
+int main() try {
     cpu_set_t allowed{};
     sched_getaffinity(0, sizeof allowed, &allowed);
     const auto cores = static_cast<std::size_t>(std::max(CPU_COUNT(&allowed), 1));
@@ -147,9 +117,9 @@ int main() {
     std::printf("|\n");
     print_row("matmul f32 256x256x256", pools, [] { return matmul(256); });
     print_row("matmul f32 1024x1024x1024", pools, [] { return matmul(1024); });
-    print_row("linear f16 128x2048x2048", pools, [] { return linear("f16", 128, 2048); });
-    print_row("linear q4_0 1x2048x2048", pools, [] { return linear("q4_0", 1, 2048); });
-    print_row("linear q4_0 128x2048x2048", pools, [] { return linear("q4_0", 128, 2048); });
+    print_row("linear f16 128x2048x2048", pools, [] { return linear(DType::f16, 128, 2048); });
+    print_row("linear q4_0 1x2048x2048", pools, [] { return linear(DType::q4_0, 1, 2048); });
+    print_row("linear q4_0 128x2048x2048", pools, [] { return linear(DType::q4_0, 128, 2048); });
     print_row("attention f32 causal 8x512x512x64", pools, [] {
         return causal_attention({8, 512, 64});
     });
@@ -160,4 +130,7 @@ int main() {
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
     std::printf("\nIn half a second without work, the process used %.2f ms of CPU time.\n",
                 1e3 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
+} catch (const std::exception &error) {
+    std::fprintf(stderr, "scaling: %s\n", error.what());
+    return 1;
 }
