@@ -2,6 +2,7 @@
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
 #include <ggml.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <cmath>
@@ -31,39 +32,15 @@ struct Pool {
     std::shared_ptr<ggml_threadpool> handle;
 };
 
+// ggml's names are ours, but for their case.
 ggml_type type_of(Dtype dtype) {
-    switch (dtype) {
-    case Dtype::f32:
-        return GGML_TYPE_F32;
-    case Dtype::f16:
-        return GGML_TYPE_F16;
-    case Dtype::bf16:
-        return GGML_TYPE_BF16;
-    case Dtype::i32:
-        return GGML_TYPE_I32;
-    case Dtype::q4_0:
-        return GGML_TYPE_Q4_0;
-    case Dtype::q8_0:
-        return GGML_TYPE_Q8_0;
-    case Dtype::q4_1:
-        return GGML_TYPE_Q4_1;
-    case Dtype::q5_0:
-        return GGML_TYPE_Q5_0;
-    case Dtype::q5_1:
-        return GGML_TYPE_Q5_1;
-    case Dtype::q2_k:
-        return GGML_TYPE_Q2_K;
-    case Dtype::q3_k:
-        return GGML_TYPE_Q3_K;
-    case Dtype::q4_k:
-        return GGML_TYPE_Q4_K;
-    case Dtype::q5_k:
-        return GGML_TYPE_Q5_K;
-    case Dtype::q6_k:
-        return GGML_TYPE_Q6_K;
-    default:
-        return GGML_TYPE_COUNT;
+    for (int number = 0; number < GGML_TYPE_COUNT; ++number) {
+        const char *name = ggml_type_name(static_cast<ggml_type>(number));
+        if (name != nullptr && strcasecmp(name, std::string(name_of(dtype)).c_str()) == 0) {
+            return static_cast<ggml_type>(number);
+        }
     }
+    return GGML_TYPE_COUNT;
 }
 
 Context new_context(std::size_t data_bytes, bool no_alloc) {
@@ -119,7 +96,11 @@ public:
     ggml_tensor *repacked_input(const Array &array) {
         ggml_tensor *tensor = new_tensor(context(), array.dtype(), array.shape());
         ggml_backend_buffer_t buffer =
-            own(ggml_backend_buft_alloc_buffer(repacking_buffer_type(), ggml_nbytes(tensor)));
+            ggml_backend_buft_alloc_buffer(repacking_buffer_type(), ggml_nbytes(tensor));
+        if (buffer == nullptr) {
+            throw std::runtime_error("ggml could not allocate a buffer");
+        }
+        buffer_.reset(buffer, ggml_backend_buffer_free);
         ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer));
         if (tensor->extra == nullptr || ggml_n_dims(tensor) != 2) {
             return nullptr;
@@ -171,14 +152,6 @@ private:
     void *scratch(std::size_t bytes) {
         arrays_.emplace_back(Dtype::f32, Shape{static_cast<std::int64_t>(bytes / 4 + 1)});
         return arrays_.back().data();
-    }
-
-    ggml_backend_buffer_t own(ggml_backend_buffer_t buffer) {
-        if (buffer == nullptr) {
-            throw std::runtime_error("ggml could not allocate a buffer");
-        }
-        buffer_.reset(buffer, ggml_backend_buffer_free);
-        return buffer;
     }
 
     std::size_t turn_;

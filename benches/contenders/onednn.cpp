@@ -58,61 +58,55 @@ public:
     explicit Builder(const Problem &problem) : problem_(problem), work_(problem.work) {}
 
     std::vector<Trial> build() {
-        switch (work_.op) {
-        case Op::matmul:
-            attempt(&Builder::matmul);
-            attempt(&Builder::sgemm);
-            break;
-        case Op::linear:
-            if (is_quantized(work_.dtype)) {
-                attempt(&Builder::scaled_matmul);
-            } else {
-                attempt(&Builder::packed_matmul);
-                attempt(&Builder::inner_product);
+        for (const Way way : ways()) {
+            try {
+                (this->*way)(problem_.blank_result());
+            } catch (const dnnl::error &error) {
+                // oneDNN refuses a dtype that this CPU has no instructions for.
+                if (error.status != dnnl_unimplemented) {
+                    throw;
+                }
             }
-            break;
-        case Op::softmax:
-            attempt(&Builder::softmax);
-            break;
-        case Op::rms_norm:
-        case Op::layer_norm:
-            attempt(&Builder::norm);
-            break;
-        case Op::add:
-        case Op::mul:
-            attempt(&Builder::binary);
-            break;
-        case Op::exp:
-        case Op::gelu:
-        case Op::silu:
-        case Op::tanh:
-            attempt(&Builder::unary);
-            break;
-        case Op::cast:
-        case Op::transpose:
-            attempt(&Builder::reorder);
-            break;
-        case Op::sum:
-        case Op::max:
-            attempt(&Builder::reduction);
-            break;
-        case Op::attention:
-        case Op::argmax:
-            break;
         }
         return std::move(trials_);
     }
 
 private:
-    // oneDNN refuses a dtype that this CPU has no instructions for.
-    void attempt(void (Builder::*way)(const Array &)) {
-        try {
-            (this->*way)(problem_.blank_result());
-        } catch (const dnnl::error &error) {
-            if (error.status != dnnl_unimplemented) {
-                throw;
-            }
+    using Way = void (Builder::*)(const Array &);
+
+    [[nodiscard]] std::vector<Way> ways() const {
+        if (is_quantized(work_.dtype)) {
+            return {&Builder::scaled_matmul};
         }
+        switch (work_.op) {
+        case Op::matmul:
+            return {&Builder::matmul, &Builder::sgemm};
+        case Op::linear:
+            return {&Builder::packed_matmul, &Builder::inner_product};
+        case Op::softmax:
+            return {&Builder::softmax};
+        case Op::rms_norm:
+        case Op::layer_norm:
+            return {&Builder::norm};
+        case Op::add:
+        case Op::mul:
+            return {&Builder::binary};
+        case Op::exp:
+        case Op::gelu:
+        case Op::silu:
+        case Op::tanh:
+            return {&Builder::unary};
+        case Op::cast:
+        case Op::transpose:
+            return {&Builder::reorder};
+        case Op::sum:
+        case Op::max:
+            return {&Builder::reduction};
+        case Op::attention:
+        case Op::argmax:
+            break;
+        }
+        return {};
     }
 
     [[nodiscard]] dnnl::memory wrap(const Array &array, bool transposed = false) const {

@@ -27,7 +27,7 @@ struct Format {
     double minimum = 0;
 };
 
-// In the order of Dtype.
+// The first are in the order of Dtype.
 constexpr std::array<Format, 16> formats{{{"f32", 1, 4},
                                           {"f64", 1, 8},
                                           {"f16", 1, 2},

@@ -10,24 +10,8 @@
 
 namespace bench {
 
-enum class Dtype : std::uint8_t {
-    f32,
-    f64,
-    f16,
-    bf16,
-    i32,
-    i64,
-    q4_0,
-    q8_0,
-    q4_1,
-    q5_0,
-    q5_1,
-    q2_k,
-    q3_k,
-    q4_k,
-    q5_k,
-    q6_k
-};
+/// A row of the table in array.cpp. The other block formats there are known only by name.
+enum class Dtype : std::uint8_t { f32, f64, f16, bf16, i32, i64, q4_0, q8_0 };
 
 using Shape = std::vector<std::int64_t>;
 

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <map>
 #include <stdexcept>
 
 #include "harness/work.hpp"
@@ -25,6 +26,14 @@ int parse_threads(const std::string &text) {
 
 Options parse_options(const std::vector<std::string> &arguments) {
     Options options;
+    const std::map<std::string, std::vector<std::string> *> lists{{"--only", &options.filters},
+                                                                  {"--case", &options.custom_cases},
+                                                                  {"--without", &options.left_out}};
+    const std::map<std::string, bool *> flags{{"--headline", &options.headline},
+                                              {"--quick", &options.quick},
+                                              {"--every-peer", &options.every_peer},
+                                              {"--list", &options.list},
+                                              {"--help", &options.help}};
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         const std::string &option = arguments[i];
         const auto value = [&] {
@@ -35,22 +44,10 @@ Options parse_options(const std::vector<std::string> &arguments) {
         };
         if (option == "--threads") {
             options.threads = parse_threads(value());
-        } else if (option == "--only") {
-            options.filters.push_back(value());
-        } else if (option == "--case") {
-            options.custom_cases.push_back(value());
-        } else if (option == "--without") {
-            options.left_out.push_back(value());
-        } else if (option == "--headline") {
-            options.headline = true;
-        } else if (option == "--quick") {
-            options.quick = true;
-        } else if (option == "--every-peer") {
-            options.every_peer = true;
-        } else if (option == "--list") {
-            options.list = true;
-        } else if (option == "--help") {
-            options.help = true;
+        } else if (lists.count(option) != 0) {
+            lists.at(option)->push_back(value());
+        } else if (flags.count(option) != 0) {
+            *flags.at(option) = true;
         } else {
             throw std::invalid_argument("unknown option '" + option + "'");
         }

@@ -72,14 +72,15 @@ void drop_stragglers(std::vector<Lane> &lanes) {
     }
 }
 
-} // namespace
-
+// The median and spread of times from separate rounds.
 Timing summarize(std::vector<double> rounds) {
     std::sort(rounds.begin(), rounds.end());
     const std::size_t last = rounds.size() - 1;
     const double median = (rounds[last / 2] + rounds[last - last / 2]) / 2;
     return {median, (rounds[last - last / 4] - rounds[last / 4]) / median};
 }
+
+} // namespace
 
 std::vector<Timing> race(const std::vector<Entrant> &entrants, const Cpus &cpus, bool quick) {
     const Schedule &schedule = quick ? quick_schedule : full_schedule;

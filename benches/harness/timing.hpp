@@ -24,7 +24,4 @@ struct Timing {
 /// One timing for each entrant, in order.
 std::vector<Timing> race(const std::vector<Entrant> &entrants, const Cpus &cpus, bool quick);
 
-/// The median and spread of times from separate rounds.
-Timing summarize(std::vector<double> rounds);
-
 } // namespace bench
