@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use super::driver::{Handle, Launch, call};
 use super::queue::{Queue, observed};
-use super::{lock, source};
+use super::source::{self, Constants};
+use super::{lock, note};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{disk_cache, env};
 
@@ -108,7 +109,7 @@ impl Queue {
     pub fn generated(
         &self,
         name: &str,
-        constants: &[(&str, i32)],
+        constants: &Constants,
         argument_bytes: usize,
         code: &str,
     ) -> Result<Handle> {
@@ -117,10 +118,8 @@ impl Queue {
         if let Some(&function) = generated.get(&key) {
             return Ok(function);
         }
-        let file = source::assemble(self.device(), name, argument_bytes, constants.iter().copied());
-        let function = self
-            .load(name, &format!("{file}#line 1 \"generated\"\n{code}"), constants)
-            .inspect_err(|error| env::note(format_args!("gpu: {}", error.message())))?;
+        let code = format!("#line 1 \"generated\"\n{code}");
+        let function = self.load(name, constants, argument_bytes, &code).inspect_err(note)?;
         generated.insert(key, function);
         Ok(function)
     }
@@ -209,15 +208,14 @@ impl Queue {
                     Some((MOST_TRIES, error)) => return Err(error.clone()),
                     earlier => earlier.map_or(0, |failure| failure.0),
                 };
-                let constants = names.iter().copied().zip(variant.values);
-                let text = source::assemble(self.device(), variant.name, bytes, constants.clone());
-                let constants: Vec<_> = constants.collect();
-                let function = self.load(variant.name, &text, &constants).inspect_err(|error| {
-                    env::note(format_args!("gpu: {}", error.message()));
-                    if error.kind() == ErrorKind::Device {
-                        failures.insert(variant, (tries + 1, error.clone()));
-                    }
-                })?;
+                let constants: Vec<_> = names.iter().copied().zip(variant.values).collect();
+                let function =
+                    self.load(variant.name, &constants, bytes, "").inspect_err(|error| {
+                        note(error);
+                        if error.kind() == ErrorKind::Device {
+                            failures.insert(variant, (tries + 1, error.clone()));
+                        }
+                    })?;
                 (function, PLAIN_SHARED_BYTES)
             }
         };
@@ -229,7 +227,8 @@ impl Queue {
     }
 
     #[cold]
-    fn load(&self, name: &str, text: &str, constants: &[(&str, i32)]) -> Result<Handle> {
+    fn load(&self, name: &str, constants: &Constants, bytes: usize, code: &str) -> Result<Handle> {
+        let text = &(source::assemble(self.device(), name, bytes, constants) + code);
         let compiler = &self.gpu.compiler;
         // The options name the architecture.
         let entry = disk_cache::Entry::new(

@@ -5,7 +5,6 @@
 
 #![cfg_attr(not(all(feature = "rocm", feature = "cuda")), allow(dead_code, unused_imports))]
 
-mod capability;
 mod driver;
 mod fault;
 mod instructions;
@@ -35,11 +34,12 @@ use self::queue::{Queue, Session, observed};
 use self::replay::{Arenas, FEWEST_STEPS, Replays};
 use super::{
     Backend, Capability, Description, Fused, Job, MemoryStats, Op, Program, Replayer, Streams,
+    has_kernel,
 };
-use crate::error::{ErrorKind, Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::sys::env;
 use crate::sys::float_state::foreign;
-use crate::tensor::{Allocator, BackendId, Block, DTypeSet, Storage, Tensor};
+use crate::tensor::{Allocator, BackendId, Block, DType, DTypeSet, Storage, Tensor};
 
 /// The most that products and attention may use. `TENON_GPU` lowers it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -82,6 +82,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Logs a failure.
+fn note(error: &Error) {
+    env::note(format_args!("gpu: {}", error.message()));
+}
+
 impl Gpu {
     pub fn start(vendor: Vendor, id: BackendId, index: usize) -> Result<&'static Self> {
         let (driver, index) = (vendor.driver()?, index as i32);
@@ -111,7 +116,7 @@ impl Gpu {
             description: Description {
                 device: c_text(name),
                 architecture: c_text(architecture),
-                features: capability::features(instructions).into(),
+                features: instructions.map_or(c"", Instructions::feature).into(),
                 memory: device.memory,
                 wave: device.wave,
             },
@@ -203,8 +208,22 @@ impl Backend for Gpu {
         &self.description
     }
 
+    /// Kernels count in 64 bits, so the limit is the most elements that the device's memory holds in
+    /// the narrowest of the dtypes.
     fn capability(&self, op: Op, dtypes: DTypeSet) -> Option<Capability> {
-        capability::of(&self.device, self.instructions, op, dtypes)
+        if !has_kernel(op, |op| source::map_kernel(op).is_some()) {
+            return None;
+        }
+        let held = dtypes
+            .iter()
+            .map(|dtype| self.device.memory / dtype.item_bytes() * dtype.item_elements());
+        let is_one_half =
+            [DType::F16, DType::Bf16].map(|it| DTypeSet::default().with(it)).contains(&dtypes);
+        let multiplies_halves =
+            is_one_half && matches!(op, Op::Matmul | Op::Linear | Op::Attention);
+        let feature =
+            self.instructions.filter(|_| multiplies_halves).map_or(c"", Instructions::feature);
+        Some(Capability { max_elements: held.max()?, feature })
     }
 
     fn upload(&self, data: &[u8], to: &Tensor) -> Result<()> {

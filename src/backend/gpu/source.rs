@@ -69,11 +69,14 @@ fn format_row(dtype: DType) -> Option<String> {
     ))
 }
 
-pub fn assemble<'a>(
+/// The macros of one variant, and their values.
+pub type Constants<'a> = [(&'a str, i32)];
+
+pub fn assemble(
     device: &Device,
     kernel: &str,
     argument_bytes: usize,
-    constants: impl Iterator<Item = (&'a str, i32)>,
+    constants: &Constants,
 ) -> String {
     let mut text = String::new();
     let mut define = |name: &str, value: &dyn std::fmt::Display| {
@@ -83,7 +86,7 @@ pub fn assemble<'a>(
     define("WAVE", &device.wave);
     define("ARGUMENT_BYTES", &argument_bytes);
     define("ENTRY", &entry(kernel));
-    constants.for_each(|(name, value)| define(name, &value));
+    constants.iter().for_each(|(name, value)| define(name, value));
     for dtype in DType::all() {
         define(&format!("DTYPE_{}", dtype.to_string().to_uppercase()), &(dtype as i32));
     }

@@ -60,25 +60,20 @@ pub struct Graphs {
 impl Graphs {
     pub fn of(driver: &'static Driver, vendor: Vendor) -> Option<Self> {
         let (library, is_amd) = (&driver.library, vendor == Vendor::Amd);
-        let name = |hip, cuda| if is_amd { hip } else { cuda };
+        let name = |call| format!("{}Graph{call}", if is_amd { "hip" } else { "cu" });
+        let add_kernel = if is_amd { "AddKernelNode" } else { "AddKernelNode_v2" };
         // SAFETY: these are the types that both vendors document.
         unsafe {
             Some(Self {
                 driver,
                 vendor,
-                create: library.function(name("hipGraphCreate", "cuGraphCreate")).ok()?,
-                add_kernel: library
-                    .function(name("hipGraphAddKernelNode", "cuGraphAddKernelNode_v2"))
-                    .ok()?,
+                create: library.function(&name("Create")).ok()?,
+                add_kernel: library.function(&name(add_kernel)).ok()?,
                 add_edges: library.function("cuGraphAddDependencies_v2").ok().filter(|_| !is_amd),
-                instantiate: library
-                    .function(name("hipGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags"))
-                    .ok()?,
-                launch: library.function(name("hipGraphLaunch", "cuGraphLaunch")).ok()?,
-                destroy_instance: library
-                    .function(name("hipGraphExecDestroy", "cuGraphExecDestroy"))
-                    .ok()?,
-                destroy: library.function(name("hipGraphDestroy", "cuGraphDestroy")).ok()?,
+                instantiate: library.function(&name("InstantiateWithFlags")).ok()?,
+                launch: library.function(&name("Launch")).ok()?,
+                destroy_instance: library.function(&name("ExecDestroy")).ok()?,
+                destroy: library.function(&name("Destroy")).ok()?,
             })
         }
     }

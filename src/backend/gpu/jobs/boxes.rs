@@ -11,20 +11,10 @@ pub fn is_hopper(queue: &Queue) -> bool {
     has_mma(queue) && queue.device().sm_number() == Some(90)
 }
 
-/// For `count` matrices of `rows` and `columns`, `step` bytes apart, in boxes of `runs` runs of 128
-/// bytes. With a `step` of 0 there is one matrix. `None` if bulk copies can't take them as they lie.
+/// For matrices of `rows` and `columns`, in boxes of `runs` runs of 128 bytes. Each of one or two
+/// `outer` axes has a count, and a step in bytes. With a step of 0 there is one matrix along it.
+/// `None` if bulk copies can't take them as they lie.
 pub fn map_of(
-    queue: &Queue,
-    matrix: &Matrix,
-    size: [usize; 2],
-    (count, step): (usize, isize),
-    runs: usize,
-) -> Option<TensorMap> {
-    map_over(queue, matrix, size, &[(count, step)], runs)
-}
-
-/// Likewise, with a count and a step for each of one or two `outer` axes.
-pub fn map_over(
     queue: &Queue,
     matrix: &Matrix,
     [rows, columns]: [usize; 2],

@@ -57,13 +57,17 @@ pub fn fill(queue: &Queue, value: Scalar, result: &Tensor) -> Result<()> {
             _ => value.integer().map_or(0.0, |integer| integer as f64),
         };
         check_value(result.dtype(), real)?;
-        let one = queue.temporary(DType::F32, &Shape::default())?;
-        fill(queue, value, &one)?;
-        return blocks::quantize(queue, &one, false, result);
+        return blocks::quantize(queue, &one_value(queue, value, DType::F32)?, false, result);
     }
     let walk = Walk::new(map::steps(&[], result).iter().copied());
     let working = exact(value.dtype());
     map::launch(queue, Op::Cast, working, &[Side::of(result), Side::Scalar(value)], walk)
+}
+
+/// A new tensor of rank 0.
+pub fn one_value(queue: &Queue, value: Scalar, dtype: DType) -> Result<Tensor> {
+    let one = queue.temporary(dtype, &Shape::default())?;
+    fill(queue, value, &one).map(|()| one)
 }
 
 /// Moves bits, in the widest unit that the dtype's alignment allows.

@@ -59,7 +59,7 @@ pub fn cumsum(queue: &Queue, x: &Tensor, axis: usize, result: &Tensor) -> Result
         rounds: ROUNDS,
         most_threads: THREADS,
     };
-    let (teams, grid) = work.plan(queue.device());
+    let (teams, grid) = work.plan(queue.device(), true);
     let totals = teams.partials(queue, grid, TOTAL_WORDS)?;
     let address = totals.as_ref().map_or(null_mut(), Tensor::address);
     let mut args = Args { vectors, totals: address, is_measuring: 0, elements, teams };

@@ -84,7 +84,7 @@ pub fn is_short_float(x: &Tensor) -> bool {
 
 /// Whether kernels may use NVIDIA's `mma.sync`, in the shapes that came with sm_80.
 pub fn has_mma(queue: &Queue) -> bool {
-    Instructions::of(queue.device(), queue.gpu.level) == Some(Instructions::Mma)
+    queue.gpu.instructions == Some(Instructions::Mma)
 }
 
 /// With its last two axes swapped.

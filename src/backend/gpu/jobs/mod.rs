@@ -26,7 +26,11 @@ mod split;
 mod teams;
 mod verdict;
 
+use std::sync::{Mutex, OnceLock};
+
 pub use self::fused::fuse;
+use self::self_check::SelfCheck;
+use super::driver::blas::Blas;
 use super::queue::Queue;
 use crate::backend::{Job, Primitive};
 use crate::error::Result;
@@ -34,8 +38,10 @@ use crate::error::Result;
 /// What jobs keep for each device.
 #[derive(Default)]
 pub struct State {
-    products: product::State,
-    attention: self_check::SelfCheck,
+    blas: OnceLock<Option<Mutex<Blas>>>,
+    blas_check: SelfCheck,
+    product_check: SelfCheck,
+    attention_check: SelfCheck,
 }
 
 pub fn run(queue: &Queue, job: Job) -> Result<()> {

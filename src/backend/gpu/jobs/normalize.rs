@@ -115,7 +115,7 @@ impl Normalize<'_> {
             rounds: 1,
             most_threads: MOST_THREADS,
         };
-        let (teams, grid) = work.plan(queue.device());
+        let (teams, grid) = work.plan(queue.device(), true);
         let summaries = teams.partials(queue, grid, SUMMARY_WORDS)?;
 
         let fits = work.length <= held * teams.size();

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::copy::{cast, fill};
+use super::copy::{cast, one_value};
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
-use crate::tensor::{DType, Shape, Tensor};
+use crate::tensor::{DType, Tensor};
 
 /// A new dense tensor with the values of `x`.
 pub fn dense_copy(queue: &Queue, x: &Tensor, dtype: DType) -> Result<Tensor> {
@@ -41,9 +41,7 @@ pub fn through_dense_as(
 /// `x` itself, unless it is a weak scalar, which then gets device memory.
 pub fn resident<'a>(queue: &Queue, x: &'a Tensor) -> Result<Cow<'a, Tensor>> {
     let Some(value) = x.weak() else { return Ok(Cow::Borrowed(x)) };
-    let one = queue.temporary(x.dtype(), &Shape::default())?;
-    fill(queue, value, &one)?;
-    Ok(Cow::Owned(one.view(*x.layout())))
+    Ok(Cow::Owned(one_value(queue, value, x.dtype())?.view(*x.layout())))
 }
 
 /// A copy of the unquantized `x` in `dtype` that is dense, except that axes which were broadcast

@@ -130,7 +130,7 @@ impl Pass<'_> {
             rounds: ROUNDS,
             most_threads: THREADS,
         };
-        let (teams, grid) = work.plan(queue.device());
+        let (teams, grid) = work.plan(queue.device(), true);
         let mut args = Args {
             result: self.result.address(),
             x: self.x.address(),

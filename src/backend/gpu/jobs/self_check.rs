@@ -82,6 +82,7 @@ pub fn compare(
 
 fn read(queue: &Queue, x: &Tensor) -> Result<Vec<f64>> {
     let mut bytes = vec![0; x.elements() * size_of::<f64>()];
-    queue.peek(&dense_copy(queue, x, DType::F64)?, &mut bytes)?;
+    // No host has this tensor, so there is no failure of the host's to report.
+    queue.download_after(&dense_copy(queue, x, DType::F64)?, &mut bytes, || Ok(()))?;
     Ok(bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect())
 }

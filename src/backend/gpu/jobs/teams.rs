@@ -74,16 +74,8 @@ impl Work {
         wanted.min(count.next_power_of_two())
     }
 
-    pub fn plan(&self, device: &Device) -> (Teams, Grid) {
-        self.arrange(device, true)
-    }
-
-    /// With each line in one part, however few they are.
-    pub fn plan_uncut(&self, device: &Device) -> (Teams, Grid) {
-        self.arrange(device, false)
-    }
-
-    fn arrange(&self, device: &Device, may_cut: bool) -> (Teams, Grid) {
+    /// Unless it `may_cut`, each line is in one part, however few they are.
+    pub fn plan(&self, device: &Device, may_cut: bool) -> (Teams, Grid) {
         let (count, length, across) = (self.lines.count, self.length.max(1), self.across());
         let enough = length.div_ceil(self.round * self.rounds).next_power_of_two();
         // A row's team covers the stretch, if that leaves each member a pack's worth.

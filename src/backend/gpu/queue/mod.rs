@@ -205,12 +205,8 @@ impl Queue {
         })
     }
 
-    /// For our own checks, on tensors that no host has.
-    pub fn peek(&self, from: &Tensor, data: &mut [u8]) -> Result<()> {
-        self.download_after(from, data, || Ok(()))
-    }
-
-    fn download_after(
+    /// `check` runs once the queued work has ended. If it fails, `data` is untouched.
+    pub fn download_after(
         &self,
         from: &Tensor,
         data: &mut [u8],

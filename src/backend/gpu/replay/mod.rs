@@ -201,13 +201,9 @@ impl State {
         if script.written(outside).any(|x| x.storage().whole().is_exposed()) && is_doubted() {
             return Ok(false);
         }
-        let slots = match lineage.reports.claim_all(script.checks()) {
-            Some(slots) => slots,
-            None => match queue.wait().map(|()| lineage.reports.claim_all(script.checks()))? {
-                Some(slots) => slots,
-                None => return Ok(false),
-            },
-        };
+        let claim = || lineage.reports.claim_all(script.checks());
+        let slots = claim().map_or_else(|| queue.wait().map(|()| claim()), |it| Ok(Some(it)))?;
+        let Some(slots) = slots else { return Ok(false) };
         replay.launches.may_be_running = true;
         // SAFETY: the tensors outside are where they were, and the rest is in the arena.
         if let Err(error) = unsafe { replay.launches.graph.launch(queue.stream()) } {

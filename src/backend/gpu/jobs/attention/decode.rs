@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::plan::{Filled, LONGEST_MMA_RUN, has_wide_mask, quick_scale};
+use super::plan::{self, Filled, LONGEST_MMA_RUN, has_wide_mask, quick_scale};
 use crate::backend::gpu::driver::Address;
 use crate::backend::gpu::jobs::matrix::{Matrix, has_mma, is_half};
 use crate::backend::gpu::jobs::operands::dense_copy;
 use crate::backend::gpu::jobs::split::{Cuts, Split, run_constant};
 use crate::backend::gpu::kernel::Kernel;
 use crate::backend::gpu::queue::Queue;
-use crate::backend::gpu::walk::{Walk, stride};
+use crate::backend::gpu::walk::Walk;
 use crate::backend::job::Attention;
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
@@ -90,7 +90,7 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
 fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let (Attention { q, k, v, mask, filled, .. }, cache) = (job, job.k.dtype());
     let ([heads, queries, dim], [key_heads, keys, value_dim]) = (sizes(q), sizes(v));
-    let (group, head_axis) = (heads / key_heads, q.rank() - 3);
+    let group = heads / key_heads;
     let width = dim.max(value_dim).next_power_of_two();
     // Rows that share a block share its reads, which matters only once the device is full.
     let is_small = result.elements() / value_dim * keys.div_ceil(256) <= queue.device().units;
@@ -106,17 +106,12 @@ fn launch(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
         (false, false) => (4, 1, plain_step),
     };
 
-    let strides = |axis| {
-        [Some(q), Some(k), Some(v), mask, Some(result), None, filled.filter(|_| axis < head_axis)]
-            .map(|x| x.map_or(0, |x| stride(x, axis)))
-    };
-    let ([in_q, in_k, in_v, in_mask, in_result, ..], many) = (strides(head_axis), group as isize);
-    let own = [
-        ((group * queries).div_ceil(rows), [0, 0, 0, 0, 0, rows as isize, 0]),
-        (key_heads, [in_q * many, in_k, in_v, in_mask * many, in_result * many, 0, 0]),
-    ];
-    let batch = (0..head_axis).rev().map(|axis| (q.layout().shape[axis], strides(axis)));
-    let blocks = Walk::new(own.into_iter().chain(batch));
+    let mut axes = plan::heads(job, result);
+    let (_, [in_q, _, _, in_mask, in_result, _]) = axes.next().expect("the heads that share keys");
+    let own = ((group * queries).div_ceil(rows), [0, 0, 0, 0, 0, rows as isize, 0]);
+    let others =
+        axes.map(|(size, [q, k, v, mask, to, filled])| (size, [q, k, v, mask, to, 0, filled]));
+    let blocks = Walk::new([own].into_iter().chain(others));
 
     // Joining parts takes about as long as two steps.
     let shortest = if keys < 3 * step { 2 * step } else { step };

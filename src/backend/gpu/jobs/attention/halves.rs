@@ -4,9 +4,9 @@ use super::plan::{AttentionArgs, LONGEST_MMA_RUN, has_wide_mask};
 use super::{hopper, portable};
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
-use crate::backend::gpu::jobs::copy::fill;
+use crate::backend::gpu::jobs::copy::one_value;
 use crate::backend::gpu::jobs::matrix::{Matrix, in_chunks, is_half, is_in_chunks};
-use crate::backend::gpu::jobs::self_check::{SelfCheck, compare, sample};
+use crate::backend::gpu::jobs::self_check::{compare, sample};
 use crate::backend::gpu::jobs::split::run_constant;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
@@ -125,10 +125,7 @@ impl Shape {
         let mask_dtype = if self.has_wide_mask { DType::F64 } else { self.dtype };
         let mask = self.is_general.then(|| sample(queue, mask_dtype, &[1, queries, keys], 4));
         let mask = mask.transpose()?;
-        let length = || {
-            let length = queue.temporary(DType::I64, &Default::default())?;
-            fill(queue, Scalar::Float(keys as f64 - 3.0), &length).map(|()| length)
-        };
+        let length = || one_value(queue, Scalar::Float(keys as f64 - 3.0), DType::I64);
         let filled = self.has_filled.then(length).transpose()?;
         let (mask, filled) = (mask.as_ref(), filled.as_ref());
         let job = Attention { q, k, v, mask, filled, scale: 1.0, causal: true };
@@ -147,7 +144,7 @@ fn has_rows_of_chunks(x: &Tensor) -> bool {
 }
 
 /// Says whether it took the job.
-pub fn attend(queue: &Queue, check: &SelfCheck, job: Attention, result: &Tensor) -> Result<bool> {
+pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<bool> {
     let (Some(instructions), dtype) = (queue.gpu.instructions, result.dtype()) else {
         return Ok(false);
     };
@@ -161,7 +158,7 @@ pub fn attend(queue: &Queue, check: &SelfCheck, job: Attention, result: &Tensor)
     let Some(shape) = Shape::choose(device, instructions, &job, &plan).filter(|_| is_ours) else {
         return Ok(false);
     };
-    let path = "attention on matrix instructions";
+    let (check, path) = (&queue.gpu.jobs.attention_check, "attention on matrix instructions");
     let trial = || shape.trial(queue);
     if instructions != Instructions::Mma && !check.allows(path, &shape.constants(), trial)? {
         return Ok(false);

@@ -3,7 +3,7 @@
 
 use super::plan::{AttentionArgs, LONGEST_MMA_RUN};
 use crate::backend::gpu::driver::TensorMap;
-use crate::backend::gpu::jobs::boxes::{is_hopper, map_over};
+use crate::backend::gpu::jobs::boxes::{is_hopper, map_of};
 use crate::backend::gpu::jobs::matrix::{CHUNK, Matrix};
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
@@ -72,7 +72,7 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<bool> {
         let &[heads, rows, columns] = tensors[i].layout().shape.last_chunk()?;
         let suits = batch.rank() == 1 && !matrix.runs_down && (heads == 1 || step != 0);
         let outer = [(heads, step), (entries, steps[i])];
-        map_over(queue, suits.then_some(&matrix)?, [rows, columns], &outer, runs)
+        map_of(queue, suits.then_some(&matrix)?, [rows, columns], &outer, runs)
     };
     let [Some(q), Some(k), Some(v), Some(out)] = [map(0, 64), map(1, 64), map(2, 64), map(3, 16)]
     else {

@@ -21,7 +21,7 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     if decode::suits(queue, job, result) {
         return decode::attend(queue, job, result);
     }
-    if halves::attend(queue, &queue.gpu.jobs.attention, job, result)? {
+    if halves::attend(queue, job, result)? {
         return Ok(());
     }
     portable::attend(queue, job, result)

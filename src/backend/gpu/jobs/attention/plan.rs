@@ -1,13 +1,9 @@
 //! The sizes and strides that the kernels for many queries work from.
 
-use std::borrow::Cow;
-
 use crate::backend::gpu::driver::Address;
-use crate::backend::gpu::jobs::matrix::{Matrix, readable, transposed};
-use crate::backend::gpu::queue::Queue;
-use crate::backend::gpu::walk::{Walk, stride};
+use crate::backend::gpu::jobs::matrix::{Matrix, transposed};
+use crate::backend::gpu::walk::{Step, Walk, stride};
 use crate::backend::job::Attention;
-use crate::error::Result;
 use crate::tensor::{Class, DType, Tensor};
 
 /// In keys. NVIDIA's instructions truncate as they add, which over this many equal terms can take an
@@ -53,24 +49,11 @@ pub struct AttentionArgs {
 }
 
 impl AttentionArgs {
-    /// No operand is a weak scalar, and the mask is a [`readable_mask`].
+    /// No operand is a weak scalar, and the mask has a dtype that `attention.cuh` reads.
     pub fn of(job: Attention, result: &Tensor) -> Self {
         let Attention { q, k, v, mask, filled, scale, causal } = job;
         let head_axis = q.rank() - 3;
         let size = |x: &Tensor, axis: usize| x.layout().shape[head_axis + axis];
-        let strides = |axis| {
-            [Some(q), Some(k), Some(v), mask, Some(result), filled.filter(|_| axis < head_axis)]
-                .map(|x| x.map_or(0, |x| stride(x, axis)))
-        };
-        // The heads that share keys are one axis, and the heads of the keys another.
-        let group = size(q, 0) / size(k, 0);
-        let ([in_q, in_k, in_v, in_mask, in_result, _], many) =
-            (strides(head_axis), group as isize);
-        let heads = [
-            (group, [in_q, 0, 0, in_mask, in_result, 0]),
-            (size(k, 0), [in_q * many, in_k, in_v, in_mask * many, in_result * many, 0]),
-        ];
-        let batch = (0..head_axis).rev().map(|axis| (q.layout().shape[axis], strides(axis)));
         Self {
             q: Matrix::of(q),
             k: Matrix::of(k),
@@ -85,7 +68,7 @@ impl AttentionArgs {
             quick_scale: quick_scale(scale),
             is_causal: causal.into(),
             filled: Filled::of(filled),
-            heads: Walk::new(heads.into_iter().chain(batch)),
+            heads: Walk::new(heads(job, result)),
         }
     }
 
@@ -100,6 +83,25 @@ impl AttentionArgs {
     }
 }
 
+/// Steps in `q`, `k`, `v`, the mask, the result and the filled lengths. The heads that share keys are
+/// the first axis, the heads of the keys the second, and the batch the rest.
+pub fn heads(job: Attention, result: &Tensor) -> impl Iterator<Item = Step<6>> {
+    let (Attention { q, k, v, mask, filled, .. }, head_axis) = (job, job.q.rank() - 3);
+    let strides = move |axis| {
+        [Some(q), Some(k), Some(v), mask, Some(result), filled.filter(|_| axis < head_axis)]
+            .map(|x| x.map_or(0, |x| stride(x, axis)))
+    };
+    let [heads, key_heads] = [q, k].map(|x| x.layout().shape[head_axis]);
+    let ([in_q, in_k, in_v, in_mask, in_result, _], many) =
+        (strides(head_axis), (heads / key_heads) as isize);
+    let own = [
+        (heads / key_heads, [in_q, 0, 0, in_mask, in_result, 0]),
+        (key_heads, [in_q * many, in_k, in_v, in_mask * many, in_result * many, 0]),
+    ];
+    let batch = (0..head_axis).rev().map(move |axis| (q.layout().shape[axis], strides(axis)));
+    own.into_iter().chain(batch)
+}
+
 /// NaN, which has every row redone with care, if f32 could lose the scale itself or products that it
 /// would bring back into range.
 pub fn quick_scale(scale: f64) -> f32 {
@@ -109,17 +111,4 @@ pub fn quick_scale(scale: f64) -> f32 {
 /// The `WIDE_MASK` of `scores.cuh`.
 pub fn has_wide_mask(job: &Attention, working: DType) -> bool {
     working != DType::F64 && job.mask.is_some_and(|mask| mask.dtype() == DType::F64)
-}
-
-/// The mask in a dtype that `attention.cuh` reads when it computes in `working`.
-pub fn readable_mask<'a>(
-    queue: &Queue,
-    mask: Option<&'a Tensor>,
-    working: DType,
-) -> Result<Option<Cow<'a, Tensor>>> {
-    let convert = |mask: &'a Tensor| match mask.dtype() {
-        DType::Bool | DType::F64 => Ok(Cow::Borrowed(mask)),
-        _ => readable(queue, mask, working),
-    };
-    mask.map(convert).transpose()
 }

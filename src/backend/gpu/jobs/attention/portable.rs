@@ -1,6 +1,6 @@
 //! Flash attention for any dtype and dim, on plain arithmetic.
 
-use super::plan::{AttentionArgs, has_wide_mask, readable_mask};
+use super::plan::{AttentionArgs, has_wide_mask};
 use crate::backend::gpu::driver::Vendor;
 use crate::backend::gpu::jobs::matrix::readable;
 use crate::backend::gpu::jobs::split::run_constant;
@@ -22,9 +22,10 @@ pub fn attend(queue: &Queue, job: Attention, result: &Tensor) -> Result<()> {
     let working = result.dtype().working();
     let read = |x| readable(queue, x, working);
     let (q, k, v) = (read(job.q)?, read(job.k)?, read(job.v)?);
-    let mask = readable_mask(queue, job.mask, working)?;
-    let plan =
-        AttentionArgs::of(Attention { q: &q, k: &k, v: &v, mask: mask.as_deref(), ..job }, result);
+    let other_mask = job.mask.filter(|mask| !matches!(mask.dtype(), DType::Bool | DType::F64));
+    let other_mask = other_mask.map(read).transpose()?;
+    let mask = other_mask.as_deref().or(job.mask);
+    let plan = AttentionArgs::of(Attention { q: &q, k: &k, v: &v, mask, ..job }, result);
 
     // Registers and shared memory hold only the smallest tile of f64.
     let is_single = working == DType::F32;

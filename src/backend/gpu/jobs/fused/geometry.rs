@@ -187,8 +187,8 @@ impl Geometry {
         let is_countable = |(_, grid): &(_, Grid)| {
             is_one_pass && (grid.blocks[1] == 1 || grid.blocks[0] <= MOST_PIECES)
         };
-        let plan = Some(work.plan(device)).filter(is_countable);
-        let (teams, grid) = plan.unwrap_or_else(|| work.plan_uncut(device));
+        let plan = Some(work.plan(device, true)).filter(is_countable);
+        let (teams, grid) = plan.unwrap_or_else(|| work.plan(device, false));
         let fits = !is_one_pass && work.length <= held * teams.size();
         Self { along, length, rows: Some(Rows { across, teams }), width, held, fits, grid }
     }

@@ -1,7 +1,7 @@
 //! Large products, on the vendor's BLAS where it is installed.
 
 use std::ffi::c_int;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use super::check::trial;
 use super::plan::{LONGEST_RUN, Product, ProductArgs};
@@ -11,11 +11,10 @@ use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::copy::cast;
 use crate::backend::gpu::jobs::map::map;
 use crate::backend::gpu::jobs::matrix::{Matrix, is_half, is_in_chunks};
-use crate::backend::gpu::jobs::self_check::SelfCheck;
 use crate::backend::gpu::lineage::is_new;
 use crate::backend::gpu::queue::{Queue, observed};
-use crate::backend::gpu::{Level, lock};
-use crate::error::{Error, Result, error};
+use crate::backend::gpu::{Level, lock, note};
+use crate::error::{Result, error};
 use crate::sys::{env, signals};
 use crate::tensor::DType;
 
@@ -32,35 +31,23 @@ const WORTH_CALLS: usize = 24 << 20;
 /// H100. It has a wider bound for that in `docs/semantics.md`, which past this would reach 2e-2.
 const LONGEST_FOR_HALVES: usize = 1 << 15;
 
-#[derive(Default)]
-pub struct State {
-    library: OnceLock<Option<Mutex<Blas>>>,
-    check: SelfCheck,
-}
-
 /// Says whether it took the product.
-pub fn multiply(
-    queue: &Queue,
-    state: &State,
-    product: Product,
-    plan: &ProductArgs,
-) -> Result<bool> {
+pub fn multiply(queue: &Queue, product: Product, plan: &ProductArgs) -> Result<bool> {
     let flushes = is_half(product.left.dtype()) && Instructions::flush_subnormals(queue.device());
     if queue.gpu.level < Level::Blas || flushes || !is_faster(queue, product, plan) {
         return Ok(false);
     }
     let Some(Gemm { dtype, .. }) = describe(product, plan) else { return Ok(false) };
-    let Some(library) = state.library.get_or_init(|| open(queue)) else { return Ok(false) };
+    let Some(library) = queue.gpu.jobs.blas.get_or_init(|| open(queue)) else { return Ok(false) };
 
     let forms = [plan.left.runs_down, plan.right.runs_down, product.bias.is_some()].map(i32::from);
     let variant = [dtype as i32, forms[0], forms[1], forms[2]];
     let trial = || trial(queue, dtype, plan, |product| run(queue, library, product, 1));
     // cuBLAS is checked too, since it takes settings from the host's environment.
-    if !state.check.allows(blas::name(queue.device().vendor), &variant, trial)? {
+    if !queue.gpu.jobs.blas_check.allows(blas::name(queue.device().vendor), &variant, trial)? {
         return Ok(false);
     }
     observed(queue.gpu, |it| it.spoil("it calls the vendor's BLAS"));
-    let note = |error: &Error| env::note(format_args!("gpu: {}", error.message()));
     Ok(run(queue, library, product, calls(product, plan.k)).inspect_err(note).is_ok())
 }
 

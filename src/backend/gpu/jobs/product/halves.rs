@@ -6,7 +6,6 @@ use super::portable::is_tiny;
 use crate::backend::gpu::driver::Device;
 use crate::backend::gpu::instructions::Instructions;
 use crate::backend::gpu::jobs::matrix::{in_chunks, is_half, is_in_chunks};
-use crate::backend::gpu::jobs::self_check::SelfCheck;
 use crate::backend::gpu::jobs::split::run_constant;
 use crate::backend::gpu::kernel::{Grid, Kernel};
 use crate::backend::gpu::queue::Queue;
@@ -107,12 +106,7 @@ pub fn cost(plan: &ProductArgs, device: &Device) -> u128 {
 }
 
 /// Says whether it took the product.
-pub fn multiply(
-    queue: &Queue,
-    check: &SelfCheck,
-    product: Product,
-    plan: &ProductArgs,
-) -> Result<bool> {
+pub fn multiply(queue: &Queue, product: Product, plan: &ProductArgs) -> Result<bool> {
     let (Some(instructions), dtype) = (queue.gpu.instructions, product.left.dtype()) else {
         return Ok(false);
     };
@@ -138,7 +132,7 @@ pub fn multiply(
     let constants = shape.constants(instructions, dtype, &plan);
     let trial =
         || trial(queue, dtype, &plan, |it| shape.launch(queue, constants, ProductArgs::of(it)));
-    let path = "the product on matrix instructions";
+    let (check, path) = (&queue.gpu.jobs.product_check, "the product on matrix instructions");
     if instructions != Instructions::Mma && !check.allows(path, &constants, trial)? {
         return Ok(false);
     }

@@ -111,8 +111,8 @@ fn launch(
     if !fits || plan.result.runs_down || !(n * output.item_bytes()).is_multiple_of(CHUNK) {
         return Ok(false);
     }
-    let right = map_of(queue, &plan.right, [n, k], (count, steps[1]), 64);
-    let result = map_of(queue, &plan.result, [m, n], (count, steps[2]), 16);
+    let right = map_of(queue, &plan.right, [n, k], &[(count, steps[1])], 64);
+    let result = map_of(queue, &plan.result, [m, n], &[(count, steps[2])], 16);
     let Some((right, result)) = right.zip(result) else { return Ok(false) };
 
     let cut = (pieces > 1).then(|| cut(queue, product.left, [count, m, k])).transpose()?;
@@ -120,7 +120,7 @@ fn launch(
         Some(cut) => (Matrix::of(cut), (pieces * count, (2 * m * k) as isize)),
         None => (plan.left, (count, steps[0])),
     };
-    let Some(left_map) = map_of(queue, &left, [m, k], batch, 64) else { return Ok(false) };
+    let Some(left_map) = map_of(queue, &left, [m, k], &[batch], 64) else { return Ok(false) };
     let bias = product.bias.map(|bias| as_dense(queue, bias, DType::F32)).transpose()?;
     let args = Args {
         maps: [left_map, right, result],

@@ -14,17 +14,9 @@ mod quantized;
 pub use self::plan::{Product, ProductArgs};
 use super::matrix::transposed;
 use super::operands::resident;
-use super::self_check::SelfCheck;
 use crate::backend::gpu::queue::Queue;
 use crate::error::Result;
 use crate::tensor::Tensor;
-
-/// What products keep for each device.
-#[derive(Default)]
-pub struct State {
-    blas: blas::State,
-    halves: SelfCheck,
-}
 
 pub fn matmul(queue: &Queue, a: &Tensor, b: &Tensor, result: &Tensor) -> Result<()> {
     let (left, right) = (resident(queue, a)?, resident(queue, b)?);
@@ -56,13 +48,12 @@ fn multiply(queue: &Queue, product: Product) -> Result<()> {
     if gemv::suits(queue, product, &plan) {
         return gemv::multiply(queue, &plan);
     }
-    let State { blas, halves } = &queue.gpu.jobs.products;
     // BLAS is up to 5% faster on Hopper, unless it needs another pass for a bias.
     let is_biased = product.bias.is_some();
     if is_biased && hopper::multiply(queue, product, &plan)?
-        || blas::multiply(queue, blas, product, &plan)?
+        || blas::multiply(queue, product, &plan)?
         || !is_biased && hopper::multiply(queue, product, &plan)?
-        || halves::multiply(queue, halves, product, &plan)?
+        || halves::multiply(queue, product, &plan)?
     {
         return Ok(());
     }
