@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::convert::convert;
 use super::graph::{Array, PIECE, fail};
+use super::range::is_finite;
 use super::store::Store;
 use super::table::Operation;
 use super::{normalize, product};
@@ -142,10 +143,6 @@ fn narrowed(bias: Array, dtype: DType) -> Array {
     }
     let peak = bias.with(Operation::Max, &[3]);
     (bias - bias.like(0.0).unless(is_finite(peak), peak)).astype(dtype)
-}
-
-fn is_finite(x: Array) -> Array {
-    x.abs().lt(f64::INFINITY)
 }
 
 /// Whether each row of scores or biases is all minus infinity.

@@ -7,6 +7,8 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use smallvec::SmallVec;
+
 use super::plugin::Plugin;
 use super::table::{self, CPU_STREAM, MAIN_STREAM, Operation, Placed, Recorded, Table};
 use crate::error::{Error, Result, error};
@@ -52,35 +54,25 @@ pub struct Array<'g> {
     pub dtype: DType,
 }
 
-/// An array that outlives the stack. It must be dropped by whoever has the [`Graph`].
-pub struct Kept(*mut c_void, &'static Table);
+/// An array that outlives the stack, or a tape, with the function that frees it. It must be dropped
+/// by whoever has the [`Graph`].
+pub struct Kept(*mut c_void, unsafe extern "C" fn(*mut c_void));
 
-// SAFETY: an MLX array belongs to no thread.
+// SAFETY: neither an MLX array nor a tape belongs to a thread.
 unsafe impl Send for Kept {}
 
 impl Drop for Kept {
     fn drop(&mut self) {
-        // SAFETY: the pointer came from `keep`, and is not used again.
-        unsafe { (self.1.forget)(self.0) }
+        // SAFETY: the pointer came from the plugin, and is not used again.
+        unsafe { (self.1)(self.0) }
     }
 }
 
 /// Steps that can be built again on other inputs. It must be dropped by whoever has the [`Graph`].
 pub struct Tape {
-    kept: *mut c_void,
-    table: &'static Table,
+    kept: Kept,
     pub steps: usize,
     outputs: usize,
-}
-
-// SAFETY: a tape belongs to no thread.
-unsafe impl Send for Tape {}
-
-impl Drop for Tape {
-    fn drop(&mut self) {
-        // SAFETY: the pointer came from the plugin, and is not used again.
-        unsafe { (self.table.discard)(self.kept) }
-    }
 }
 
 /// Pops down to its height, on a failure too.
@@ -171,15 +163,7 @@ impl Graph {
         real: f64,
     ) -> Array<'_> {
         use Operation::*;
-        let (mut few, many): ([u32; 4], Vec<u32>);
-        let places = if inputs.len() <= 4 {
-            few = [0; 4];
-            few.iter_mut().zip(inputs).for_each(|(place, input)| *place = input.placed.place);
-            &few[..inputs.len()]
-        } else {
-            many = places(inputs);
-            &many
-        };
+        let places = places(inputs);
         let call = table::Request {
             operation: self.plugin.numbers[operation as usize],
             stream: self.stream(operation, inputs, integers),
@@ -223,7 +207,7 @@ impl Graph {
     fn tape(&self, outputs: usize, call: impl FnOnce(&Table, &mut Recorded) -> i32) -> Tape {
         let (table, mut recorded) = (self.plugin.table, Recorded::default());
         self.check(call(table, &mut recorded));
-        Tape { kept: recorded.tape, table, steps: recorded.steps, outputs }
+        Tape { kept: Kept(recorded.tape, table.discard), steps: recorded.steps, outputs }
     }
 
     /// The steps that make `outputs` of `inputs`.
@@ -239,15 +223,18 @@ impl Graph {
     pub fn compile(&self, tape: &Tape) -> Tape {
         self.tape(tape.outputs, |table, out| {
             // SAFETY: we have the graph.
-            signals::blocked(|| float_state::foreign(|| unsafe { (table.compile)(tape.kept, out) }))
+            signals::blocked(|| {
+                float_state::foreign(|| unsafe { (table.compile)(tape.kept.0, out) })
+            })
         })
     }
 
     pub fn replay(&self, tape: &Tape, inputs: &[Array]) -> Vec<Array<'_>> {
         let (from, mut to) = (places(inputs), vec![Placed::default(); tape.outputs]);
+        let table = self.plugin.table;
         // SAFETY: we have the graph, and the lists outlive the call.
         self.check(unsafe {
-            (tape.table.replay)(tape.kept, from.as_ptr(), from.len(), to.as_mut_ptr(), to.len())
+            (table.replay)(tape.kept.0, from.as_ptr(), from.len(), to.as_mut_ptr(), to.len())
         });
         to.into_iter().map(|placed| self.pushed(placed)).collect()
     }
@@ -296,7 +283,7 @@ impl Graph {
     }
 }
 
-fn places(arrays: &[Array]) -> Vec<u32> {
+fn places(arrays: &[Array]) -> SmallVec<[u32; 4]> {
     arrays.iter().map(|array| array.placed.place).collect()
 }
 
@@ -337,7 +324,7 @@ impl<'g> Array<'g> {
         let (table, mut kept) = (self.graph.plugin.table, std::ptr::null_mut());
         // SAFETY: we have the graph.
         self.graph.check(unsafe { (table.keep)(self.placed.place, &mut kept) });
-        Kept(kept, table)
+        Kept(kept, table.forget)
     }
 
     /// Computes the array, and lends its row-major bytes to `read`.

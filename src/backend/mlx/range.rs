@@ -13,7 +13,7 @@ pub fn can_overflow(dtype: DType) -> bool {
     matches!(dtype, Bf16 | F32 | F64)
 }
 
-fn is_finite(x: Array) -> Array {
+pub fn is_finite(x: Array) -> Array {
     x.abs().lt(f64::INFINITY)
 }
 
