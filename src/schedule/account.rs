@@ -33,7 +33,7 @@ impl<'a> Account<'a> {
     /// `None` for a step that is not `auto`'s.
     pub fn step(&self, number: usize) -> Option<Entry> {
         self.placer.outline().steps[number].work?;
-        let (placed, [cpu, gpu]) = (self.split.steps[number], self.names.sides);
+        let (placed, [cpu, gpu]) = (self.split.steps[number], self.names);
         let ((side, reason), [on_cpu, on_gpu]) =
             (placed.order, placed.estimates.map(|it| it * 1e6));
         let because = match reason {
@@ -45,13 +45,13 @@ impl<'a> Account<'a> {
         if placed.moved > 0 {
             costs += &format!("; moves {} bytes", placed.moved);
         }
-        let place = format!("on {}, because {because}", self.names.sides[side as usize]);
+        let place = format!("on {}, because {because}", self.names[side as usize]);
         Some(Entry { side, place, costs })
     }
 
     /// Of the whole graph.
     pub fn lines(&self) -> Vec<String> {
-        let (split, [cpu, gpu]) = (&*self.split, self.names.sides);
+        let (split, [cpu, gpu]) = (&*self.split, self.names);
         let ours = split.steps.iter().zip(&self.placer.outline().steps);
         let ours = ours.filter(|it| it.1.work.is_some()).map(|it| it.0);
         let [on_cpu, on_gpu] =

@@ -49,7 +49,7 @@ impl Auto {
     pub fn side_of(&self, id: BackendId) -> Result<Side> {
         let is_it = |&side: &Side| self.backend(side).is_some_and(|backend| backend.id() == id);
         Side::BOTH.into_iter().find(is_it).ok_or_else(|| {
-            let gpu = self.device.as_ref().map_or("no GPU", |_| self.names.sides[1]);
+            let gpu = self.device.as_ref().map_or("no GPU", |_| self.names[1]);
             error!(Backend, "backend is not one that auto runs ops on; it uses cpu and {gpu}")
         })
     }
@@ -96,7 +96,7 @@ impl Auto {
                 calibrate::measurements(backend, key, afresh).or_else(|error| {
                     env::note(format_args!(
                         "auto: {} was not measured: {}",
-                        self.names.sides[side as usize],
+                        self.names[side as usize],
                         error.message()
                     ));
                     match (&self.device, side) {

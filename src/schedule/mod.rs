@@ -128,7 +128,7 @@ impl Auto {
                 memory: cpu.description().memory,
                 wave: 0,
             },
-            names: Names { sides: ["cpu", gpu.map_or("gpu", |gpu| gpu.1)] },
+            names: ["cpu", gpu.map_or("gpu", |gpu| gpu.1)],
             cpu,
             device: gpu.map(|(gpu, _)| Device::new(gpu, log)),
             strategy: AtomicU8::new(Strategy::Automatic as u8),

@@ -163,7 +163,7 @@ impl Auto {
             strategy != Strategy::GpuOnly,
             Unsupported,
             "the strategy is GPU only, and {} can't run {name} on these dtypes or sizes",
-            self.names.sides[Side::Gpu as usize]
+            self.names[Side::Gpu as usize]
         );
         Ok(())
     }

@@ -84,26 +84,14 @@ impl Measurements {
 /// Ops of one kind and size share a correction.
 const CORRECTIONS: usize = 1024;
 
+#[derive(Default)]
 pub struct Rates {
     version: AtomicU32,
     launch: Shared,
     round_trip: Shared,
     curves: [[Shared; POINTS]; Kind::ALL.len()],
-    /// What timed ops have really taken, over what the curves say.
-    corrections: [Shared; CORRECTIONS],
-}
-
-impl Default for Rates {
-    fn default() -> Self {
-        let corrections = std::array::from_fn(|_| Shared::default());
-        Self {
-            version: AtomicU32::new(0),
-            launch: Shared::default(),
-            round_trip: Shared::default(),
-            curves: Default::default(),
-            corrections,
-        }
-    }
+    /// What timed ops have really taken, over what the curves say. No longer array has a default.
+    corrections: [[Shared; 32]; CORRECTIONS / 32],
 }
 
 #[inline]
@@ -117,7 +105,7 @@ impl Rates {
         self.round_trip.set(measured.round_trip);
         let times = self.curves.as_flattened().iter().zip(measured.curves.as_flattened());
         times.for_each(|(time, &seconds)| time.set(seconds));
-        self.corrections.iter().for_each(|correction| correction.set(1.0));
+        self.corrections.as_flattened().iter().for_each(|correction| correction.set(1.0));
         self.version.fetch_add(1, Relaxed);
     }
 
@@ -163,7 +151,8 @@ impl Rates {
     fn correction(&self, work: &Work) -> &Shared {
         let key = [work.op as usize, work.kind as usize, log2(work.amount), log2(work.bytes)];
         let key = key.into_iter().fold(0, |key, part| key << 8 | part as u32);
-        &self.corrections[(key.wrapping_mul(0x9e37_79b9) >> 22) as usize % CORRECTIONS]
+        &self.corrections.as_flattened()
+            [(key.wrapping_mul(0x9e37_79b9) >> 22) as usize % CORRECTIONS]
     }
 
     /// What the work adds to a launch.

@@ -4,11 +4,8 @@ use super::choices::Reason;
 use super::log::{Decision, GraphRun, Record, Side, Timing};
 use crate::error::{Result, listed};
 
-/// What the layers above call things.
-#[derive(Clone, Copy)]
-pub struct Names {
-    pub sides: [&'static str; 2],
-}
+/// What the layers above call each side.
+pub type Names = [&'static str; 2];
 
 pub fn because(reason: Reason) -> &'static str {
     match reason {
@@ -33,10 +30,10 @@ fn shapes(record: &Record) -> String {
 
 pub fn in_words(record: &Record, names: Names) -> String {
     let decision = &record.decision;
-    let (op, side) = (record.name(), names.sides[decision.side as usize]);
+    let (op, side) = (record.name(), names[decision.side as usize]);
     let mut text =
         format!("{op}{} on {side}, because {}", shapes(record), because(decision.reason));
-    for (name, seconds) in names.sides.iter().zip(decision.estimates) {
+    for (name, seconds) in names.iter().zip(decision.estimates) {
         if !seconds.is_nan() {
             text += &format!("; {name} estimated at {:.2} us", seconds * 1e6);
         }
@@ -65,7 +62,7 @@ pub fn write_trace(
     write: &mut dyn FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let [cpu, gpu] = Side::BOTH.map(|side| {
-        let (process, name) = (side as u32 + 1, names.sides[side as usize]);
+        let (process, name) = (side as u32 + 1, names[side as usize]);
         format!(r#"{{"ph":"M","name":"process_name","pid":{process},"args":{{"name":"{name}"}}}}"#)
     });
     write(&format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{cpu},\n{gpu}"))?;
