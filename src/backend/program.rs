@@ -39,6 +39,16 @@ pub enum Source {
     Reduce { op: Op, operand: NodeId },
 }
 
+impl Source {
+    pub fn operands(&self) -> &[NodeId] {
+        match self {
+            Self::Input(_) | Self::Number(_) | Self::Product => &[],
+            Self::Cast(operand) | Self::Reduce { operand, .. } => std::slice::from_ref(operand),
+            Self::Map { operands, .. } => operands,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub source: Source,

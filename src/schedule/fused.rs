@@ -36,19 +36,11 @@ impl Fused for Scheduled {
     }
 }
 
-fn operands(source: &Source) -> &[NodeId] {
-    match source {
-        Source::Input(_) | Source::Number(_) | Source::Product => &[],
-        Source::Cast(operand) | Source::Reduce { operand, .. } => std::slice::from_ref(operand),
-        Source::Map { operands, .. } => operands,
-    }
-}
-
 /// For each node, the last that uses it. A node that is stored is used after all of them.
 fn last_uses(program: &Program) -> Vec<NodeId> {
     let mut last = vec![0; program.nodes.len()];
     for (id, node) in program.nodes.iter().enumerate() {
-        operands(&node.source).iter().for_each(|&operand| last[operand] = id);
+        node.source.operands().iter().for_each(|&operand| last[operand] = id);
     }
     program.results.iter().for_each(|&(id, _)| last[id] = usize::MAX);
     last
@@ -112,7 +104,7 @@ impl Scheduled {
                 Some((_, result)) => Ok(result.clone()),
                 None => Tensor::allocate(auto, node.dtype, shape),
             };
-            let used = operands(&node.source);
+            let used = node.source.operands();
             let known = |&id: &NodeId| values[id].as_ref().expect("this node uses it");
             let x: ForEach<_> = used.iter().map(known).collect();
             let value = match node.source {

@@ -3,8 +3,6 @@
 //! A reduction is known only after a pass, so what uses it belongs to a later one. Results are stored
 //! in the last pass, since they may be where the inputs are.
 
-use smallvec::{SmallVec, smallvec};
-
 use crate::backend::program::{NodeId, Program, Source};
 
 /// Each list is in the order of the nodes, and has only those with a value for each element.
@@ -18,14 +16,6 @@ pub struct Passes {
     /// For each node, how many passes must have ended before it can be computed.
     pub stages: Vec<usize>,
     pub passes: Vec<Pass>,
-}
-
-fn operands(source: &Source) -> SmallVec<[NodeId; 3]> {
-    match *source {
-        Source::Input(_) | Source::Number(_) | Source::Product => smallvec![],
-        Source::Cast(operand) | Source::Reduce { operand, .. } => smallvec![operand],
-        Source::Map { ref operands, .. } => operands.clone(),
-    }
 }
 
 /// A number is neither for each element nor for each row: it is an argument.
@@ -46,7 +36,7 @@ impl Passes {
     pub fn new(program: &Program, keeps: bool) -> Self {
         let mut stages: Vec<usize> = Vec::new();
         for node in &program.nodes {
-            let latest = operands(&node.source).iter().map(|&id| stages[id]).max().unwrap_or(0);
+            let latest = node.source.operands().iter().map(|&id| stages[id]).max().unwrap_or(0);
             stages.push(latest + usize::from(matches!(node.source, Source::Reduce { .. })));
         }
         let stored = results(program, true).map(|(_, id)| stages[id] + 1);
@@ -67,7 +57,7 @@ impl Passes {
                 } else if is_needed[id] {
                     computed.insert(0, id);
                     is_known[id] = keeps;
-                    operands(&program.nodes[id].source).iter().for_each(|&it| is_needed[it] = true);
+                    program.nodes[id].source.operands().iter().for_each(|&it| is_needed[it] = true);
                 }
             }
             all.passes.push(Pass { computed, recalled });
