@@ -90,7 +90,7 @@ pub struct Rates {
     launch: Shared,
     round_trip: Shared,
     curves: [[Shared; POINTS]; Kind::ALL.len()],
-    /// What timed ops have really taken, over what the curves say. No longer array has a default.
+    /// What timed ops have really taken, over what the curves say. `Default` stops at arrays of 32.
     corrections: [[Shared; 32]; CORRECTIONS / 32],
 }
 
@@ -151,8 +151,8 @@ impl Rates {
     fn correction(&self, work: &Work) -> &Shared {
         let key = [work.op as usize, work.kind as usize, log2(work.amount), log2(work.bytes)];
         let key = key.into_iter().fold(0, |key, part| key << 8 | part as u32);
-        &self.corrections.as_flattened()
-            [(key.wrapping_mul(0x9e37_79b9) >> 22) as usize % CORRECTIONS]
+        let place = (key.wrapping_mul(0x9e37_79b9) >> 22) as usize % CORRECTIONS;
+        &self.corrections.as_flattened()[place]
     }
 
     /// What the work adds to a launch.

@@ -223,9 +223,8 @@ impl Graph {
     pub fn compile(&self, tape: &Tape) -> Tape {
         self.tape(tape.outputs, |table, out| {
             // SAFETY: we have the graph.
-            signals::blocked(|| {
-                float_state::foreign(|| unsafe { (table.compile)(tape.kept.0, out) })
-            })
+            let compile = || unsafe { (table.compile)(tape.kept.0, out) };
+            signals::blocked(|| float_state::foreign(compile))
         })
     }
 
