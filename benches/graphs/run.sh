@@ -3,7 +3,7 @@
 #
 #   benches/graphs/run.sh                      everything, on one thread and on two
 #   benches/graphs/run.sh overheads            tiny ops, recording and planning, which need no peer
-#   benches/graphs/run.sh THREADS [OPTION...]  the rows, with the options of run.py
+#   benches/graphs/run.sh THREADS [OPTION...]  the rows, with the options of rows.py
 
 TENON_LIBRARY=$(realpath -m "${TENON_LIBRARY:-$(dirname "$0")/../../target/release/libtenon.so}")
 export TENON_LIBRARY
@@ -41,7 +41,7 @@ rows() {
         CXX=${CXX:-g++} TORCHINDUCTOR_CACHE_DIR=$graph_peers/compiled TORCHINDUCTOR_COMPILE_THREADS=1 \
         JAX_PLATFORMS=cpu JAX_ENABLE_X64=1 JAX_CPU_ENABLE_ASYNC_DISPATCH=0 KMP_BLOCKTIME=5 \
         PYTHONPATH=bindings/python taskset --cpu-list "$cores" \
-        env LD_PRELOAD="$graph_peers/lib/libsleef.so" "$python" benches/graphs/run.py --by-hand "$out/by_hand.so" "$@"
+        env LD_PRELOAD="$graph_peers/lib/libsleef.so" "$python" benches/graphs/rows.py --by-hand "$out/by_hand.so" "$@"
 }
 
 case ${1:-all} in

@@ -2,7 +2,7 @@
 
 On the CPU, use run.sh, which installs the peers. On a GPU, torch.compile uses CUDA graphs:
 
-    PYTHONPATH=bindings/python python3 benches/graphs/run.py --backend cuda --quick
+    PYTHONPATH=bindings/python python3 benches/graphs/rows.py --backend cuda --quick
 """
 
 import argparse
