@@ -3,8 +3,7 @@
 use std::ffi::c_void;
 
 use super::guard::guard;
-use super::handle::Kind;
-use super::objects::{TENSORS, make, not_live};
+use super::objects::{TENSORS, make};
 use super::release::Release;
 use super::tensor::inspect;
 use super::{args, tenon_dtype, tenon_status, tenon_tensor};
@@ -79,7 +78,7 @@ pub unsafe extern "C" fn tenon_tensor_borrow(
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_tensor_revoke(tensor: tenon_tensor) -> tenon_status {
     guard("tensor_revoke", || {
-        let pinned = TENSORS.pin(tensor).ok_or_else(|| not_live("tensor", tensor, Kind::Tensor))?;
+        let pinned = TENSORS.get("tensor", tensor)?;
         let storage = pinned.storage();
         let loan = storage.loan().filter(|loan| loan.is_revocable());
         loan.ok_or_else(|| error!(Argument, "tensor is not borrowed memory"))?.revoke();

@@ -4,8 +4,20 @@ use super::guard::quick_guard;
 use super::objects::{self, compute, tensor};
 use super::{args, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
 use crate::backend::primitive::Distribution;
-use crate::ops::create::{self, Seed};
+use crate::error::Result;
+use crate::ops::create::{self, Seed, Wanted};
 use crate::ops::seeds;
+
+#[inline(always)]
+pub(super) unsafe fn wanted(
+    backend: tenon_backend,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+) -> Result<Wanted> {
+    let (backend, dtype) = (objects::backend(backend)?, args::dtype(dtype)?);
+    Ok(Wanted { backend, dtype, shape: args::shape(shape, rank)? })
+}
 
 /// A tensor of zeros.
 #[unsafe(no_mangle)]
@@ -18,13 +30,7 @@ pub unsafe extern "C" fn tenon_zeros(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("zeros", into, out, |into| {
-        create::full(
-            objects::backend(backend)?,
-            args::dtype(dtype)?,
-            &args::shape(shape, rank)?,
-            0.0,
-            into,
-        )
+        create::full(&wanted(backend, dtype, shape, rank)?, 0.0, into)
     })
 }
 
@@ -40,13 +46,7 @@ pub unsafe extern "C" fn tenon_full(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("full", into, out, |into| {
-        create::full(
-            objects::backend(backend)?,
-            args::dtype(dtype)?,
-            &args::shape(shape, rank)?,
-            value,
-            into,
-        )
+        create::full(&wanted(backend, dtype, shape, rank)?, value, into)
     })
 }
 
@@ -63,14 +63,7 @@ pub unsafe extern "C" fn tenon_full_exact(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("full", into, out, |into| {
-        let (backend, dtype) = (objects::backend(backend)?, args::dtype(dtype)?);
-        create::full_exact(
-            backend,
-            dtype,
-            &args::shape(shape, rank)?,
-            &*tensor("value", value)?,
-            into,
-        )
+        create::full_exact(&wanted(backend, dtype, shape, rank)?, &*tensor("value", value)?, into)
     })
 }
 
@@ -141,14 +134,8 @@ pub unsafe extern "C" fn tenon_uniform(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("uniform", into, out, |into| {
-        create::random(
-            objects::backend(backend)?,
-            args::dtype(dtype)?,
-            &args::shape(shape, rank)?,
-            Distribution::Uniform { low, high },
-            Seed::Value(seed),
-            into,
-        )
+        let wanted = &wanted(backend, dtype, shape, rank)?;
+        create::random(wanted, Distribution::Uniform { low, high }, Seed::Value(seed), into)
     })
 }
 
@@ -166,14 +153,8 @@ pub unsafe extern "C" fn tenon_normal(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("normal", into, out, |into| {
-        create::random(
-            objects::backend(backend)?,
-            args::dtype(dtype)?,
-            &args::shape(shape, rank)?,
-            Distribution::Normal { mean, deviation },
-            Seed::Value(seed),
-            into,
-        )
+        let wanted = &wanted(backend, dtype, shape, rank)?;
+        create::random(wanted, Distribution::Normal { mean, deviation }, Seed::Value(seed), into)
     })
 }
 
@@ -194,14 +175,9 @@ pub unsafe extern "C" fn tenon_uniform_with(
 ) -> tenon_status {
     compute("uniform", into, out, |into| {
         let seed = objects::optional_tensor("seed", seed)?;
-        create::random(
-            objects::backend(backend)?,
-            args::dtype(dtype)?,
-            &args::shape(shape, rank)?,
-            Distribution::Uniform { low, high },
-            seed.as_deref().map_or(Seed::Next, Seed::In),
-            into,
-        )
+        let seed = seed.as_deref().map_or(Seed::Next, Seed::In);
+        let wanted = &wanted(backend, dtype, shape, rank)?;
+        create::random(wanted, Distribution::Uniform { low, high }, seed, into)
     })
 }
 
@@ -220,14 +196,9 @@ pub unsafe extern "C" fn tenon_normal_with(
 ) -> tenon_status {
     compute("normal", into, out, |into| {
         let seed = objects::optional_tensor("seed", seed)?;
-        create::random(
-            objects::backend(backend)?,
-            args::dtype(dtype)?,
-            &args::shape(shape, rank)?,
-            Distribution::Normal { mean, deviation },
-            seed.as_deref().map_or(Seed::Next, Seed::In),
-            into,
-        )
+        let seed = seed.as_deref().map_or(Seed::Next, Seed::In);
+        let wanted = &wanted(backend, dtype, shape, rank)?;
+        create::random(wanted, Distribution::Normal { mean, deviation }, seed, into)
     })
 }
 

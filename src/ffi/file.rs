@@ -3,8 +3,8 @@
 use std::ffi::c_char;
 
 use super::guard::guard;
-use super::handle::{Kind, Pinned};
-use super::objects::{self, FILES, make, not_live};
+use super::handle::Pinned;
+use super::objects::{self, FILES, make};
 use super::{args, tenon_backend, tenon_dtype, tenon_file, tenon_format, tenon_status};
 use super::{tenon_tensor, tenon_value, value};
 use crate::error::{Result, ensure};
@@ -33,7 +33,7 @@ pub struct tenon_file_options {
 }
 
 fn pin(file: tenon_file) -> Result<Pinned<File>> {
-    FILES.pin(file).ok_or_else(|| not_live("file", file, Kind::File))
+    FILES.get("file", file)
 }
 
 /// Opens a safetensors file or its shard index, a GGUF file or any part of a split one, a `.npy` or
@@ -208,11 +208,5 @@ pub unsafe extern "C" fn tenon_file_value(
 /// Closes the file. Its tensors and values stay valid. 0 does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_file_free(file: tenon_file) -> tenon_status {
-    guard("file_free", || {
-        if file == 0 || FILES.remove(file) {
-            Ok(())
-        } else {
-            Err(not_live("file", file, Kind::File))
-        }
-    })
+    guard("file_free", || FILES.free("file", file))
 }

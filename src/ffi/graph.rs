@@ -7,8 +7,8 @@ use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use super::guard::guard;
-use super::handle::{Kind, Pinned, table};
-use super::objects::{self, InUse, TENSORS, not_live};
+use super::handle::{Kind, table};
+use super::objects::{self, InUse, TENSORS};
 use super::{TENON_NEW, args, c_bool, tenon_graph, tenon_status, tenon_tensor};
 use crate::dispatch::{self, Listening};
 use crate::error::{Result, ensure, error};
@@ -45,10 +45,6 @@ pub(super) struct Entry {
 }
 
 table!(GRAPHS: Entry, Graph);
-
-fn pin(graph: tenon_graph) -> Result<Pinned<Entry>> {
-    GRAPHS.pin(graph).ok_or_else(|| not_live("graph", graph, Kind::Graph))
-}
 
 impl Entry {
     fn graph(&self) -> Result<&Graph> {
@@ -89,7 +85,7 @@ pub unsafe extern "C" fn tenon_graph_begin(
         let unknown = flags & !TENON_GRAPH_UNFUSED;
         ensure!(unknown == 0, Argument, "flags has the unknown bits {unknown:#x}");
         Recorder::check_count("inputs", count)?;
-        let (slot, recorder) = (GRAPHS.reserve()?, Inputs(Arc::new(Recorder::new())));
+        let (slot, recorder) = (GRAPHS.reserve()?, Inputs(Arc::default()));
         let listening = Listening::new(recorder.0.clone())?;
         dispatch::unheard(|| {
             let mut stand_ins = recorder.0.stand_ins.lock();
@@ -118,7 +114,7 @@ pub unsafe extern "C" fn tenon_graph_end(
     count: usize,
 ) -> tenon_status {
     guard("graph_end", || {
-        let entry = pin(graph)?;
+        let entry = GRAPHS.get("graph", graph)?;
         let mut recording = entry.recording.lock();
         let (listening, inputs) =
             recording.as_ref().ok_or_else(|| error!(Argument, "graph has been ended already"))?;
@@ -145,7 +141,7 @@ pub unsafe extern "C" fn tenon_graph_run(
     output_count: usize,
 ) -> tenon_status {
     guard("graph_run", || {
-        let entry = pin(graph)?;
+        let entry = GRAPHS.get("graph", graph)?;
         let graph = entry.graph()?;
         graph.check_counts(input_count, output_count)?;
         let inputs = pinned("one of inputs", inputs, input_count)?;
@@ -171,10 +167,7 @@ pub unsafe extern "C" fn tenon_graph_run(
 /// any thread. 0 does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_graph_free(graph: tenon_graph) -> tenon_status {
-    guard("graph_free", || match graph == 0 || GRAPHS.remove(graph) {
-        true => Ok(()),
-        false => Err(not_live("graph", graph, Kind::Graph)),
-    })
+    guard("graph_free", || GRAPHS.free("graph", graph))
 }
 
 /// Whether this thread is recording a graph. It can record only one at a time.
@@ -192,7 +185,7 @@ pub unsafe extern "C" fn tenon_graph_summary(
     size: *mut usize,
 ) -> tenon_status {
     guard("graph_summary", || {
-        args::answer_text(pin(graph)?.graph()?.summary()?, text, capacity, size)
+        args::answer_text(GRAPHS.get("graph", graph)?.graph()?.summary()?, text, capacity, size)
     })
 }
 
@@ -205,6 +198,6 @@ pub unsafe extern "C" fn tenon_graph_picture(
     size: *mut usize,
 ) -> tenon_status {
     guard("graph_picture", || {
-        args::answer_text(pin(graph)?.graph()?.picture()?, text, capacity, size)
+        args::answer_text(GRAPHS.get("graph", graph)?.graph()?.picture()?, text, capacity, size)
     })
 }

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use once_cell::race::OnceNonZeroUsize;
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::sys::fork::CacheLock;
 use crate::sys::{cancel, heap};
 
@@ -33,6 +33,9 @@ pub enum Kind {
     Value = 4,
     Graph = 5,
 }
+
+/// What messages call each kind, by its number less one.
+const NOUNS: [&str; 5] = ["backend", "tensor", "file", "value", "graph"];
 
 /// What a table can hold.
 pub trait Object: Send + Sync + Sized + 'static {
@@ -97,12 +100,20 @@ pub fn permanent_token(kind: Kind, slot: u32) -> u64 {
     token(kind, first_stamp(slot), slot)
 }
 
-/// The kind that a token claims to be.
-pub fn kind_of(token: u64) -> Option<Kind> {
-    let claimed = token >> (STAMP_BITS + SLOT_BITS);
-    [Kind::Backend, Kind::Tensor, Kind::File, Kind::Value, Kind::Graph]
-        .into_iter()
-        .find(|&kind| kind as u64 == claimed)
+#[cold]
+pub fn not_live(name: &str, handle: u64, wanted: Kind) -> Error {
+    let wanted = NOUNS[wanted as usize - 1];
+    let claimed = (handle >> (STAMP_BITS + SLOT_BITS)) as usize;
+    match NOUNS.get(claimed.wrapping_sub(1)) {
+        Some(&noun) if noun != wanted => {
+            error!(Handle, "{name} is a {noun} handle, not a {wanted}")
+        }
+        Some(_) => error!(
+            Handle,
+            "{name} is {handle:#x}, which is no live {wanted}: it was freed, or is from another process"
+        ),
+        None => error!(Handle, "{name} is {handle:#x}, which is not a {wanted} handle"),
+    }
 }
 
 /// Two blocks of the heap, and that matters. glibc keeps the free end of a thread's heap even at a
@@ -246,6 +257,22 @@ impl<T: Object> Table<T> {
     pub fn pin(&'static self, handle: u64) -> Option<Pinned<T>> {
         let (slot, _) = self.update(handle, |state| state + 1)?;
         Some(Pinned { value: slot.value, index: slot.index as usize })
+    }
+
+    /// As [`pin`](Self::pin), for the host's argument called `name`.
+    #[inline(always)]
+    pub fn get(&'static self, name: &str, handle: u64) -> Result<Pinned<T>> {
+        self.pin(handle).ok_or_else(|| not_live(name, handle, T::KIND))
+    }
+
+    /// As [`remove`](Self::remove), for the host's argument called `name`. 0 does nothing.
+    #[inline]
+    pub fn free(&self, name: &str, handle: u64) -> Result<()> {
+        if handle == 0 || self.remove(handle) {
+            Ok(())
+        } else {
+            Err(not_live(name, handle, T::KIND))
+        }
     }
 
     /// Returns whether the handle was live.

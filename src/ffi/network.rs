@@ -6,7 +6,8 @@ use crate::backend::Op;
 use crate::backend::job::{Attention, Norm, Rope};
 use crate::backend::primitive::Rotation;
 use crate::error::ensure;
-use crate::ops::{elementwise, network};
+use crate::ops::{Output, elementwise, network};
+use crate::tensor::Tensor;
 
 /// The options of `tenon_rope`.
 #[repr(C)]
@@ -84,20 +85,7 @@ pub unsafe extern "C" fn tenon_layer_norm(
     into: tenon_tensor,
     out: *mut tenon_tensor,
 ) -> tenon_status {
-    compute("layer_norm", into, out, |into| {
-        let (x, weight, bias) =
-            (tensor("x", x)?, optional_tensor("weight", weight)?, optional_tensor("bias", bias)?);
-        network::norm(
-            Norm {
-                x: &x,
-                weight: weight.as_deref(),
-                bias: bias.as_deref(),
-                epsilon,
-                centered: true,
-            },
-            into,
-        )
-    })
+    compute("layer_norm", into, out, |into| norm([x, weight, bias], epsilon, true, into))
 }
 
 /// `x / sqrt(mean(x * x) + epsilon) * weight` over the last axis. `weight` is a vector of that
@@ -110,13 +98,16 @@ pub unsafe extern "C" fn tenon_rms_norm(
     into: tenon_tensor,
     out: *mut tenon_tensor,
 ) -> tenon_status {
-    compute("rms_norm", into, out, |into| {
-        let (x, weight) = (tensor("x", x)?, optional_tensor("weight", weight)?);
-        network::norm(
-            Norm { x: &x, weight: weight.as_deref(), bias: None, epsilon, centered: false },
-            into,
-        )
-    })
+    compute("rms_norm", into, out, |into| norm([x, weight, 0], epsilon, false, into))
+}
+
+#[inline]
+fn norm(handles: [tenon_tensor; 3], epsilon: f64, centered: bool, into: Option<&Tensor>) -> Output {
+    let [x, weight, bias] = handles;
+    let x = &*tensor("x", x)?;
+    let (weight, bias) = (optional_tensor("weight", weight)?, optional_tensor("bias", bias)?);
+    let (weight, bias) = (weight.as_deref(), bias.as_deref());
+    network::norm(Norm { x, weight, bias, epsilon, centered }, into)
 }
 
 /// Rotary position embedding of `x`, which is [batch.., length, dim]: each pair of elements in a

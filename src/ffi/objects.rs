@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::args::Out;
 use super::guard::quick_guard;
-use super::handle::{self, Kind, Pinned, Reserved, table};
+use super::handle::{self, Kind, Pinned, Reserved, not_live, table};
 use super::{TENON_NEW, tenon_backend, tenon_status, tenon_tensor};
 use crate::backend::Backend;
 use crate::dispatch::{self, Listener};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::formats::{File, Value};
 use crate::ops::Output;
 use crate::registry;
@@ -26,28 +26,6 @@ pub fn trim() {
     FILES.trim();
     VALUES.trim();
     heap::trim();
-}
-
-#[cold]
-pub fn not_live(name: &str, handle: u64, wanted: Kind) -> Error {
-    let noun = |kind| match kind {
-        Kind::Backend => "backend",
-        Kind::Tensor => "tensor",
-        Kind::File => "file",
-        Kind::Value => "value",
-        Kind::Graph => "graph",
-    };
-    let wanted_noun = noun(wanted);
-    match handle::kind_of(handle) {
-        Some(kind) if kind != wanted => {
-            error!(Handle, "{name} is a {} handle, not a {wanted_noun}", noun(kind))
-        }
-        Some(_) => error!(
-            Handle,
-            "{name} is {handle:#x}, which is no live {wanted_noun}: it was freed, or is from another process"
-        ),
-        None => error!(Handle, "{name} is {handle:#x}, which is not a {wanted_noun} handle"),
-    }
 }
 
 pub fn backend_handle(id: BackendId) -> tenon_backend {
@@ -67,7 +45,7 @@ pub struct InUse(Pinned<Tensor>);
 
 #[inline(never)]
 pub fn tensor(name: &str, handle: tenon_tensor) -> Result<InUse> {
-    let mut pinned = TENSORS.pin(handle).ok_or_else(|| not_live(name, handle, Kind::Tensor))?;
+    let mut pinned = TENSORS.get(name, handle)?;
     if let Some(listener) = dispatch::listener() {
         pinned = stand_in(listener, handle).unwrap_or(pinned);
     }

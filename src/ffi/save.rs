@@ -4,7 +4,8 @@ use std::ffi::c_char;
 use std::ops::Deref;
 
 use super::guard::guard;
-use super::{args, objects, tenon_format, tenon_status, tenon_tensor, tenon_value, value};
+use super::objects::{self, VALUES};
+use super::{args, tenon_format, tenon_status, tenon_tensor, tenon_value};
 use crate::error::{Result, ensure, error};
 use crate::formats::{self, FileFormat, MAX_NAMES};
 use crate::sys::fallible;
@@ -68,7 +69,8 @@ pub unsafe extern "C" fn tenon_save(
         let nameless = [c"".as_ptr()];
         let names = if names.is_null() && count == 1 { nameless.as_ptr() } else { names };
         let tensors = pin_all(["names", "tensors"], (names, tensors, count), objects::tensor)?;
-        let metadata = pin_all(["keys", "values"], (keys, values, key_count), value::pin)?;
+        let pin = |name: &str, value| VALUES.get(name, value);
+        let metadata = pin_all(["keys", "values"], (keys, values, key_count), pin)?;
         formats::save(path, known, &borrowed(&tensors)?, &borrowed(&metadata)?)
     })
 }

@@ -3,8 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::guard::quick_guard;
-use super::handle::Kind;
-use super::objects::{self, TENSORS, backend_handle, compute, make, not_live};
+use super::objects::{self, TENSORS, backend_handle, compute, make};
 use super::{TENON_NEW, args, c_bool, tenon_backend, tenon_dtype, tenon_status, tenon_tensor};
 use crate::dispatch;
 use crate::error::Result;
@@ -33,13 +32,12 @@ pub unsafe extern "C" fn tenon_tensor_from(
     out: *mut tenon_tensor,
 ) -> tenon_status {
     compute("tensor_from", TENON_NEW, out, |_| {
-        let (backend, dtype, shape) =
-            (objects::backend(backend)?, args::dtype(dtype)?, args::shape(shape, rank)?);
+        let wanted = super::create::wanted(backend, dtype, shape, rank)?;
         let given = args::bytes(data, bytes)?;
         if data.is_null() {
-            return create::full(backend, dtype, &shape, 0.0, None);
+            return create::full(&wanted, 0.0, None);
         }
-        transfer::from_bytes(backend, dtype, &shape, given).map(Some)
+        transfer::from_bytes(wanted.backend, wanted.dtype, &wanted.shape, given).map(Some)
     })
 }
 
@@ -74,13 +72,7 @@ pub unsafe extern "C" fn tenon_scalar_bool(value: c_bool, out: *mut tenon_tensor
 /// Frees a handle. The memory goes once no view and no running call uses it. 0 does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_tensor_free(tensor: tenon_tensor) -> tenon_status {
-    quick_guard("tensor_free", || {
-        if tensor == 0 || TENSORS.remove(tensor) {
-            Ok(())
-        } else {
-            Err(not_live("tensor", tensor, Kind::Tensor))
-        }
-    })
+    quick_guard("tensor_free", || TENSORS.free("tensor", tensor))
 }
 
 /// The whole of an entry that looks at one tensor.

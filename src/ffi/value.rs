@@ -3,8 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::guard::guard;
-use super::handle::{Kind, Pinned};
-use super::objects::{self, VALUES, not_live};
+use super::objects::{self, VALUES};
 use super::{args, tenon_dtype, tenon_status, tenon_tensor, tenon_value, tenon_value_kind};
 use crate::error::{Error, Result, error};
 use crate::formats::{Value, about, values};
@@ -20,10 +19,6 @@ pub struct tenon_value_info {
     pub kind: tenon_value_kind,
     /// Of a number, or of a list of numbers. Otherwise 0.
     pub dtype: tenon_dtype,
-}
-
-pub(super) fn pin(name: &str, value: tenon_value) -> Result<Pinned<Value>> {
-    VALUES.pin(value).ok_or_else(|| not_live(name, value, Kind::Value))
 }
 
 pub(super) fn of_value(error: Error) -> Error {
@@ -50,7 +45,7 @@ pub unsafe extern "C" fn tenon_value_describe(
     out: *mut tenon_value_info,
 ) -> tenon_status {
     guard("value_describe", || {
-        let value = pin("value", value)?;
+        let value = VALUES.get("value", value)?;
         let items = value.list().map(|list| list.1);
         let info = tenon_value_info {
             struct_size: 0,
@@ -72,7 +67,7 @@ pub unsafe extern "C" fn tenon_value_text(
     size: *mut usize,
 ) -> tenon_status {
     guard("value_text", || {
-        let value = pin("value", value)?;
+        let value = VALUES.get("value", value)?;
         let bytes = value.text().ok_or_else(|| error!(Dtype, "value is not a text"))?;
         args::answer_text(bytes, text, capacity, size)
     })
@@ -84,7 +79,7 @@ pub unsafe extern "C" fn tenon_value_tensor(
     value: tenon_value,
     out: *mut tenon_tensor,
 ) -> tenon_status {
-    objects::make("value_tensor", out, || values::to_tensor(&*pin("value", value)?))
+    objects::make("value_tensor", out, || values::to_tensor(&*VALUES.get("value", value)?))
 }
 
 /// A copy of the item at `index` in a list.
@@ -94,7 +89,7 @@ pub unsafe extern "C" fn tenon_value_item(
     index: usize,
     out: *mut tenon_value,
 ) -> tenon_status {
-    make("value_item", out, || pin("value", value)?.item(index).map_err(of_value))
+    make("value_item", out, || VALUES.get("value", value)?.item(index).map_err(of_value))
 }
 
 /// Makes a text from a copy of `bytes` bytes, which need no NUL after them.
@@ -126,7 +121,7 @@ pub unsafe extern "C" fn tenon_value_from_items(
     out: *mut tenon_value,
 ) -> tenon_status {
     make("value_from_items", out, || {
-        let pinned = args::values("items", items, count)?.map(|item| pin("an item", item));
+        let pinned = args::values("items", items, count)?.map(|item| VALUES.get("an item", item));
         let pinned = fallible::collect(pinned)?;
         let items = fallible::collect(pinned.iter().map(|item| Ok(&**item)))?;
         Value::from_items(&items).map_err(|error| about("items", error))
@@ -136,11 +131,5 @@ pub unsafe extern "C" fn tenon_value_from_items(
 /// Frees a value. 0 does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_value_free(value: tenon_value) -> tenon_status {
-    guard("value_free", || {
-        if value == 0 || VALUES.remove(value) {
-            Ok(())
-        } else {
-            Err(not_live("value", value, Kind::Value))
-        }
-    })
+    guard("value_free", || VALUES.free("value", value))
 }

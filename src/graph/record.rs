@@ -40,6 +40,7 @@ struct Notes {
     telling: Option<Error>,
 }
 
+#[derive(Default)]
 pub struct Recorder {
     notes: CacheLock<Notes>,
     /// The host's handles of the inputs, in order, each with the one that takes its place.
@@ -47,10 +48,6 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new() -> Self {
-        Self { notes: CacheLock::default(), stand_ins: CacheLock::default() }
-    }
-
     pub fn check_count(name: &str, count: usize) -> Result<()> {
         ensure!(count <= MOST_STEPS, Argument, "{count} {name} are past the limit of {MOST_STEPS}");
         Ok(())

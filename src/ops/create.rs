@@ -13,28 +13,33 @@ use crate::tensor::{DType, Scalar, Shape, Tensor};
 
 type On = &'static dyn Backend;
 
-pub fn full(backend: On, dtype: DType, shape: &Shape, value: f64, into: Option<&Tensor>) -> Output {
-    Checked::creating(Op::Full, backend, dtype, into)?.run(
-        shape,
-        &Primitive::Fill(Scalar::Float(value)),
-        &[],
-    )
+/// The tensor that an op is asked to make.
+pub struct Wanted {
+    pub backend: On,
+    pub dtype: DType,
+    pub shape: Shape,
+}
+
+impl Wanted {
+    /// In one job, which reads no tensor.
+    #[inline(always)]
+    fn make(&self, op: Op, primitive: Primitive, into: Option<&Tensor>) -> Output {
+        Checked::creating(op, self.backend, self.dtype, into)?.run(&self.shape, &primitive, &[])
+    }
+}
+
+pub fn full(wanted: &Wanted, value: f64, into: Option<&Tensor>) -> Output {
+    wanted.make(Op::Full, Primitive::Fill(Scalar::Float(value)), into)
 }
 
 fn weak_value(name: &str, x: &Tensor) -> Result<Scalar> {
     x.weak().ok_or_else(|| error!(Argument, "{name} is not a weak scalar"))
 }
 
-pub fn full_exact(
-    backend: On,
-    dtype: DType,
-    shape: &Shape,
-    value: &Tensor,
-    into: Option<&Tensor>,
-) -> Output {
+pub fn full_exact(wanted: &Wanted, value: &Tensor, into: Option<&Tensor>) -> Output {
     let fill = Primitive::Fill(weak_value("value", value)?);
-    check_range("value", value, dtype)?;
-    Checked::creating(Op::Full, backend, dtype, into)?.run(shape, &fill, &[])
+    check_range("value", value, wanted.dtype)?;
+    wanted.make(Op::Full, fill, into)
 }
 
 pub fn arange(
@@ -53,11 +58,8 @@ pub fn arange(
     );
     // The conversion saturates: a negative count is 0, and a huge one fails the size check.
     let count = ((stop - start) / step).ceil() as usize;
-    Checked::creating(Op::Arange, backend, dtype, into)?.run(
-        &Shape::filled(count, 1),
-        &Primitive::Arange { start, step },
-        &[],
-    )
+    let wanted = Wanted { backend, dtype, shape: Shape::filled(count, 1) };
+    wanted.make(Op::Arange, Primitive::Arange { start, step }, into)
 }
 
 /// `bounds` are the start, the stop and the step.
@@ -90,13 +92,9 @@ pub fn arange_exact(
     }
 
     let shape = Shape::filled(count.try_into().unwrap_or(usize::MAX), 1);
-    let in_doubles = |start, step, into| {
-        Checked::creating(Op::Arange, backend, dtype, into)?.run(
-            &shape,
-            &Primitive::Arange { start, step },
-            &[],
-        )
-    };
+    let wanted = Wanted { backend, dtype, shape };
+    let in_doubles =
+        |start, step, into| wanted.make(Op::Arange, Primitive::Arange { start, step }, into);
     // Within 2^52 of 0, the ends and the distance between them are all doubles.
     if range.is_none() || ends.iter().all(|end| end.abs() <= 1 << 52) {
         return in_doubles(start as f64, step as f64, into);
@@ -134,9 +132,7 @@ pub enum Seed<'a> {
 }
 
 pub fn random(
-    backend: On,
-    dtype: DType,
-    shape: &Shape,
+    &Wanted { backend, dtype, ref shape }: &Wanted,
     distribution: Distribution,
     seed: Seed,
     into: Option<&Tensor>,
