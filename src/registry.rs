@@ -1,6 +1,6 @@
 //! Every backend by name, each started at its first use and then kept for good.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 
 use once_cell::race::OnceBox;
 
@@ -77,7 +77,7 @@ type Started = std::result::Result<&'static dyn Backend, Unusable>;
 
 pub struct Entry {
     id: BackendId,
-    name: CString,
+    pub name: CString,
     starting: CacheLock<()>,
     started: OnceBox<Started>,
 }
@@ -97,16 +97,8 @@ impl Entry {
         })
     }
 
-    fn family(&self) -> &'static Family {
-        &FAMILIES[self.id.0 / DEVICES]
-    }
-
-    pub fn name(&self) -> &CStr {
-        &self.name
-    }
-
     pub fn kind(&self) -> BackendKind {
-        self.family().kind
+        FAMILIES[self.id.0 / DEVICES].kind
     }
 
     #[inline]
@@ -118,7 +110,7 @@ impl Entry {
     fn start(&self) -> &Started {
         let _alone = self.starting.lock();
         self.started.get_or_init(|| {
-            let started = (self.family().start)(self.id, self.id.0 % DEVICES);
+            let started = (FAMILIES[self.id.0 / DEVICES].start)(self.id, self.id.0 % DEVICES);
             Box::new(started.map_err(|error| Unusable {
                 reason: CString::new(error.message()).unwrap_or_default(),
                 error,
@@ -169,16 +161,12 @@ pub fn open(name: &str) -> Result<&'static dyn Backend> {
     get(BackendId(number * DEVICES + index))
 }
 
-fn gpus() -> impl Iterator<Item = BackendId> {
+fn first_gpu() -> Result<&'static dyn Backend> {
     let is_gpu = |&family: &usize| {
         matches!(FAMILIES[family].kind, BackendKind::Hip | BackendKind::Cuda | BackendKind::Mlx)
     };
-    (0..FAMILIES.len()).filter(is_gpu).flat_map(devices_of)
-}
-
-fn first_gpu() -> Result<&'static dyn Backend> {
     let mut reasons = Vec::new();
-    for id in gpus() {
+    for id in (0..FAMILIES.len()).filter(is_gpu).flat_map(devices_of) {
         match get(id) {
             Ok(backend) => return Ok(backend),
             // A setting that makes no sense is not to be passed over.

@@ -99,7 +99,7 @@ fn info(id: BackendId) -> tenon_backend_info {
     let text = |text: Option<&'static CStr>| text.unwrap_or(c"").as_ptr();
     tenon_backend_info {
         struct_size: 0,
-        name: entry.name().as_ptr(),
+        name: entry.name.as_ptr(),
         device: text(description.map(|it| it.device.as_c_str())),
         architecture: text(description.map(|it| it.architecture.as_c_str())),
         features: text(description.map(|it| it.features.as_c_str())),

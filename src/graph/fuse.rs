@@ -3,8 +3,8 @@
 //! A group stays open until a step that can't join it has to follow it. So open groups never depend on
 //! each other, any two may join, and one pass over the steps is enough.
 
-use super::group::Group;
-use super::trace::{FusedGroup, MOST_KEPT_LONGER, Step, Trace, Work};
+use super::group::{Access, Group};
+use super::trace::{FusedGroup, MOST_KEPT_LONGER, Step, Trace, View, Work};
 use crate::backend::program::Source;
 use crate::error::Result;
 use crate::registry;
@@ -34,13 +34,9 @@ struct Fuser<'a> {
 pub fn fuse(mut trace: Trace) -> Result<Trace> {
     let until = trace.is_outside.iter().map(|&is| Ok(if is { usize::MAX } else { 0 }));
     let mut read_until = fallible::collect(until)?;
-    let reads = trace
-        .steps
-        .iter()
-        .zip(1..)
-        .flat_map(|(it, end)| it.inputs.iter().zip([end].repeat(it.inputs.len())));
-    for (view, end) in reads.chain(trace.outputs.iter().map(|view| (view, usize::MAX))) {
-        read_until[view.memory] = read_until[view.memory].max(end);
+    let reads = trace.steps.iter().map(|step| &step.inputs).zip(1..);
+    for (views, end) in reads.chain([(&trace.outputs, usize::MAX)]) {
+        views.iter().for_each(|it| read_until[it.memory] = read_until[it.memory].max(end));
     }
     let none = || fallible::filled(0, read_until.len());
     let (touching, writing, open, closed) = (none()?, none()?, Default::default(), Vec::new());
@@ -75,19 +71,16 @@ impl Fuser<'_> {
 
     fn place(&mut self) -> Result<()> {
         let step = &self.trace.steps[self.now];
-        let of = |views: &[super::trace::View], sets: &[Set]| {
-            views.iter().fold(0, |all, it| all | sets[it.memory])
-        };
+        let of =
+            |views: &[View], sets: &[Set]| views.iter().fold(0, |all, it| all | sets[it.memory]);
         let mut before = of(&step.inputs, &self.writing) | of(&step.results, &self.touching);
         let Some(mut group) = Group::of(self.trace, self.now) else {
             if self.trace.may_fail(step) {
                 // If it fails, the writes before it must have been done.
-                for (at, (group, _)) in
-                    self.open.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)))
-                {
-                    let mut written = group.accesses.iter().filter(|it| it.is_written);
-                    before |=
-                        Set::from(written.any(|it| self.trace.is_outside[it.view.memory])) << at;
+                let is_seen = |it: &Access| it.is_written && self.trace.is_outside[it.view.memory];
+                for (at, open) in self.open.iter().enumerate() {
+                    let writes = open.as_ref().is_some_and(|it| it.0.accesses.iter().any(is_seen));
+                    before |= Set::from(writes) << at;
                 }
             }
             self.close_all(before)?;
@@ -100,11 +93,7 @@ impl Fuser<'_> {
         let siblings = of(&step.inputs, &self.touching) & !before;
         let size = |group: &Group, _| group.steps().len();
         let (mut home, mut newcomers) = (None, group.accesses.clone());
-        for at in [before, siblings]
-            .into_iter()
-            .flat_map(|set| self.places(set, size))
-            .collect::<Vec<_>>()
-        {
+        for at in [self.places(before, size), self.places(siblings, size)].concat() {
             let (earlier, _) = self.open[at].as_mut().expect("it is open");
             let must_precede = before >> at & 1 == 1;
             let is_needed = |memory: usize| self.read_until[memory] > self.now + 1;

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use self::plan::Plan;
+use self::plan::{Plan, Whole};
 pub use self::record::Recorder;
 use self::recording::{Port, Recording};
 use crate::dispatch;
@@ -51,7 +51,8 @@ impl Way {
     fn new(recording: &Recording, strides: Vec<Dims<isize>>, fuses: bool) -> Result<Self> {
         let trace = if fuses { trace::trace(recording, &strides)? } else { None };
         let plan = trace.map(|trace| Plan::new(fuse::fuse(prune::prune(trace)?)?)).transpose()?;
-        let plan = plan.map(whole::offered).transpose()?;
+        let whole = plan.as_ref().map_or(Ok(None), Whole::of)?;
+        let plan = plan.map(|plan| Plan { whole, ..plan });
         let placer = plan.as_ref().map_or(Ok(None), placed::placer)?;
         Ok(Self { strides, plan, placer })
     }
@@ -145,17 +146,12 @@ impl Graph {
 
     /// To be called first, and before the host's lists are read.
     pub fn check_counts(&self, inputs: usize, outputs: usize) -> Result<()> {
-        let wanted = [self.recording.inputs.len(), self.recording.outputs.len()];
-        for (name, (given, wanted)) in
-            ["input", "output"].iter().zip([inputs, outputs].into_iter().zip(wanted))
-        {
-            ensure!(
-                given == wanted,
-                Argument,
-                "{name}_count is {given}, and the graph has {wanted}"
-            );
-        }
-        Ok(())
+        let check = |name, given: usize, wanted: usize| {
+            ensure!(given == wanted, Argument, "{name} is {given}, and the graph has {wanted}");
+            Ok(())
+        };
+        check("input_count", inputs, self.recording.inputs.len())?;
+        check("output_count", outputs, self.recording.outputs.len())
     }
 
     #[cold]

@@ -67,9 +67,6 @@ fn is_whole(plan: &Plan, bound: &Bound) -> bool {
     let port = &plan.buffers[bound.buffer].port;
     match &bound.place {
         Place::Held(x) => x.is_whole(),
-        Place::Input(_, layout) | Place::Slot(_, layout) => {
-            let elements = layout.count() * port.dtype.item_elements();
-            layout.is_dense() && elements == port.shape.iter().product::<usize>()
-        }
+        Place::Input(_, layout) | Place::Slot(_, layout) => port.is_covered_by(layout),
     }
 }

@@ -163,7 +163,7 @@ impl Planner<'_> {
         let works_in_place = |(i, input): (usize, &View)| {
             let is_allowed = match &step.work {
                 Work::Job(task) => {
-                    matches!(task.primitive, Primitive::Map { .. }) && task.works_in_place(i)
+                    matches!(task.primitive, Primitive::Map { .. }) && task.op.works_in_place(i)
                 }
                 Work::Fused(group) => {
                     !group.program.product.iter().any(|it| it.inputs.contains(&i))

@@ -18,10 +18,15 @@ impl Port {
     pub fn of(x: &Tensor) -> Self {
         Self { backend: x.storage().backend, dtype: x.dtype(), shape: x.shape() }
     }
+
+    /// Whether a view with this layout is dense, and all of it.
+    pub fn is_covered_by(&self, layout: &Layout) -> bool {
+        let elements = layout.count() * self.dtype.item_elements();
+        layout.is_dense() && elements == self.shape.iter().product::<usize>()
+    }
 }
 
 /// A tensor of which others are views. The inputs come first, in their order.
-#[derive(Clone)]
 pub struct Root {
     pub port: Port,
     pub kind: RootKind,
@@ -64,14 +69,8 @@ impl Task {
     pub fn copy(backend: &'static dyn Backend) -> Self {
         Self { backend, primitive: Primitive::Cast, op: Op::Copy }
     }
-
-    /// Whether the result may be the very same view as input `i`.
-    pub fn works_in_place(&self, i: usize) -> bool {
-        self.op.row().operands.get(i).is_some_and(|operand| operand.in_place)
-    }
 }
 
-#[derive(Clone)]
 pub enum Action {
     Job(Task),
     /// These two give a root, if they have a result.
@@ -79,7 +78,6 @@ pub enum Action {
     Reshape,
 }
 
-#[derive(Clone)]
 pub struct Step {
     pub action: Action,
     pub inputs: Vec<Operand>,

@@ -11,7 +11,7 @@ use super::recording::{carried_over, view_from};
 use crate::backend::Job;
 use crate::dispatch;
 use crate::error::Result;
-use crate::ops::{check_writable, view, write_apart};
+use crate::ops::{check_writable, collides, view, write_apart};
 use crate::registry;
 use crate::schedule::Auto;
 use crate::sys::fallible;
@@ -88,10 +88,7 @@ fn job(task: &Task, inputs: &[Tensor], results: &[Tensor]) -> Result<()> {
     };
     let [result] = results else { return run(&results.iter().collect::<SmallVec<[_; 2]>>()) };
     check_writable(&"an input that the graph writes", result)?;
-    let collides = |(i, x): (usize, &&Tensor)| {
-        x.may_overlap(result) && !(task.works_in_place(i) && x.is_same_view(result))
-    };
-    if inputs.iter().enumerate().any(collides) {
+    if inputs.iter().enumerate().any(|(i, x)| collides(task.op, i, x, result)) {
         write_apart(task.backend, task.op, result, |separate| run(&[separate]))?;
     } else {
         run(&[result])?;

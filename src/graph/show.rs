@@ -19,8 +19,9 @@ pub type Show = fn(&Recording, &Plan, Option<&Account>) -> Result<Vec<u8>>;
 struct Text(Vec<u8>);
 
 impl Text {
-    fn line(&mut self, line: Arguments) -> Result<()> {
-        fallible::extend(&mut self.0, format!("{line}\n").as_bytes())
+    /// For `writeln!`.
+    fn write_fmt(&mut self, text: Arguments) -> Result<()> {
+        fallible::extend(&mut self.0, text.to_string().as_bytes())
     }
 }
 
@@ -71,33 +72,31 @@ pub fn summary(recording: &Recording, plan: &Plan, account: Option<&Account>) ->
     let is_op = |step: &&super::recording::Step| !matches!(step.action, Action::Reshape);
     let groups = plan.steps.iter().filter(|step| matches!(step.work, Work::Fused(_)));
     let mut text = Text::default();
-    text.line(format_args!(
+    writeln!(
+        text,
         "{} recorded, run in {}, of which {} fused",
         counted(recording.steps.iter().filter(is_op).count(), "op"),
         counted(plan.steps.len(), "step"),
-        groups.count(),
-    ))?;
+        groups.count()
+    )?;
     for line in account.iter().flat_map(|it| it.lines()) {
-        text.line(format_args!("{line}"))?;
+        writeln!(text, "{line}")?;
     }
     for (i, port) in recording.inputs.iter().enumerate() {
-        text.line(format_args!("input{i}: {}", typed(port)))?;
+        writeln!(text, "input{i}: {}", typed(port))?;
     }
     let names = |all: &[Bound]| listed(all.iter().map(|bound| name(plan, bound)));
     for (number, step) in plan.steps.iter().enumerate() {
         let (ops, inputs) = (listed(ops(step)), names(&step.inputs));
         let work = if let Work::Fused(_) = step.work { format!("fused[{ops}]") } else { ops };
         let results = names(&step.results) + if step.results.is_empty() { "" } else { " = " };
-        text.line(format_args!(
-            "step {number}: {results}{work}({inputs}): {}",
-            written(plan, step)
-        ))?;
+        writeln!(text, "step {number}: {results}{work}({inputs}): {}", written(plan, step))?;
         if let Some(entry) = account.and_then(|it| it.step(number)) {
-            text.line(format_args!("  {}; {}", entry.place, entry.costs))?;
+            writeln!(text, "  {}; {}", entry.place, entry.costs)?;
         }
     }
     for (i, (output, (port, _))) in plan.outputs.iter().zip(&recording.outputs).enumerate() {
-        text.line(format_args!("output{i} = {}: {}", name(plan, output), typed(port)))?;
+        writeln!(text, "output{i} = {}: {}", name(plan, output), typed(port))?;
     }
     Ok(text.0)
 }
@@ -105,9 +104,9 @@ pub fn summary(recording: &Recording, plan: &Plan, account: Option<&Account>) ->
 pub fn picture(recording: &Recording, plan: &Plan, account: Option<&Account>) -> Result<Vec<u8>> {
     const OPS_IN_A_LINE: usize = 6;
     let mut text = Text::default();
-    text.line(format_args!("digraph tenon {{\n  node [shape=box, fontname=\"sans-serif\"];"))?;
+    writeln!(text, "digraph tenon {{\n  node [shape=box, fontname=\"sans-serif\"];")?;
     if let Some(lines) = account.map(Account::lines) {
-        text.line(format_args!("  label=\"{}\";", lines.join("\\n")))?;
+        writeln!(text, "  label=\"{}\";", lines.join("\\n"))?;
     }
     // For each buffer, the node that has last written it.
     let mut writers = fallible::filled(None::<String>, plan.buffers.len())?;
@@ -117,13 +116,10 @@ pub fn picture(recording: &Recording, plan: &Plan, account: Option<&Account>) ->
         }
         if writers[from.buffer].is_none() {
             let (name, about) = (name(plan, from), typed(&plan.buffers[from.buffer].port));
-            text.line(format_args!("  {name} [shape=ellipse, label=\"{name}\\n{about}\"];"))?;
+            writeln!(text, "  {name} [shape=ellipse, label=\"{name}\\n{about}\"];")?;
             writers[from.buffer] = Some(name);
         }
-        text.line(format_args!(
-            "  {} -> {to};",
-            writers[from.buffer].as_deref().unwrap_or_default()
-        ))
+        writeln!(text, "  {} -> {to};", writers[from.buffer].as_deref().unwrap_or_default())
     };
     for (number, step) in plan.steps.iter().enumerate() {
         let (node, about) = (format!("step{number}"), written(plan, step));
@@ -141,9 +137,7 @@ pub fn picture(recording: &Recording, plan: &Plan, account: Option<&Account>) ->
             }
             None => (about, style.into()),
         };
-        text.line(format_args!(
-            "  {node} [label=\"step {number}{title}\\n{ops}\\n{about}\"{style}];"
-        ))?;
+        writeln!(text, "  {node} [label=\"step {number}{title}\\n{ops}\\n{about}\"{style}];")?;
         step.inputs.iter().try_for_each(|input| edge(&mut text, &mut writers, input, &node))?;
         for result in &step.results {
             let is_ours = matches!(result.place, Place::Slot(..));
@@ -151,15 +145,15 @@ pub fn picture(recording: &Recording, plan: &Plan, account: Option<&Account>) ->
                 // It may write only a part, as a concat's steps do.
                 edge(&mut text, &mut writers, result, &format!("{node} [style=dotted]"))?;
             } else if !is_ours {
-                text.line(format_args!("  {node} -> {} [style=dashed];", name(plan, result)))?;
+                writeln!(text, "  {node} -> {} [style=dashed];", name(plan, result))?;
             }
             writers[result.buffer] = Some(node.clone());
         }
     }
     for (i, (output, (port, _))) in plan.outputs.iter().zip(&recording.outputs).enumerate() {
         let (node, about) = (format!("output{i}"), typed(port));
-        text.line(format_args!("  {node} [shape=ellipse, label=\"{node}\\n{about}\"];"))?;
+        writeln!(text, "  {node} [shape=ellipse, label=\"{node}\\n{about}\"];")?;
         edge(&mut text, &mut writers, output, &node)?;
     }
-    text.line(format_args!("}}")).map(|()| text.0)
+    writeln!(text, "}}").map(|()| text.0)
 }

@@ -79,10 +79,7 @@ impl Trace {
     /// Whether it is all of a buffer that the run makes.
     pub fn is_all_made(&self, view: &View) -> bool {
         let Buffer { port, kind } = &self.buffers[view.buffer];
-        matches!(kind, BufferKind::Made)
-            && view.layout.is_dense()
-            && view.layout.count() * port.dtype.item_elements()
-                == port.shape.iter().product::<usize>()
+        matches!(kind, BufferKind::Made) && port.is_covered_by(&view.layout)
     }
 
     pub fn is_large(&self, buffer: usize) -> bool {
@@ -112,7 +109,7 @@ impl Trace {
             let [a, b] = [x, result].map(|it| it.layout.span().expect("it lies in its buffer"));
             let is_alike = x.layout.shape == result.layout.shape
                 && x.layout.axes().zip(result.layout.axes()).all(|(a, b)| a.0 == 1 || a == b);
-            let is_same = a == b && is_alike && task.works_in_place(i);
+            let is_same = a == b && is_alike && task.op.works_in_place(i);
             let is_held = matches!(self.buffers[x.buffer].kind, BufferKind::Held(_));
             // The op has seen to held tensors, whose addresses never change.
             x.memory == result.memory

@@ -17,13 +17,9 @@ const MOST_OUTPUT_ELEMENTS: usize = 1 << 26;
 /// Gives the tensor of a buffer that a step is about to need.
 pub type Maker<'a> = dyn FnMut(&Birth) -> Result<Tensor> + 'a;
 
-pub fn offered(plan: Plan) -> Result<Plan> {
-    Ok(Plan { whole: Whole::of(&plan)?, ..plan })
-}
-
 impl Whole {
     /// `None` unless all the steps are on one backend, which can replay them.
-    fn of(Plan { buffers, steps, outputs, .. }: &Plan) -> Result<Option<Self>> {
+    pub fn of(Plan { buffers, steps, outputs, .. }: &Plan) -> Result<Option<Self>> {
         let Some(first) = steps.first().and_then(|step| step.results.first()) else {
             return Ok(None);
         };

@@ -85,17 +85,15 @@ pub fn list(backend: &dyn Backend) -> Vec<Listing> {
     let mut listings: Vec<Listing> = Vec::new();
     for row in ROWS {
         for dtype in DType::all() {
-            let Some(found) = terms(backend, row, &operands_holding(row, dtype)) else { continue };
-            let is_alike =
-                |it: &&mut Listing| it.op == row.op && (it.terms, it.is_composed) == found;
+            let found = terms(backend, row, &operands_holding(row, dtype));
+            let Some((terms, is_composed)) = found else { continue };
+            let is_alike = |it: &&mut Listing| {
+                (it.op, it.terms, it.is_composed) == (row.op, terms, is_composed)
+            };
+            let dtypes = DTypeSet::default().with(dtype);
             match listings.iter_mut().find(is_alike) {
-                Some(known) => known.dtypes = known.dtypes.with(dtype),
-                None => listings.push(Listing {
-                    op: row.op,
-                    dtypes: DTypeSet::default().with(dtype),
-                    terms: found.0,
-                    is_composed: found.1,
-                }),
+                Some(known) => known.dtypes = known.dtypes.or(dtypes),
+                None => listings.push(Listing { op: row.op, dtypes, terms, is_composed }),
             }
         }
     }

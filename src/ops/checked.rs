@@ -60,13 +60,8 @@ impl<'a> Checked<'a> {
         into: Option<&'a Tensor>,
     ) -> Result<Self> {
         let row = op.row();
-        Ok(Self {
-            row,
-            inputs: &[],
-            into,
-            backend,
-            signature: signature(row, [Some(Typed::strong(dtype))])?,
-        })
+        let signature = signature(row, [Some(Typed::strong(dtype))])?;
+        Ok(Self { row, inputs: &[], into, backend, signature })
     }
 
     /// Names tensors that such an op reads all the same, so that `into` may overlap them.
@@ -155,13 +150,15 @@ impl<'a> Checked<'a> {
     }
 
     fn collides_with(&self, into: &Tensor) -> bool {
-        self.inputs.iter().enumerate().any(|(i, input)| {
-            let in_place = self.row.operands.get(i).is_some_and(|operand| operand.in_place);
-            input.is_some_and(|input| {
-                input.may_overlap(into) && !(in_place && input.is_same_view(into))
-            })
-        })
+        let mut inputs = self.inputs.iter().enumerate();
+        inputs.any(|(i, input)| input.is_some_and(|input| collides(self.row.op, i, input, into)))
     }
+}
+
+/// Whether `op` can't write `into` while it reads `x` as its operand `i`.
+#[inline]
+pub fn collides(op: Op, i: usize, x: &Tensor, into: &Tensor) -> bool {
+    x.may_overlap(into) && !(op.works_in_place(i) && x.is_same_view(into))
 }
 
 /// Has `write` fill separate memory, and copies that to `into`.

@@ -129,18 +129,14 @@ impl Comparison<'_> {
     fn with_float(&self, op: Op, x: &Tensor, weak: &Tensor, value: Scalar) -> Output {
         let working = x.dtype().working();
         let run = |op, value| self.finish(op, working, &[x, &weak_scalar(Scalar::Float(value))?]);
+        let as_given = || self.finish(op, working, &[x, weak]);
         // The nearest value of the working dtype, and which side of the true one it is on.
         let (near, side) = match value {
-            Scalar::Bool(_) => return self.finish(op, working, &[x, weak]),
+            Scalar::Bool(_) => return as_given(),
             Scalar::Float(real) => {
                 let stored = rounded(weak, real, x.dtype())?;
                 if stored.is_nan() || stored == real || stored.is_finite() && stored != 0.0 {
-                    let is_as_given = x.dtype() == working;
-                    return if is_as_given {
-                        self.finish(op, working, &[x, weak])
-                    } else {
-                        run(op, stored)
-                    };
+                    return if x.dtype() == working { as_given() } else { run(op, stored) };
                 }
                 let near = rounded(weak, real, working)?;
                 (near, near.total_cmp(&real))

@@ -33,20 +33,13 @@ pub(super) fn check_unseen_positions(x: &Tensor, indices: &Tensor, axis: usize) 
 }
 
 fn check_on_host(x: &Tensor, indices: &Tensor, axis: usize) -> Result<()> {
-    let mut distinct = *indices.layout();
-    for axis in (0..indices.rank()).filter(|&axis| indices.layout().strides[axis] == 0) {
-        distinct.shape[axis] = 1;
-    }
-    let on_host = transfer::to(&indices.view(distinct), registry::get(BackendId::CPU)?)?;
-    let is_u64 = indices.dtype() == DType::U64;
+    let distinct = indices.view(indices.layout().distinct());
+    let on_host = transfer::to(&distinct, registry::get(BackendId::CPU)?)?;
     let mut wide = fresh(copy::cast(&on_host, DType::I64, None))?;
+    let is_u64 = indices.dtype() == DType::U64;
     for &bytes in wide.unshared_bytes().as_chunks().0 {
-        let index: i128 = if is_u64 {
-            u64::from_ne_bytes(bytes).into()
-        } else {
-            i64::from_ne_bytes(bytes).into()
-        };
-        view::check_index(x, axis, index)?;
+        let bits = u64::from_ne_bytes(bytes);
+        view::check_index(x, axis, if is_u64 { bits.into() } else { (bits as i64).into() })?;
     }
     Ok(())
 }

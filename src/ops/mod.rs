@@ -24,7 +24,7 @@ pub mod view;
 
 use smallvec::SmallVec;
 
-pub use self::checked::{check_into, check_writable, write_apart};
+pub use self::checked::{check_into, check_writable, collides, write_apart};
 use crate::error::Result;
 use crate::tensor::Tensor;
 

@@ -70,12 +70,9 @@ pub fn top_k(
     shape[along] = k as usize;
 
     // Both are checked and computed before either is written, so that a failure writes neither.
-    let names = ["values_into", "indices_into"];
-    for ((name, dtype), into) in
-        names.into_iter().zip([x.dtype(), checked.signature.result]).zip(into)
-    {
-        into.map(|into| check_into(&name, into, checked.backend.id(), dtype, &shape))
-            .transpose()?;
+    let results = [("values_into", x.dtype()), ("indices_into", checked.signature.result)];
+    for ((name, dtype), into) in results.into_iter().zip(into) {
+        into.map_or(Ok(()), |into| check_into(&name, into, checked.backend.id(), dtype, &shape))?;
     }
     if let [Some(values), Some(indices)] = into {
         ensure!(!values.may_overlap(indices), Argument, "values_into and indices_into overlap");

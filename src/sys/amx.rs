@@ -13,8 +13,7 @@ pub fn is_permitted() -> bool {
     ANSWER.get_or_init(|| {
         let answer = request();
         if let Err(cause) = &answer {
-            // A bad `TENON_LOG` has already failed the backend's start.
-            let _ = env::log(format_args!("cpu: AMX was refused ({cause}), so AVX-512 is used"));
+            env::note(format_args!("cpu: AMX was refused ({cause}), so AVX-512 is used"));
         }
         answer.is_ok()
     })

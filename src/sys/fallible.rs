@@ -28,9 +28,7 @@ pub fn grow(bytes: &mut Vec<u8>, count: usize) -> Result<&mut [u8]> {
 }
 
 pub fn zeros(count: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    grow(&mut bytes, count)?;
-    Ok(bytes)
+    filled(0, count)
 }
 
 pub fn filled<T: Clone>(item: T, count: usize) -> Result<Vec<T>> {

@@ -72,15 +72,12 @@ pub fn item_shape(dtype: DType, shape: &Shape) -> Result<Shape> {
     let mut items = *shape;
     let block = dtype.item_elements();
     if block > 1 {
-        match items.last_mut() {
-            Some(last) if last.is_multiple_of(block) => *last /= block,
-            _ => {
-                return Err(error!(
-                    Shape,
-                    "{dtype} needs a last axis of whole blocks of {block}, and the shape is {shape}"
-                ));
-            }
-        }
+        ensure!(
+            items.last().is_some_and(|last| last.is_multiple_of(block)),
+            Shape,
+            "{dtype} needs a last axis of whole blocks of {block}, and the shape is {shape}"
+        );
+        items[shape.len() - 1] /= block;
     }
     Ok(items)
 }
@@ -264,15 +261,10 @@ impl Tensor {
         dense_bytes(self.dtype(), &self.layout().shape)
     }
 
-    /// These two are here so that `Tensor::address` names a function, which a dereference doesn't.
+    /// This is here so that `Tensor::address` names a function, which a dereference doesn't.
     #[inline]
     pub fn address(&self) -> *mut u8 {
         self.strided.address()
-    }
-
-    #[inline]
-    pub fn elements(&self) -> usize {
-        self.strided.elements()
     }
 
     /// From the lowest byte to past the highest.

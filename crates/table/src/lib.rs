@@ -53,6 +53,12 @@ impl Op {
         self.row().name
     }
 
+    /// Whether the result may be the very same view as operand `i`.
+    #[inline]
+    pub fn works_in_place(self, i: usize) -> bool {
+        self.row().operands.get(i).is_some_and(|operand| operand.in_place)
+    }
+
     /// Whether a bad index can leave its result unwritten. A device reports that only later.
     #[inline]
     pub fn takes_indices(self) -> bool {

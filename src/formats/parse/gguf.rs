@@ -118,21 +118,12 @@ impl Reader<'_> {
         let (code, offset, big_endian) = (self.u32()?, self.u64()?, self.big_endian);
         let entry = Entry { name, shape, offset, big_endian, ..Entry::default() };
         let dtype = DType::all().find(|dtype| dtype.ggml_number() == Some(code));
-        let (mut type_name, block, block_bytes) =
-            match (dtype, LACKING.iter().find(|row| row.0 == code)) {
-                (Some(it), _) => (
-                    fallible::text(it.name_with_nul().trim_end_matches('\0'))?,
-                    it.item_elements(),
-                    it.item_bytes(),
-                ),
-                (_, Some(&(_, name, block, bytes))) => (fallible::text(name)?, block, bytes),
-                _ => {
-                    return Ok(Entry {
-                        type_name: fallible::text(&format!("GGML type {code}"))?,
-                        ..entry
-                    });
-                }
-            };
+        let ours = dtype.map(|it| (code, it.name_with_nul(), it.item_elements(), it.item_bytes()));
+        let known = ours.or_else(|| LACKING.iter().copied().find(|row| row.0 == code));
+        let Some((_, type_name, block, block_bytes)) = known else {
+            return Ok(Entry { type_name: fallible::text(&format!("GGML type {code}"))?, ..entry });
+        };
+        let mut type_name = fallible::text(type_name.trim_end_matches('\0'))?;
         type_name.make_ascii_uppercase();
         ensure!(
             entry.shape.last().unwrap_or(&1).is_multiple_of(block),
