@@ -88,9 +88,14 @@ Intermediates::Intermediates(const ggml_cgraph &graph) {
                                    (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0;
         }
     }
-    for (const auto &[node, uses] : all)
-        if (uses.may_fuse && !uses.is_shown && uses.elsewhere == 0)
-            last_readers_.emplace(node, uses.last);
+    for (int index = 0; index < graph.n_nodes; ++index) {
+        const auto found = all.find(graph.nodes[index]);
+        if (found == all.end())
+            continue;
+        if (const Uses &uses = found->second;
+            uses.may_fuse && !uses.is_shown && uses.elsewhere == 0)
+            last_readers_.emplace(found->first, uses.last);
+    }
 }
 
 void Intermediates::make(const View &view, Backend backend) {
