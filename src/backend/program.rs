@@ -47,6 +47,14 @@ impl Source {
             Self::Map { operands, .. } => operands,
         }
     }
+
+    pub fn operands_mut(&mut self) -> &mut [NodeId] {
+        match self {
+            Self::Input(_) | Self::Number(_) | Self::Product => &mut [],
+            Self::Cast(operand) | Self::Reduce { operand, .. } => std::slice::from_mut(operand),
+            Self::Map { operands, .. } => operands,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -98,17 +98,19 @@ impl Group {
             is_read_by_elements: false,
             is_written_by_rows: axes != 0,
         };
+        // A fill is a number and a cast, and a reduction may need a cast before it.
+        let own_nodes =
+            if matches!(primitive, Primitive::Map { .. } | Primitive::Cast) { 1 } else { 2 };
         let mut group = Self {
             backend: trace.buffers[result.buffer].port.backend,
             shape: written.view.layout.shape,
             axes,
             members: Vec::new(),
             accesses: Vec::new(),
-            nodes: 2 + inputs.iter().filter(|x| trace.weak(x).is_some()).count(),
+            nodes: own_nodes + inputs.iter().filter(|x| trace.weak(x).is_some()).count(),
             reductions: usize::from(axes != 0),
             product: is_product.then_some(number),
         };
-        group.nodes -= usize::from(matches!(primitive, Primitive::Map { .. } | Primitive::Cast));
         let read = |x: &View| {
             trace.weak(x).is_none().then(|| {
                 group.add(Access {
@@ -253,7 +255,7 @@ impl Group {
         };
         let (written, read) = later.accesses.iter().filter(|it| !it.for_product).find_map(link)?;
         let (from, to) = (dense_order(&written)?, dense_order(&read)?);
-        let keeps_order = from == to && from.is_sorted() || from.is_sorted() && to.is_sorted();
+        let keeps_order = from.is_sorted() && to.is_sorted();
         if self.axes != 0 || written.count() != read.count() || self.is_product() && !keeps_order {
             return None;
         }

@@ -100,25 +100,18 @@ impl Group {
 
 /// Drops the nodes whose values a later write has replaced. Gives the loads that remain.
 fn keep_used(nodes: &mut Vec<Node>, stores: &mut [NodeId], loads: &[View]) -> Vec<View> {
-    fn operands(source: &mut Source) -> &mut [NodeId] {
-        match source {
-            Source::Input(_) | Source::Number(_) | Source::Product => &mut [],
-            Source::Cast(operand) | Source::Reduce { operand, .. } => std::slice::from_mut(operand),
-            Source::Map { operands, .. } => operands,
-        }
-    }
     let mut is_used = vec![false; nodes.len()];
     stores.iter().for_each(|&node| is_used[node] = true);
     for at in (0..nodes.len()).rev() {
         if is_used[at] {
-            operands(&mut nodes[at].source).iter().for_each(|&node| is_used[node] = true);
+            nodes[at].source.operands().iter().for_each(|&node| is_used[node] = true);
         }
     }
     let (mut places, mut kept, mut inputs) = (Vec::new(), 0, Vec::new());
     nodes.retain_mut(|node| {
         let is_used = is_used[places.len()];
         places.push(kept);
-        operands(&mut node.source).iter_mut().for_each(|node| *node = places[*node]);
+        node.source.operands_mut().iter_mut().for_each(|node| *node = places[*node]);
         if let (Source::Input(load), true) = (&mut node.source, is_used) {
             inputs.push(loads[std::mem::replace(load, inputs.len())]);
         }

@@ -2,11 +2,8 @@
 
 use crate::error::Result;
 use crate::registry;
-use crate::tensor::{BackendId, Scalar, Shape, Tensor};
+use crate::tensor::{BackendId, Scalar, Tensor};
 
 pub fn weak_scalar(value: Scalar) -> Result<Tensor> {
-    let cpu = registry::get(BackendId::CPU)?;
-    let mut tensor = Tensor::allocate(cpu, value.dtype(), &Shape::default())?;
-    value.store(tensor.unshared_bytes());
-    Ok(tensor.into_weak(value))
+    Tensor::of_scalar(registry::get(BackendId::CPU)?, value)
 }

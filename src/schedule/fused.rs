@@ -10,7 +10,7 @@ use super::task::{Action, Task};
 use crate::backend::program::{NodeId, Operand, Product, Source};
 use crate::backend::{Backend, Fused, Job, Primitive, Program};
 use crate::error::Result;
-use crate::tensor::{Layout, Residence, Scalar, Shape, Tensor};
+use crate::tensor::{Layout, Residence, Tensor};
 
 pub struct Scheduled {
     auto: &'static Auto,
@@ -77,12 +77,6 @@ impl Scheduled {
         rest.run(&plain.iter().copied().chain([&whole]).collect::<ForEach<_>>(), results)
     }
 
-    fn weak(&self, value: Scalar) -> Result<Tensor> {
-        let mut x = Tensor::allocate(self.auto.cpu, value.dtype(), &Shape::default())?;
-        value.store(x.unshared_bytes());
-        Ok(x.into_weak(value))
-    }
-
     /// A result that the host can see is written only after every node has been computed, since it
     /// may be an input, and a job may fail.
     #[cold]
@@ -110,7 +104,7 @@ impl Scheduled {
             let value = match node.source {
                 Source::Input(number) if last_uses[id] != usize::MAX => inputs[number].clone(),
                 Source::Input(number) => run(Primitive::Cast, &[inputs[number]], room()?)?,
-                Source::Number(value) => self.weak(value)?,
+                Source::Number(value) => Tensor::of_scalar(auto.cpu, value)?,
                 Source::Product => unreachable!("it has been taken out"),
                 Source::Cast(_) => run(Primitive::Cast, &x, room()?)?,
                 Source::Map { op, working, .. } => {

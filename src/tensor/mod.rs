@@ -164,10 +164,13 @@ impl Tensor {
         Self { strided, storage, weak: None, origin: 0 }
     }
 
-    /// Turns a new CPU tensor of rank 0 that holds `value` into a weak scalar.
-    pub fn into_weak(mut self, value: Scalar) -> Self {
-        Arc::get_mut(&mut self.storage).expect("a new tensor has no views").read_only = true;
-        Self { weak: Some(value), ..self }
+    /// A weak scalar, in the memory of `cpu`.
+    #[inline]
+    pub fn of_scalar(cpu: &'static dyn Allocator, value: Scalar) -> Result<Self> {
+        let mut tensor = Self::allocate(cpu, value.dtype(), &Shape::default())?;
+        value.store(tensor.unshared_bytes());
+        Arc::get_mut(&mut tensor.storage).expect("a new tensor has no views").read_only = true;
+        Ok(Self { weak: Some(value), ..tensor })
     }
 
     /// Another view of the same storage. `layout` must come from this tensor's own.
