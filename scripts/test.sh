@@ -103,6 +103,10 @@ part_mlx() {
             TENON_MLX_PLUGIN=$mlx_plugin tests/gpu/with-stand-in.sh 32 \
                 cargo test -q --release --test api -- $module::
         done
+        say "Random programs as graphs, on MLX, the GPU stand-in and auto beside it"
+        [[ -f tests/api/graphs/random.rs ]] || die "there are no tests in graphs::random"
+        TENON_MLX_PLUGIN=$mlx_plugin tests/gpu/with-stand-in.sh 32 \
+            cargo test -q --release --test api -- graphs::random::
     else
         skip "the checks of all backends together" "the GPU stand-in is written for x86-64 Linux"
     fi
